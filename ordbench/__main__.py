@@ -1,0 +1,3 @@
+from ordbench.cli import main
+
+main()

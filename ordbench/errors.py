@@ -1,0 +1,42 @@
+"""The errors that users see as one message, and the phrases they share."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class InputError(ValueError):
+    """Something the user gave is wrong. The message names the place and the remedy."""
+
+
+class StepError(RuntimeError):
+    """The input was right, but a trial or a step failed."""
+
+
+class SettingError(InputError):
+    """One setting is wrong. Whoever knows where `key` was written adds the file and line."""
+
+    def __init__(self, key: tuple[str, ...], problem: str) -> None:
+        super().__init__(key, problem)
+        self.key = key
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{'.'.join(self.key)}: {self.problem}" if self.key else self.problem
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """Say that `name` is unknown, with the nearest known name and all of them."""
+    names = list(known)
+    nearest = difflib.get_close_matches(str(name).lower(), names, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return f"unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}"
+
+
+def some(items: Sequence[object], most: int = 5) -> str:
+    """List the first few items and count the rest."""
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + rest
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")

@@ -1,0 +1,63 @@
+"""Writing files whole or not at all, and reading versioned records."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import platformdirs
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ordbench.errors import InputError
+
+
+class Record(BaseModel):
+    """Something stored as JSON. `format` rises when older releases could no longer read it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: int = 1
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(indent=1).encode() + b"\n"
+
+
+R = TypeVar("R", bound=Record)
+
+
+def parse_record(kind: type[R], content: bytes, where: object, remedy: str) -> R:
+    try:
+        version = json.loads(content)["format"]
+        if version <= kind.model_fields["format"].default:
+            return kind.model_validate_json(content)
+    except (ValueError, KeyError, TypeError, ValidationError):
+        raise InputError(f"{where} is damaged or was not written by ordbench. {remedy}") from None
+    raise InputError(f"{where} has format {version}, from a newer release. Upgrade ordbench.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch file's path, and move that file to `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def cache_folder() -> Path:
+    """Where a node keeps what it can rebuild."""
+    folder = os.environ.get("ORDBENCH_CACHE") or platformdirs.user_cache_dir("ordbench")
+    return Path(folder).expanduser().absolute()

@@ -1,0 +1,59 @@
+"""Frozen, validated settings, with errors worded for the person who typed them."""
+
+import typing
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+
+from ordbench.errors import SettingError, unknown
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate `values`, raising SettingError for the first that is wrong."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            # A misspelt key also makes the right one missing, and is the better thing to name.
+            first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
+            key = tuple(part for part in first["loc"] if isinstance(part, str))
+            raise SettingError(key, cls._explain(key, first)) from None
+
+    def changed(self) -> dict[str, Any]:
+        """The values that differ from their defaults: all that a trial's id depends on."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_true_as_one(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation in (
+            int,
+            float,
+        ):
+            raise ValueError(f"expected a number, not {str(value).lower()}")
+        return value
+
+    @classmethod
+    def _explain(cls, key: tuple[str, ...], error: Mapping[str, Any]) -> str:
+        owner: Any = cls
+        for part in key[:-1]:
+            owner = owner.model_fields[part].annotation
+        match error["type"]:
+            case "extra_forbidden" if owner.model_fields:
+                return unknown("key", key[-1], owner.model_fields)
+            case "extra_forbidden":
+                return f"unknown key {key[-1]!r}. There are no options here"
+            case "literal_error":
+                options = typing.get_args(owner.model_fields[key[-1]].annotation)
+                return unknown(key[-1], error["input"], options)
+            case "missing":
+                return "is missing"
+            case "model_type":
+                return f"expected a mapping of keys to values, not {error['input']!r}"
+            case "value_error":
+                return str(error["ctx"]["error"])
+        return f"{error['msg'].replace('Input should', 'should')} (got {error['input']!r})"
