@@ -1,0 +1,47 @@
+"""What a backbone is."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from ordbench.settings import Settings
+
+
+class Backbone(nn.Module):
+    """`forward` maps (N, 3, H, W) images in [0, 1] to (N, out_features)."""
+
+    revision: ClassVar[int] = 1
+    """Part of every trial's id. Raise it when the same settings give other numbers."""
+    out_features: int
+
+    class Config(Settings):
+        frozen: bool = False
+
+    def __init__(self, image_size: tuple[int, int], config: Config) -> None:
+        super().__init__()
+        self.frozen = False
+
+    def freeze(self) -> Self:
+        """Fix the weights, and the batch statistics too."""
+        self.frozen = True
+        return self.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode and not self.frozen)
+
+
+class Standardise(nn.Module):
+    """Subtract a mean and divide by an SD, for each channel."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(-1, 1, 1))
+        self.register_buffer("std", torch.tensor(std, dtype=torch.float32).view(-1, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std

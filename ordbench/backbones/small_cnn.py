@@ -1,0 +1,41 @@
+"""A small network whose cost grows slowly with the image size."""
+
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from ordbench.backbones.base import Backbone, Standardise
+
+TRUNK_SIZE = 32
+
+
+def _block(channels: int, width: int, stride: int = 1) -> list[nn.Module]:
+    convolution = nn.Conv2d(channels, width, 3, stride, padding=1, bias=False)
+    return [convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
+
+
+class SmallCNN(Backbone):
+    """Strided convolutions halve the image to TRUNK_SIZE or less; five more and a mean follow."""
+
+    class Config(Backbone.Config):
+        width: PositiveInt = 16
+
+    def __init__(self, image_size: tuple[int, int], config: Config) -> None:
+        super().__init__(image_size, config)
+        width = config.width
+        layers: list[nn.Module] = [Standardise([0.5] * 3, [0.25] * 3)]
+        channels, side = 3, max(image_size)
+        while side > TRUNK_SIZE:
+            layers += _block(channels, width, stride=2)
+            channels, side = width, (side + 1) // 2
+        self.layers = nn.Sequential(
+            *layers,
+            *_block(channels, width),
+            *_block(width, 2 * width, stride=2),
+            *_block(2 * width, 2 * width),
+            *_block(2 * width, 4 * width, stride=2),
+            *_block(4 * width, 4 * width),
+        )
+        self.out_features = 4 * width
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(images).mean((2, 3))

@@ -1,0 +1,50 @@
+"""Any timm model without its classifier, with the input scaling that timm records for it."""
+
+import difflib
+
+import timm
+import torch
+from pydantic import ValidationInfo, field_validator
+from torch import Tensor
+
+from ordbench.backbones.base import Backbone, Standardise
+
+
+class TimmModel(Backbone):
+    class Config(Backbone.Config):
+        model: str
+        pretrained: bool = False
+
+        @field_validator("model")
+        @classmethod
+        def _known(cls, model: str) -> str:
+            tagged = timm.list_pretrained() if "." in model else timm.list_models()
+            if model not in tagged and not model.startswith("hf-hub:"):
+                nearest = difflib.get_close_matches(model, tagged, n=1)
+                hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+                raise ValueError(f"unknown timm model {model!r}.{hint} See timm.list_models()")
+            return model
+
+        @field_validator("pretrained")
+        @classmethod
+        def _has_weights(cls, pretrained: bool, info: ValidationInfo) -> bool:
+            model = info.data.get("model", "")
+            if pretrained and timm.is_model(model) and not timm.list_pretrained(model):
+                raise ValueError(f"timm has no pretrained weights for {model!r}")
+            return pretrained
+
+    def __init__(self, image_size: tuple[int, int], config: Config) -> None:
+        super().__init__(image_size, config)
+        known = timm.get_pretrained_cfg(config.model) if timm.is_model(config.model) else None
+        # Transformers are built for one size; timm resamples their position embeddings to ours.
+        sized = {"img_size": image_size} if known and known.fixed_input_size else {}
+        self.net = timm.create_model(config.model, config.pretrained, num_classes=0, **sized)  # type: ignore[arg-type]
+        scaling = timm.data.resolve_model_data_config(self.net)
+        self.standardise = Standardise(scaling["mean"], scaling["std"])
+        # Models name their output width in several ways, so measure it.
+        with torch.no_grad():
+            self.out_features = self.net.eval()(torch.zeros(1, 3, *image_size)).shape[1]
+        self.net.train()
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.net(self.standardise(images))

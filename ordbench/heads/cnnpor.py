@@ -1,0 +1,51 @@
+"""Liu, Kong and Goh, "A constrained deep neural network for ordinal regression" (CVPR 2018)."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import NonNegativeFloat
+from torch import Tensor, nn
+
+from ordbench.heads.base import Head, Prediction, Stage, Update, full_precision
+from ordbench.heads.decoders import DECODERS, DecoderName
+from ordbench.heads.losses import LOSSES, LossName
+
+Reduction = Literal["mean", "sum"]
+
+
+def pairwise_hinge(scores: Tensor, ranks: Tensor, reduction: Reduction) -> Tensor:
+    """max(0, 1 + r_i − r_j) over the pairs with y_j = y_i + 1, and 0 if there are none."""
+    pairs = ranks[None, :] == ranks[:, None] + 1
+    total = ((1 + scores[:, None] - scores[None, :]).relu() * pairs).sum()
+    return total if reduction == "sum" else total / pairs.sum().clamp_min(1)
+
+
+class CNNPOR(Head):
+    """K logits and a score r. Loss = cross-entropy + C · hinge on r between adjacent ranks."""
+
+    class Config(Head.Config):
+        hinge_weight: NonNegativeFloat = 1.0
+        reduction: Reduction = "mean"
+        loss: LossName = "nll"
+        decoder: DecoderName = "mode"
+
+    def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
+        super().__init__(in_features, rank_counts, config)
+        self.config = config
+        self.logits = nn.Linear(in_features, self.num_ranks)
+        self.score = nn.Linear(in_features, 1, bias=False)  # A bias cancels in every pair.
+
+    @full_precision
+    def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
+        nominal = LOSSES[self.config.loss](self.logits(features).log_softmax(1), ranks)
+        hinge = pairwise_hinge(self.score(features).squeeze(1), ranks, self.config.reduction)
+        return nominal + self.config.hinge_weight * hinge
+
+    @full_precision
+    def predict(self, features: Tensor) -> Prediction:
+        log_probs = self.logits(features).log_softmax(1)
+        rank = DECODERS[self.config.decoder](log_probs)
+        return Prediction(rank, log_probs, score=self.score(features).squeeze(1))
+
+    def stages(self) -> Sequence[Stage]:
+        return (Stage([Update(self.parameter_groups())], batches="every_rank"),)

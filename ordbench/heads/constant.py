@@ -1,0 +1,38 @@
+"""The floor: what can be scored without looking at the image."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ordbench.heads.base import Head, Prediction, Stage, full_precision
+from ordbench.heads.decoders import DECODERS, DecoderName
+from ordbench.heads.losses import nll
+
+
+class Constant(Head):
+    """p is the training set's rank shares for every image."""
+
+    log_shares: Tensor
+
+    class Config(Head.Config):
+        decoder: DecoderName = "mode"
+
+    def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
+        super().__init__(in_features, rank_counts, config)
+        self.config = config
+        # An empty rank gets a sliver, so that its log-probability is finite.
+        counts = torch.tensor(self.rank_counts, dtype=torch.float64).clamp_min(1e-6)
+        self.register_buffer("log_shares", (counts / counts.sum()).log().float())
+
+    @full_precision
+    def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
+        # The zero term lets any training loop call backward() on this loss.
+        return nll(self.log_shares.expand(len(features), -1), ranks) + (0 * features).sum()
+
+    def predict(self, features: Tensor) -> Prediction:
+        log_probs = self.log_shares.repeat(len(features), 1)
+        return Prediction(DECODERS[self.config.decoder](log_probs), log_probs)
+
+    def stages(self) -> Sequence[Stage]:
+        return ()

@@ -1,0 +1,40 @@
+"""Rules that turn (N, K) log-probabilities, or a latent and thresholds, into (N,) ranks."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+DecoderName = Literal["mode", "median", "mean"]
+ThresholdDecoderName = Literal["interval", DecoderName]
+
+
+def mode(log_probs: Tensor) -> Tensor:
+    """The likeliest rank; the lower one in a tie."""
+    return log_probs.argmax(1)
+
+
+def median(log_probs: Tensor) -> Tensor:
+    """The first rank k with P(y ≤ k) ≥ 1/2."""
+    return (log_probs.exp().cumsum(1)[:, :-1] < 0.5).sum(1)
+
+
+def mean(log_probs: Tensor) -> Tensor:
+    """The expected rank, rounded."""
+    scale = torch.arange(log_probs.shape[1], device=log_probs.device)
+    return (log_probs.exp() * scale).sum(1).round().long()
+
+
+def interval(latent: Tensor, thresholds: Tensor) -> Tensor:
+    """The rank k with b_(k−1) < f ≤ b_k."""
+    return (latent.unsqueeze(1) > thresholds).sum(1)
+
+
+DECODERS: dict[str, Callable[[Tensor], Tensor]] = {"mode": mode, "median": median, "mean": mean}
+
+
+def decode_latent(
+    decoder: ThresholdDecoderName, log_probs: Tensor, latent: Tensor, thresholds: Tensor
+) -> Tensor:
+    return interval(latent, thresholds) if decoder == "interval" else DECODERS[decoder](log_probs)

@@ -1,0 +1,99 @@
+"""Cumulative links: log p(k | f) = log[F(b_k − f) − F(b_(k−1) − f)], without subtracting CDFs.
+
+Throughout, lo = b_(k−1) − f and hi = b_k − f. Their gap comes from its own parameter, since
+hi − lo loses it when f is large.
+"""
+
+import math
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from ordbench.heads.numerics import capped_exp, log1mexp, softplus
+
+
+class Link(ABC):
+    @abstractmethod
+    def quantile(self, p: Tensor) -> Tensor:
+        """F⁻¹(p)"""
+
+    @abstractmethod
+    def log_cdf(self, z: Tensor) -> Tensor:
+        """log F(z)"""
+
+    @abstractmethod
+    def log_between(self, lo: Tensor, hi: Tensor, gap: Tensor) -> Tensor:
+        """log[F(hi) − F(lo)]"""
+
+    def log_survival(self, z: Tensor) -> Tensor:
+        """log[1 − F(z)]. This default holds for symmetric links."""
+        return self.log_cdf(-z)
+
+    def log_probs(self, latent: Tensor, thresholds: Tensor, gaps: Tensor) -> Tensor:
+        """(...) latents, (..., K−1) thresholds and their (..., K−2) gaps to (..., K)."""
+        z = thresholds - latent.unsqueeze(-1)
+        inner = self.log_between(z[..., :-1], z[..., 1:], gaps)
+        return torch.cat([self.log_cdf(z[..., :1]), inner, self.log_survival(z[..., -1:])], -1)
+
+
+class Logit(Link):
+    """F(z) = 1 / (1 + e⁻ᶻ)"""
+
+    def quantile(self, p: Tensor) -> Tensor:
+        return torch.logit(p)
+
+    def log_cdf(self, z: Tensor) -> Tensor:
+        return -softplus(-z)
+
+    def log_between(self, lo: Tensor, hi: Tensor, gap: Tensor) -> Tensor:
+        return -softplus(-hi) - softplus(lo) + log1mexp(gap)
+
+
+class Cloglog(Link):
+    """F(z) = 1 − exp(−eᶻ)"""
+
+    def quantile(self, p: Tensor) -> Tensor:
+        return torch.log(-torch.log1p(-p))
+
+    def log_cdf(self, z: Tensor) -> Tensor:
+        low, high = z < -20, z > 7  # Above 7, F is 1 even in float64.
+        e = z.masked_fill(high, 7).exp()
+        return torch.where(low, z - e / 2, log1mexp(e.masked_fill(low, 1)))
+
+    def log_survival(self, z: Tensor) -> Tensor:
+        return -capped_exp(z)
+
+    def log_between(self, lo: Tensor, hi: Tensor, gap: Tensor) -> Tensor:
+        return self.log_survival(lo) + self.log_cdf(hi + log1mexp(gap))
+
+
+class Probit(Link):
+    """F = Φ. torch's own `log_ndtr` has a wrong float32 gradient far out."""
+
+    def quantile(self, p: Tensor) -> Tensor:
+        return torch.special.ndtri(p)
+
+    def log_cdf(self, z: Tensor) -> Tensor:
+        return self._remainder(z) - z.masked_fill(z >= 0, 0).square() / 2
+
+    def log_between(self, lo: Tensor, hi: Tensor, gap: Tensor) -> Tensor:
+        # Mirror the interval into the left tail, where Φ keeps its relative precision.
+        mirror = lo + hi > 0
+        lower, upper = torch.where(mirror, -hi, lo), torch.where(mirror, -lo, hi)
+        # log Φ(upper) − log Φ(lower), with the difference of squares factored so as not to cancel.
+        squares = torch.where(upper < 0, -gap * (lower + upper), lower.square()) / 2
+        log_ratio = squares + (self._remainder(upper) - self._remainder(lower))
+        return self.log_cdf(upper) + log1mexp(log_ratio.clamp_min(torch.finfo(lo.dtype).tiny))
+
+    @staticmethod
+    def _remainder(z: Tensor) -> Tensor:
+        """log Φ(z) + min(z, 0)² / 2, which grows only like log |z|."""
+        negative = z < 0
+        x = z / math.sqrt(2)
+        left = torch.log(torch.special.erfcx(-x.masked_fill(~negative, 0)) / 2)
+        right = torch.log1p(-torch.special.erfc(x.masked_fill(negative, 0)) / 2)
+        return torch.where(negative, left, right)
+
+
+LINKS: dict[str, Link] = {"logit": Logit(), "probit": Probit(), "cloglog": Cloglog()}

@@ -1,0 +1,31 @@
+"""The nominal baseline."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from ordbench.heads.base import Head, Prediction, full_precision
+from ordbench.heads.decoders import DECODERS, DecoderName
+from ordbench.heads.losses import LOSSES, LossName
+
+
+class Softmax(Head):
+    """p = softmax(Wx + b), which knows nothing of the ranks' order."""
+
+    class Config(Head.Config):
+        loss: LossName = "nll"
+        decoder: DecoderName = "mode"
+
+    def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
+        super().__init__(in_features, rank_counts, config)
+        self.config = config
+        self.logits = nn.Linear(in_features, self.num_ranks)
+
+    @full_precision
+    def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
+        return LOSSES[self.config.loss](self.logits(features).log_softmax(1), ranks)
+
+    @full_precision
+    def predict(self, features: Tensor) -> Prediction:
+        log_probs = self.logits(features).log_softmax(1)
+        return Prediction(DECODERS[self.config.decoder](log_probs), log_probs)
