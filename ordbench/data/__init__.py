@@ -1,0 +1,1 @@
+"""From users' files to shards, and from shards to batches."""

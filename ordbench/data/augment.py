@@ -1,0 +1,77 @@
+"""Augmentation of whole batches on their device, with its own draw for each image."""
+
+from typing import Annotated, Any
+
+import torch
+from pydantic import AfterValidator, BeforeValidator, PositiveFloat, model_validator
+from torch import Tensor
+from torch.nn import functional as F
+
+from ordbench.errors import unknown
+from ordbench.settings import Settings
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "none": {},
+    "hflip": {"hflip": True},
+    "flips": {"hflip": True, "vflip": True},
+    "mild": {"hflip": True, "rotate": (-10, 10), "zoom": (0.9, 1.1), "brightness": (0.8, 1.2)},
+}
+
+
+def _pair(value: Any) -> Any:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise ValueError(f"expected a range [low, high], not {value!r}")
+    return value
+
+
+def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError(f"a range is [low, high], not {list(pair)}")
+    return pair
+
+
+_RANGE = (BeforeValidator(_pair), AfterValidator(_ascending))
+
+
+class Augment(Settings):
+    hflip: bool = False
+    vflip: bool = False
+    rotate: Annotated[tuple[float, float], *_RANGE] = (0.0, 0.0)
+    """Degrees, anticlockwise."""
+    zoom: Annotated[tuple[PositiveFloat, PositiveFloat], *_RANGE] = (1.0, 1.0)
+    brightness: Annotated[tuple[PositiveFloat, PositiveFloat], *_RANGE] = (1.0, 1.0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_preset(cls, value: Any) -> Any:
+        if isinstance(value, str) and value not in PRESETS:
+            raise ValueError(unknown("preset", value, PRESETS))
+        return PRESETS[value] if isinstance(value, str) else value
+
+    def __call__(self, images: Tensor, generator: torch.Generator) -> Tensor:
+        """(N, 3, H, W) in [0, 1] to the same. Draws come from the CPU, so all devices agree."""
+        draws = torch.rand(5, len(images), 1, 1, 1, generator=generator).to(images.device)
+        if self.hflip:
+            images = torch.where(draws[0] < 0.5, images.flip(3), images)
+        if self.vflip:
+            images = torch.where(draws[1] < 0.5, images.flip(2), images)
+        if self.rotate != (0, 0) or self.zoom != (1, 1):
+            images = _warp(images, _within(self.rotate, draws[2]), _within(self.zoom, draws[3]))
+        if self.brightness != (1, 1):
+            images = (images * _within(self.brightness, draws[4])).clamp(0, 1)
+        return images
+
+
+def _within(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
+    return bounds[0] + (bounds[1] - bounds[0]) * uniform
+
+
+def _warp(images: Tensor, degrees: Tensor, zoom: Tensor) -> Tensor:
+    """Rotate and zoom about the centre in one bilinear resampling, filling with black."""
+    angle = degrees.deg2rad()
+    cos, sin = (angle.cos() / zoom).flatten(), (angle.sin() / zoom).flatten()
+    aspect = images.shape[2] / images.shape[3]  # The grid spans [−1, 1] on both axes.
+    zero = torch.zeros_like(cos)
+    matrices = torch.stack([cos, -sin * aspect, zero, sin / aspect, cos, zero], 1).view(-1, 2, 3)
+    grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, align_corners=False)
