@@ -1,0 +1,1 @@
+"""From a sweep file to trials, and from trials to a result store."""

@@ -1,0 +1,89 @@
+"""A YAML file read as people type it, remembering the line of each key."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from ordbench.errors import InputError
+
+Place = tuple[str, ...]
+MOST_VALUES = 100_000
+_TAG = "tag:yaml.org,2002:"
+_INT = re.compile(r"[-+]?\d+")
+_FLOAT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    content: Any
+    lines: dict[Place, int]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        if not path.is_file():
+            raise InputError(f"the sweep file {path} does not exist. Check the path.")
+        try:
+            root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+            reader = _Reader(path)
+            return cls(path, root and reader.value(root, ()), reader.lines)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}.") from None
+        except yaml.YAMLError:
+            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        except RecursionError:
+            raise InputError(f"{path} nests too deeply, or an alias holds itself.") from None
+
+    def error(self, place: Place, problem: str) -> InputError:
+        """An error at `place`, on its line or that of the nearest key above it."""
+        above = (place[:depth] for depth in range(len(place), 0, -1))
+        line = next((f", line {self.lines[key]}" for key in above if key in self.lines), "")
+        return InputError(": ".join(filter(None, (f"{self.path}{line}", ".".join(place), problem))))
+
+
+class _Reader:
+    """Builds values by YAML 1.2's rules. PyYAML's would make `1e-3` text, `no` false and 010 8."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lines: dict[Place, int] = {}
+        self.values = 0
+
+    def value(self, node: yaml.Node, place: Place) -> Any:
+        self.values += 1
+        if self.values > MOST_VALUES:  # Nested aliases multiply.
+            raise InputError(f"{self.path} holds more than {MOST_VALUES:,} values. Split it.")
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, place)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, place) for item in node.value]
+        text = node.value
+        if getattr(node, "style", None) or place == ("name",):  # Quoted, or a name such as 007.
+            return text
+        if _FLOAT.fullmatch(text):
+            return int(text) if _INT.fullmatch(text) else float(text)
+        return _WORDS.get(text.lower(), text)
+
+    def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, child in node.value:
+            where = f"{self.path}, line {key.start_mark.line + 1}"
+            if key.tag == f"{_TAG}merge":
+                for part in child.value if isinstance(child, yaml.SequenceNode) else [child]:
+                    if not isinstance(part, yaml.MappingNode):
+                        raise InputError(f"{where}: << takes a mapping or a list of them.")
+                    merged = self.value(part, place) | merged
+            elif not isinstance(key, yaml.ScalarNode):
+                raise InputError(f"{where}: a key has to be plain text.")
+            elif key.value in own:
+                raise InputError(f"{where}: the key {key.value!r} is repeated. Keep one.")
+            else:
+                self.lines[*place, key.value] = key.start_mark.line + 1
+                own[key.value] = self.value(child, (*place, key.value))
+        return merged | own

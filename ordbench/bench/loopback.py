@@ -1,0 +1,72 @@
+"""The environment under which Ray and MLflow stay on this machine. Their defaults do not."""
+
+import os
+import secrets
+import site
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from ordbench.files import cache_folder
+
+NO_RAY_STATISTICS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
+MLFLOW_OFFLINE = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # Also saves most of the server's memory.
+    "DO_NOT_TRACK": "true",
+}
+_TOKEN = secrets.token_hex(32)  # One a process, as Ray reads it only once.
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def private_ray_variables() -> dict[str, str]:
+    """To be set before Ray is imported, and while it runs."""
+    return {
+        **NO_RAY_STATISTICS,
+        # Otherwise Ray finds its address by aiming at a public DNS server, and listens everywhere.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_GRAFANA_HOST": "DISABLED",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": _TOKEN,
+        "ORDBENCH_CACHE": str(cache_folder()),
+    }
+
+
+@contextmanager
+def stand_in_home(folder: Path) -> Iterator[None]:
+    """The home folder for Ray's processes while they start.
+
+    Ray's dashboard process asks cloud metadata servers, even with statistics and the dashboard off,
+    unless its home folder holds this file. Trials get the real home folder back.
+    """
+    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    variables = {
+        "HOME": str(folder),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "HF_HUB_OFFLINE": "1",  # The driver has fetched the weights.
+    }
+    with environment(variables):
+        yield
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder with a path short enough for Ray's sockets, which allow 103 bytes."""
+    parent = None if len(tempfile.gettempdir()) <= 20 else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="ob", dir=parent, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)

@@ -1,0 +1,88 @@
+"""Merging a sweep's layers and expanding their grids, remembering where each value was written."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ordbench.bench.document import Place
+from ordbench.bench.sweep import Sweep
+from ordbench.errors import unknown
+
+SECTIONS = ("data", "backbone", "head", "train")
+MOST_SETTINGS = 10_000
+
+
+@dataclass(frozen=True)
+class Merged:
+    """One combination of a task's and a method's grids."""
+
+    sections: dict[str, dict[str, Any]]
+    places: dict[Place, Place]
+    """For each (section, key), where in the file its value stands."""
+    varied: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Assignment:
+    target: Place
+    """A section, or a section and a key."""
+    values: list[Any]
+    place: Place
+    in_grid: bool
+
+
+def combinations(sweep: Sweep, task: str, method: str) -> Iterator[Merged]:
+    """Later assignments win: a method's over a task's over the top level's, a grid over its layer.
+
+    A grid that is overridden yields the same settings several times.
+    """
+    assignments = list(_assignments(sweep, task, method))
+    if (size := math.prod(len(a.values) for a in assignments)) > MOST_SETTINGS:
+        problem = f"its grids make {size:,} settings; at most {MOST_SETTINGS:,} are allowed"
+        raise sweep.document.error(("methods", method), problem)
+    for chosen in itertools.product(*(a.values for a in assignments)):
+        yield _merge(assignments, chosen)
+
+
+def _assignments(sweep: Sweep, task: str, method: str) -> Iterator[_Assignment]:
+    layers = {
+        (): sweep.top,
+        ("tasks", task): sweep.tasks[task],
+        ("methods", method): sweep.methods[method],
+    }
+    for place, layer in layers.items():
+        for section in SECTIONS:
+            yield _Assignment((section,), [getattr(layer, section)], (*place, section), False)
+        # A head's or backbone's name is set before its options, as a new name drops older options.
+        for key in sorted(layer.grid, key=lambda key: ("." in key, not key.endswith(".name"))):
+            target, values, where = tuple(key.split(".")), layer.grid[key], (*place, "grid", key)
+            if target[0] not in SECTIONS or len(target) > 2:
+                problem = "a grid's key is a section and one of its keys, such as train.lr"
+                hint = (
+                    "" if target[0] in SECTIONS else f"{unknown('section', target[0], SECTIONS)}; "
+                )
+                raise sweep.document.error(where, hint + problem)
+            if not isinstance(values, list) or not values:
+                raise sweep.document.error(where, f"expected a list of values, not {values!r}")
+            if len(target) == 1 and not all(isinstance(value, dict) for value in values):
+                raise sweep.document.error(where, "a whole section's values have to be mappings")
+            yield _Assignment(target, values, where, True)
+
+
+def _merge(assignments: list[_Assignment], chosen: tuple[Any, ...]) -> Merged:
+    winners: dict[str, dict[str, tuple[Any, _Assignment]]] = {section: {} for section in SECTIONS}
+    for assignment, value in zip(assignments, chosen, strict=True):
+        name, *key = assignment.target
+        section, new = winners[name], {key[0]: value} if key else value
+        if "name" in new and "name" in section and new["name"] != section["name"][0]:
+            section.clear()
+        section |= {k: (v, assignment) for k, v in new.items()}
+
+    flat = [(s, k, v, a) for s, section in winners.items() for k, (v, a) in section.items()]
+    return Merged(
+        sections={s: {k: v for k, (v, _) in section.items()} for s, section in winners.items()},
+        places={(s, k): a.place if a.target[1:] else (*a.place, k) for s, k, _, a in flat},
+        varied={f"{s}.{k}": v for s, k, v, a in flat if a.in_grid},
+    )

@@ -1,0 +1,66 @@
+"""A resolved sweep, as the store keeps it. Reading one needs neither the images nor torch."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from ordbench.bench.trial import Trial
+from ordbench.files import Record
+
+
+class PlannedData(BaseModel, frozen=True):
+    path: str
+    ranks: tuple[str, ...]
+    size: tuple[int, int]
+    images: dict[str, int]
+    """In each split."""
+    test_groups: int
+    note: str
+
+
+class Candidate(BaseModel, frozen=True):
+    """One setting of a method, with a trial for each of the sweep's seeds."""
+
+    varied: dict[str, Any]
+    trials: tuple[Trial, ...]
+    fresh: tuple[Trial, ...]
+    """The same on fresh seeds, trained only if this setting wins. Empty without reseeding."""
+
+
+class Entry(BaseModel, frozen=True):
+    task: str
+    method: str
+    candidates: tuple[Candidate, ...]
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A trial with the names that its sweep gives it."""
+
+    task: str
+    method: str
+    varied: dict[str, Any]
+    trial: Trial
+
+
+class Plan(Record):
+    name: str
+    metric: str
+    baseline: str
+    seeds: tuple[int, ...]
+    data: dict[str, PlannedData]
+    """By digest."""
+    entries: tuple[Entry, ...]
+
+    def placed(self) -> Iterator[Placed]:
+        """Every trial that the sweep may come to need."""
+        for entry in self.entries:
+            for candidate in entry.candidates:
+                for trial in (*candidate.trials, *candidate.fresh):
+                    yield Placed(entry.task, entry.method, candidate.varied, trial)
+
+    def by_id(self) -> dict[str, Placed]:
+        """Equal methods share their trials, which then go by the first one's name."""
+        return {placed.trial.id: placed for placed in reversed(list(self.placed()))}

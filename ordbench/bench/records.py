@@ -1,0 +1,48 @@
+"""What a trial leaves in the store, beside its settings, weights and predictions."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from ordbench.files import Record
+
+Scores = dict[str, float | None]
+
+
+class Epoch(BaseModel, frozen=True):
+    number: int
+    """From 1, counting on through the stages."""
+    loss: float
+    val: Scores
+    time: float
+
+
+class History(Record):
+    started: float
+    epochs: tuple[Epoch, ...] = ()
+
+
+class Result(Record):
+    """Written last: a trial is finished exactly if it has one."""
+
+    state: Literal["done", "diverged"]
+    reason: str = ""
+    epoch: int | None = None
+    """The one whose weights were kept."""
+    val: Scores = Field(default_factory=dict)
+    test: Scores = Field(default_factory=dict)
+    collapsed: bool = False
+    finished: float
+    seconds: float
+    parameters: int
+    threads: int
+    device: str
+    versions: dict[str, str]
+
+
+class Failure(Record):
+    """Why the last attempt crashed. The next run tries again."""
+
+    reason: str
+    traceback: str
+    finished: float

@@ -1,0 +1,113 @@
+"""The shape of a sweep file. The settings inside its layers are checked once they are merged."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import AfterValidator, Field, NonNegativeInt, field_validator
+
+from ordbench.bench.document import Document, Place
+from ordbench.errors import SettingError, unknown
+from ordbench.reports.metrics import METRICS
+from ordbench.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+
+
+def _known_metric(name: str) -> str:
+    if name not in METRICS:
+        raise ValueError(unknown("metric", name, METRICS))
+    return name
+
+
+class Select(Settings):
+    metric: Annotated[str, AfterValidator(_known_metric)] = "qwk"
+    reseed: bool = True
+
+
+class ReportSettings(Settings):
+    baseline: str | None = Field(None, coerce_numbers_to_str=True)
+
+
+class Layer(Settings):
+    """What the top level, a task and a method may each set."""
+
+    data: dict[str, Any] = Field(default_factory=dict)
+    backbone: dict[str, Any] = Field(default_factory=dict)
+    head: dict[str, Any] = Field(default_factory=dict)
+    train: dict[str, Any] = Field(default_factory=dict)
+    grid: dict[str, Any] = Field(default_factory=dict)
+
+
+class TopLevel(Layer):
+    name: str
+    seeds: tuple[NonNegativeInt, ...] = (0, 1, 2, 3, 4)
+    select: Select = Select()
+    report: ReportSettings = ReportSettings()
+    tasks: dict[str, Any]
+    methods: dict[str, Any]
+
+    @field_validator("name")
+    @classmethod
+    def _fit_for_a_folder(cls, name: str) -> str:
+        if not re.fullmatch(r"[^./\\][^/\\]*", name) or not name.isprintable():
+            raise ValueError(f"{name!r} cannot name a folder. Leave out slashes and a leading dot")
+        if len(name.encode()) > 200:
+            raise ValueError("is too long for a folder's name")
+        return name
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _listed(cls, seeds: Any) -> Any:
+        if not isinstance(seeds, list | tuple) or not seeds:
+            raise ValueError(f"expected a list such as [0, 1, 2, 3, 4], not {seeds!r}")
+        return seeds
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("a repeated seed would count one run twice. List each once")
+        return seeds
+
+    @field_validator("tasks", "methods")
+    @classmethod
+    def _named(cls, layers: dict[str, Any]) -> dict[str, Any]:
+        if not layers:
+            raise ValueError("needs at least one entry")
+        if bad := [name for name in layers if not name or not name.isprintable()]:
+            raise ValueError(f"{bad[0]!r} is not a printable name")
+        return layers
+
+
+@dataclass(frozen=True)
+class Sweep:
+    document: Document
+    top: TopLevel
+    tasks: dict[str, Layer]
+    methods: dict[str, Layer]
+    baseline: str
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        document = Document.read(path)
+
+        def parse(kind: type[S], values: Any, place: Place) -> S:
+            try:
+                return kind.parse(values)
+            except SettingError as error:
+                raise document.error((*place, *error.key), error.problem) from None
+
+        content = document.content
+        top = parse(
+            TopLevel, {"name": path.stem} | content if isinstance(content, dict) else content, ()
+        )
+        tasks, methods = (
+            {name: parse(Layer, {} if v is None else v, (key, name)) for name, v in layers.items()}
+            for key, layers in (("tasks", top.tasks), ("methods", top.methods))
+        )
+        baseline = top.report.baseline or next(iter(methods))
+        if baseline not in methods:
+            raise document.error(("report", "baseline"), unknown("method", baseline, methods))
+        return cls(document, top, tasks, methods, baseline)

@@ -1,0 +1,48 @@
+"""The `ordbench` command. Each command imports what it needs, so that `--help` is instant."""
+
+import signal
+import sys
+
+import typer
+
+from ordbench.cli import data, listing, sweeps
+from ordbench.cli.terminal import complain
+from ordbench.errors import InputError, StepError
+
+app = typer.Typer(
+    help="Which ordinal head is better on these images, and how sure can we be?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    sweeps.demo,
+    data.shard,
+    data.inspect,
+    sweeps.plan,
+    sweeps.run,
+    sweeps.report,
+    sweeps.ui,
+):
+    app.command()(command)
+app.command("list")(listing.list_components)
+
+
+def main() -> None:
+    """Exit with 0 when done, 1 if a trial or step failed, 2 for bad input, 130 if interrupted."""
+    # Being told to end cleans up just as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="ordbench")
+    except InputError as error:
+        complain(f"Error: {error}")
+        sys.exit(2)
+    except StepError as error:
+        complain(f"Error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        if error.filename is None and error.errno is None:
+            raise
+        complain(f"Error: {error.filename or 'input or output'}: {error.strerror}.")
+        wrong_path = PermissionError | FileNotFoundError | FileExistsError | NotADirectoryError
+        sys.exit(2 if isinstance(error, wrong_path | IsADirectoryError) else 1)

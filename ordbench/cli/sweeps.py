@@ -1,0 +1,153 @@
+"""The commands that plan, run and show sweeps."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from ordbench.cli.terminal import complain, say, show_table
+from ordbench.errors import StepError, count
+
+if TYPE_CHECKING:
+    from ordbench.bench.plan import Plan
+    from ordbench.bench.selection import Standing
+    from ordbench.bench.store import Store
+
+DEFAULT_STORE = "ordbench-store"
+DEMO_FOLDER = Path("ordbench-demo")
+SweepFile = Annotated[Path, Argument(help="A sweep file")]
+StoreLocation = Annotated[str, Option(help="The result store: a folder or an fsspec URL")]
+
+
+def demo(store: StoreLocation = DEFAULT_STORE) -> None:
+    """Run a whole sweep on built-in data; nothing is downloaded."""
+    from ordbench.bench.demo import prepare_demo
+    from ordbench.data.damage import NOTE
+
+    say(f"The demo grades damage to images. {NOTE}")
+    sweep = prepare_demo(DEMO_FOLDER)
+    say(f"Its sweep file is {sweep}; `ordbench ui` shows the runs in MLflow.")
+    run(sweep, store)
+
+
+def plan(sweep: SweepFile, store: StoreLocation = DEFAULT_STORE) -> None:
+    """Check a sweep file, and count the trials done and to do."""
+    from ordbench.bench.planning import plan_sweep
+    from ordbench.bench.selection import standing
+    from ordbench.bench.store import Store
+    from ordbench.reports.tables import Table
+
+    planned, opened = plan_sweep(sweep), Store(store)
+    _show_standing(planned, standing(planned, opened))
+    rows = []
+    for entry in planned.entries:
+        own = standing(planned.model_copy(update={"entries": (entry,)}), opened)
+        numbers = (len(entry.candidates), len(own.done), own.to_do)
+        rows.append([entry.task, entry.method, *map(str, numbers)])
+    show_table(Table("By method", ["task", "method", "settings", "done", "to do"], rows, (0, 1)))
+
+
+def run(
+    sweep: SweepFile,
+    store: StoreLocation = DEFAULT_STORE,
+    address: Annotated[
+        str | None, Option(help="A Ray cluster to join; by default a private local one")
+    ] = None,
+    cpus_per_trial: Annotated[
+        int | None, Option(min=1, help="Also its threads; by default 1, or what the sweep had")
+    ] = None,
+    gpus_per_trial: Annotated[
+        float | None, Option(help="From 0 to 1; by default 1 if there is a GPU")
+    ] = None,
+) -> None:
+    """Train the trials that the store lacks, then write the report."""
+    from ordbench.bench.driver import recorded_threads, run_sweep
+    from ordbench.bench.machine import Machine
+    from ordbench.bench.planning import plan_sweep
+    from ordbench.bench.selection import standing
+    from ordbench.bench.store import Store
+    from ordbench.cli.progress import SweepProgress
+
+    planned, opened = plan_sweep(sweep), Store(store)
+    machine = Machine(address, cpus_per_trial or recorded_threads(planned, opened), gpus_per_trial)
+    before = standing(planned, opened)
+    _show_standing(planned, before)
+    progress = SweepProgress(planned, before)
+    try:
+        with progress.bar:
+            outcome = run_sweep(planned, opened, machine, progress)
+    except KeyboardInterrupt:
+        complain("Interrupted. Finished trials are kept; run the same command to go on.")
+        raise
+    say(f"Trained {count(outcome.trained, 'trial')}.")
+    _report(planned, opened, out=None)
+
+    problems = [outcome.mirror_problem] if outcome.mirror_problem else []
+    if outcome.failures:
+        trial, failure = next(iter(outcome.failures.items()))
+        problems.append(
+            f"{count(len(outcome.failures), 'trial')} failed, the first with {failure.reason}\n"
+            f"Its traceback is in {opened.location}/trials/{trial}/failure.json. "
+            "The same command tries the failed trials again."
+        )
+    if problems:
+        raise StepError("\n".join(problems))
+
+
+def report(
+    sweep: Annotated[Path, Argument(help="A sweep file, or a sweep's name in the store")],
+    store: StoreLocation = DEFAULT_STORE,
+    out: Annotated[Path | None, Option(help="Write here, and not into the store")] = None,
+) -> None:
+    """Rebuild a sweep's report from the store alone."""
+    from ordbench.bench.store import Store
+    from ordbench.bench.sweep import Sweep
+
+    opened = Store(store)
+    by_name = not sweep.is_file() and (
+        str(sweep) in opened.sweeps() or not (sweep.suffix or sweep.parent.name)
+    )
+    _report(opened.plan(str(sweep) if by_name else Sweep.read(sweep).top.name), opened, out)
+
+
+def ui(
+    store: StoreLocation = DEFAULT_STORE,
+    port: Annotated[int, Option(min=1, max=65535, help="On 127.0.0.1")] = 5000,
+) -> None:
+    """Bring MLflow up to date and serve its UI on this machine."""
+    from ordbench.bench.store import Store
+    from ordbench.bench.tracking import serve
+
+    say("Starting MLflow.")
+    serve(Store(store), port, lambda url: say(f"MLflow is at {url} (Ctrl-C ends it)"))
+
+
+def _show_standing(planned: "Plan", standing: "Standing") -> None:
+    total = count(len(standing.done) + standing.to_do, "trial")
+    fresh = f" ({standing.waiting} of them on fresh seeds, once their settings are chosen)"
+    say(
+        f"{planned.name}: {total}, {len(standing.done)} done, {standing.to_do} to do"
+        + (fresh if standing.waiting else "")
+    )
+
+
+def _report(planned: "Plan", store: "Store", out: Path | None) -> None:
+    from ordbench.bench.results import gather
+    from ordbench.files import write_atomically
+    from ordbench.reports.render import build_report
+
+    built = build_report(gather(planned, store))
+    if out is None:
+        folder = store.save_report(planned.name, built.files)
+    else:
+        folder = str(out)
+        for name, text in built.files.items():
+            write_atomically(out / name, text.encode())
+    for section in built.sections:
+        say(f"\n{section.task}", style="bold underline")
+        say("\n".join(section.data))
+        for table in section.tables:
+            show_table(table)
+        if section.notes:
+            say("\n" + "\n".join(section.notes))
+    say(f"\nReport: {folder}/report.html")

@@ -1,0 +1,34 @@
+"""Printing. Users' text is never read as markup."""
+
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+
+if TYPE_CHECKING:
+    from ordbench.reports.tables import Table
+
+console = Console(markup=False, highlight=False, emoji=False)
+_errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    """Lines are not broken, so that paths can be copied."""
+    console.print(text, style=style, soft_wrap=True)
+
+
+def complain(text: str) -> None:
+    _errors.print(text, soft_wrap=True)
+
+
+def show_table(table: "Table") -> None:
+    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for index, name in enumerate(table.header):
+        shown.add_column(name, justify="left" if index in table.text_columns else "right")
+    for row in table.rows:
+        shown.add_row(*row)
+    # At the table's own width, as Rich would rather cut a number short than overflow.
+    shown.width = console.measure(shown, options=console.options.update_width(10_000)).maximum
+    say(f"\n{table.title}", style="bold")
+    console.print(shown, crop=False)

@@ -1,0 +1,1 @@
+"""Metrics, statistics and tables, from predictions alone. Nothing here needs torch."""

@@ -1,0 +1,181 @@
+"""Scores of predictions, with distances on the declared scale and NaN for what is undefined.
+
+Each metric is a function of sums over images. Leaving a group out is then a subtraction, which
+makes the jackknife linear in the number of groups.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from ordbench.reports.predictions import Predictions
+
+Floats = NDArray[np.float64]
+CALIBRATION_BINS = 15
+
+
+def _mean(sums: Floats) -> Floats:
+    return sums[1] / sums[0]
+
+
+@dataclass(frozen=True)
+class Metric:
+    description: str
+    higher_is_better: bool
+    terms: "Callable[[Predictions], NDArray[Any]]"
+    """(N,) or (N, T) numbers to be summed over images."""
+    combine: Callable[[Floats], Floats] = _mean
+    """From (1 + T, ...) sums, of which the first counts the images, to (...) values."""
+    needs_probabilities: bool = False
+    smooth: bool = True
+    """Whether the jackknife estimates its variance, so that it may get a p-value."""
+
+    def __call__(self, predictions: "Predictions") -> float:
+        if self.needs_probabilities and predictions.log_probs is None:
+            return np.nan
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float(self.combine(self._rows(predictions).sum(0)))
+
+    def leave_one_group_out(self, predictions: "Predictions") -> Floats:
+        """(G,) values, in the sorted order of the groups' ids."""
+        names, groups = np.unique(predictions.group, return_inverse=True)
+        rows = self._rows(predictions)
+        sums = np.zeros((len(names), rows.shape[1]))
+        np.add.at(sums, groups, rows)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.combine((sums.sum(0) - sums).T)
+
+    def merit(self, value: float | None) -> float:
+        """A sort key under which larger is better and an undefined value never wins."""
+        if value is None or np.isnan(value):
+            return -np.inf
+        return value if self.higher_is_better else -value
+
+    def _rows(self, predictions: "Predictions") -> Floats:
+        return np.column_stack([np.ones(len(predictions.rank)), self.terms(predictions)])
+
+
+def _distance(p: "Predictions") -> NDArray[np.int64]:
+    return np.abs(p.rank - p.predicted)
+
+
+def _kappa_terms(p: "Predictions") -> NDArray[np.int64]:
+    return np.column_stack([p.rank, p.predicted, p.rank**2 + p.predicted**2, _distance(p) ** 2])
+
+
+def _kappa(sums: Floats) -> Floats:
+    """1 − Σ_n (y_n − q_n)² ÷ (1/N) Σ_m Σ_n (y_m − q_n)², with the double sum multiplied out."""
+    n, truth, predicted, squares, errors = sums
+    return 1 - n * errors / (n * squares - 2 * truth * predicted)
+
+
+def _by_rank(p: "Predictions", values: NDArray[Any]) -> Floats:
+    member = np.eye(p.num_ranks)[p.rank]
+    return np.hstack([member, member * values[:, None]])
+
+
+def _over_ranks(reduce: Callable[[Floats], Floats], sums: Floats) -> Floats:
+    """Reduce the ranks' means. An absent rank's is NaN, which `reduce` passes over."""
+    counts, totals = np.split(sums[1:], 2)
+    return reduce(totals / counts)
+
+
+def _log_probs(p: "Predictions") -> Floats:
+    return np.asarray(p.log_probs, dtype=np.float64)
+
+
+def _in_top(k: int, p: "Predictions") -> NDArray[np.bool_]:
+    likeliest = np.argsort(-_log_probs(p), axis=1, kind="stable")[:, :k]
+    return np.asarray((likeliest == p.rank[:, None]).any(1))
+
+
+def _nll(p: "Predictions") -> Floats:
+    return -_log_probs(p)[np.arange(len(p.rank)), p.rank]
+
+
+def _rps(p: "Predictions") -> Floats:
+    reached = p.rank[:, None] <= np.arange(p.num_ranks)
+    return np.square(np.exp(_log_probs(p)).cumsum(1) - reached)[:, :-1].mean(1)
+
+
+def _calibration_gaps(p: "Predictions") -> Floats:
+    log_probs = _log_probs(p)
+    confidence = np.exp(log_probs.max(1))
+    bins = np.digitize(confidence, np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], right=True)
+    gaps = confidence - (log_probs.argmax(1) == p.rank)
+    return np.eye(CALIBRATION_BINS)[bins] * gaps[:, None]
+
+
+def _is_unimodal(p: "Predictions") -> NDArray[np.bool_]:
+    """No rise after a fall. Steps within float32's rounding count as level."""
+    steps = np.diff(np.exp(_log_probs(p)), axis=1)
+    return ~(np.logical_or.accumulate(steps < -1e-7, axis=1) & (steps > 1e-7)).any(1)
+
+
+METRICS: dict[str, Metric] = {
+    "qwk": Metric("Quadratic weighted kappa", True, _kappa_terms, _kappa),
+    "mae": Metric("Mean absolute error, in ranks", False, _distance),
+    "accuracy": Metric("Share of exact predictions", True, lambda p: _distance(p) == 0),
+    "one_off": Metric("Share of predictions within one rank", True, lambda p: _distance(p) <= 1),
+    "ms": Metric(
+        "Minimum sensitivity: the lowest recall of any rank",
+        True,
+        lambda p: _by_rank(p, _distance(p) == 0),
+        partial(_over_ranks, np.fmin.reduce),
+        smooth=False,
+    ),
+    "amae": Metric(
+        "Mean of the ranks' MAEs",
+        False,
+        lambda p: _by_rank(p, _distance(p)),
+        partial(_over_ranks, lambda means: np.nansum(means, 0) / np.isfinite(means).sum(0)),
+    ),
+    "mmae": Metric(
+        "Largest of the ranks' MAEs",
+        False,
+        lambda p: _by_rank(p, _distance(p)),
+        partial(_over_ranks, np.fmax.reduce),
+        smooth=False,
+    ),
+    "top2": Metric(
+        "Share with the true rank among the two likeliest",
+        True,
+        partial(_in_top, 2),
+        needs_probabilities=True,
+    ),
+    "top3": Metric(
+        "Share with the true rank among the three likeliest",
+        True,
+        partial(_in_top, 3),
+        needs_probabilities=True,
+    ),
+    "nll": Metric("Negative log-likelihood, in nats", False, _nll, needs_probabilities=True),
+    "rps": Metric(
+        "Ranked probability score, divided by K − 1", False, _rps, needs_probabilities=True
+    ),
+    "ece": Metric(
+        f"Expected calibration error of the likeliest rank, in {CALIBRATION_BINS} equal bins",
+        False,
+        _calibration_gaps,
+        lambda sums: np.abs(sums[1:]).sum(0) / sums[0],
+        needs_probabilities=True,
+        smooth=False,
+    ),
+    "unimodality": Metric(
+        "Share of predicted distributions with one peak",
+        True,
+        _is_unimodal,
+        needs_probabilities=True,
+    ),
+}
+
+
+def score_all(predictions: "Predictions") -> dict[str, float | None]:
+    """Every metric, with None for an undefined one, as JSON needs."""
+    values = {name: metric(predictions) for name, metric in METRICS.items()}
+    return {name: value if np.isfinite(value) else None for name, value in values.items()}
