@@ -52,7 +52,7 @@ class Settings(BaseModel):
                 return unknown(key[-1], error["input"], options)
             case "missing":
                 return "is missing"
-            case "model_type":
+            case "model_type" | "dict_type":
                 return f"expected a mapping of keys to values, not {error['input']!r}"
             case "value_error":
                 return str(error["ctx"]["error"])

@@ -5,6 +5,7 @@ import difflib
 import timm
 import torch
 from pydantic import ValidationInfo, field_validator
+from timm.data.config import resolve_model_data_config
 from torch import Tensor
 
 from ordbench.backbones.base import Backbone, Standardise
@@ -39,7 +40,7 @@ class TimmModel(Backbone):
         # Transformers are built for one size; timm resamples their position embeddings to ours.
         sized = {"img_size": image_size} if known and known.fixed_input_size else {}
         self.net = timm.create_model(config.model, config.pretrained, num_classes=0, **sized)  # type: ignore[arg-type]
-        scaling = timm.data.resolve_model_data_config(self.net)
+        scaling = resolve_model_data_config(self.net)
         self.standardise = Standardise(scaling["mean"], scaling["std"])
         # Models name their output width in several ways, so measure it.
         with torch.no_grad():

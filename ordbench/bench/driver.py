@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Protocol
 
-from ordbench.bench.loopback import NO_RAY_STATISTICS, environment, private_ray_variables
+from ordbench.bench.loopback import NO_TELEMETRY, environment, private_ray_variables
 from ordbench.bench.machine import Machine
 from ordbench.bench.plan import Plan
 from ordbench.bench.preflight import preflight
@@ -56,9 +56,7 @@ def run_sweep(plan: Plan, store: Store, machine: Machine, observer: Observer) ->
         if ready:
             private = machine.address is None
             preflight(plan, ready, warm_cache=private)
-            ray.enter_context(
-                environment(private_ray_variables() if private else NO_RAY_STATISTICS)
-            )
+            ray.enter_context(environment(private_ray_variables() if private else NO_TELEMETRY))
             from ordbench.bench import tune  # Ray reads those variables as it is imported.
 
             cluster = ray.enter_context(tune.connect(machine))
@@ -77,9 +75,9 @@ def run_sweep(plan: Plan, store: Store, machine: Machine, observer: Observer) ->
 
 def _failure(error: BaseException | None) -> Failure:
     if error is None:
-        reason = "it left no result in the store; can every node reach the store?"
+        reason = "no result in the store; can every node reach it?"
     elif (cause := getattr(error, "cause", None)) is not None:  # Ray wraps a trial's exception.
         reason = f"{type(cause).__name__}: {cause}".strip().partition("\n")[0]
     else:
-        reason = "its process died; it may have run out of memory"
+        reason = "the death of its process, perhaps for lack of memory"
     return Failure(reason=reason, traceback=str(error or ""), finished=time.time())

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from ordbench.files import cache_folder
 
-NO_RAY_STATISTICS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
-MLFLOW_OFFLINE = {
+# The driver needs MLflow's switches too: Tune imports MLflow just to count its callbacks.
+NO_TELEMETRY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # Also saves most of the server's memory.
     "DO_NOT_TRACK": "true",
 }
 _TOKEN = secrets.token_hex(32)  # One a process, as Ray reads it only once.
@@ -37,7 +38,7 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 def private_ray_variables() -> dict[str, str]:
     """To be set before Ray is imported, and while it runs."""
     return {
-        **NO_RAY_STATISTICS,
+        **NO_TELEMETRY,
         # Otherwise Ray finds its address by aiming at a public DNS server, and listens everywhere.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_GRAFANA_HOST": "DISABLED",

@@ -159,9 +159,12 @@ def _client() -> MlflowClient:
 def follow(store: Store, sweep: str) -> None:
     """Mirror each trial whose id arrives on standard input, and the whole sweep when that ends."""
     changes: queue.SimpleQueue[str] = queue.SimpleQueue()
-    reader = threading.Thread(
-        target=lambda: [changes.put(line.strip()) for line in sys.stdin], daemon=True
-    )
+
+    def read() -> None:
+        for line in sys.stdin:
+            changes.put(line.strip())
+
+    reader = threading.Thread(target=read, daemon=True)
     reader.start()
     with _lock(sweep):
         mirror = Mirror(_client(), store, store.plan(sweep))

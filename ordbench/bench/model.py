@@ -28,7 +28,7 @@ class Model(nn.Module):
         """The backbone has a stream of its own, so one seed gives every head the same weights."""
         torch.manual_seed(derive_seed(trial.seed, "backbone"))
         backbone = create_backbone(trial.backbone, manifest.size, **trial.options["backbone"])
-        backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        backbone.to(memory_format=torch.channels_last)
         torch.manual_seed(derive_seed(trial.seed, "head"))
         counts = manifest.folds[trial.fold].counts["train"]
         head = create_head(trial.head, backbone.out_features, counts, **trial.options["head"])

@@ -11,13 +11,17 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
-from ordbench.bench.loopback import MLFLOW_OFFLINE
+from ordbench.bench.loopback import NO_TELEMETRY
 from ordbench.bench.store import Store
 from ordbench.errors import InputError, StepError
 
 DATABASE = "mlflow.db"
 HOST = "127.0.0.1"
 _GRACE_SECONDS = 10
+_UNUSED_FEATURES = {
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # Most of the server's memory and start-up.
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
+}
 
 
 class _Child:
@@ -31,7 +35,7 @@ class _Child:
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", *arguments],
             cwd=store.local_folder,
-            env=inherited | MLFLOW_OFFLINE,
+            env=inherited | NO_TELEMETRY | _UNUSED_FEATURES,
             stdout=self._log,
             stderr=self._log,
             **options,
@@ -120,7 +124,8 @@ def serve(store: Store, port: int, on_ready: Callable[[str], None]) -> None:
         while server.process.poll() is None and not _listening(port):
             time.sleep(0.2)
         if server.process.poll() is None:
-            on_ready(f"http://{HOST}:{port}")
+            # Without the query, MLflow opens its pages for language models, which show no runs.
+            on_ready(f"http://{HOST}:{port}/#/experiments?workflowType=machine_learning")
         server.process.wait()
     finally:
         last_error = server.end()

@@ -5,6 +5,8 @@ Tune only schedules. Its results and `Tuner.restore` are not used: the store say
 
 import logging
 import os
+import signal
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +24,7 @@ from ordbench.bench.machine import Machine
 from ordbench.bench.plan import Plan
 from ordbench.bench.store import Store
 from ordbench.bench.trial import Trial
-from ordbench.errors import InputError
+from ordbench.errors import InputError, StepError
 
 REPORT_SECONDS = 1.0  # A report stalls its trial until the driver answers.
 _TUNE_VARIABLES = {
@@ -75,16 +77,24 @@ def connect(machine: Machine) -> Iterator[Cluster]:
     quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
     with scratch_folder() as scratch, environment(_TUNE_VARIABLES), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="ray")
+        on_terminate = signal.getsignal(signal.SIGTERM)
         try:
             if machine.address is None:
                 _start_private(scratch, quiet)
             else:
                 _join(machine.address, quiet)
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_terminate)  # Ray's handler aborts the process.
             for name in ("ray", "ray.tune"):
                 logging.getLogger(name).setLevel(logging.CRITICAL)
             nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
             home = str(Path.home()) if machine.address is None else None
             yield Cluster(machine.cpus_per_trial, machine.gpus_on(nodes), scratch, home)
+        except (tune.TuneError, ray.exceptions.RayError) as error:
+            reason = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise StepError(
+                f"Ray failed ({reason}). Finished trials are kept; run again."
+            ) from None
         finally:
             ray.shutdown()
 
@@ -157,4 +167,9 @@ class _Relay(tune.Callback):
         self.on_end(self.trials[trial.config["trial"]], None)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self.on_end(self.trials[trial.config["trial"]], trial.get_error())
+        # `trial.get_error` looks in Tune's storage, which the error has not reached yet.
+        try:
+            error = ray.cloudpickle.loads(Path(trial.pickled_error_file).read_bytes())
+        except Exception:  # There is no such file, or this error does not survive pickling.
+            error = RuntimeError(Path(trial.error_file).read_text())
+        self.on_end(self.trials[trial.config["trial"]], error)

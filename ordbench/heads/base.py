@@ -4,7 +4,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Concatenate, Literal, ParamSpec, TypeVar
+from typing import ClassVar, Concatenate, Literal, ParamSpec, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -29,7 +29,7 @@ class Prediction:
 class Parameters:
     """Some of a head's parameters, and how the optimiser treats them."""
 
-    tensors: Sequence[nn.Parameter]
+    tensors: Sequence[Tensor]
     rate_factor: float = 1.0
     decay: bool = True
 
@@ -111,9 +111,9 @@ def full_precision(
     """Run a head's method with autocast off, on features cast to the head's own precision."""
 
     @functools.wraps(method)
-    def wrapped(self: H, features: Tensor, *args: P.args, **kwargs: P.kwargs) -> R:
+    def wrapped(self: H, /, features: Tensor, *args: P.args, **kwargs: P.kwargs) -> R:
         dtype = next((p.dtype for p in self.parameters()), torch.float32)
         with torch.autocast(features.device.type, enabled=False):
             return method(self, features.to(dtype), *args, **kwargs)
 
-    return wrapped
+    return cast(Callable[Concatenate[H, Tensor, P], R], wrapped)

@@ -114,7 +114,8 @@ def _calibration_gaps(p: "Predictions") -> Floats:
 def _is_unimodal(p: "Predictions") -> NDArray[np.bool_]:
     """No rise after a fall. Steps within float32's rounding count as level."""
     steps = np.diff(np.exp(_log_probs(p)), axis=1)
-    return ~(np.logical_or.accumulate(steps < -1e-7, axis=1) & (steps > 1e-7)).any(1)
+    fallen = np.logical_or.accumulate(steps < -1e-7, axis=1)
+    return np.asarray(~(fallen & (steps > 1e-7)).any(1))
 
 
 METRICS: dict[str, Metric] = {

@@ -1,0 +1,43 @@
+import pytest
+import timm
+import torch
+
+from ordbench.backbones import create_backbone
+from ordbench.errors import InputError
+
+
+@pytest.mark.parametrize("size", [(1, 1), (28, 28), (33, 100), (512, 512)])
+def test_small_cnn_takes_any_size(size):
+    backbone = create_backbone("small_cnn", size)
+    assert backbone(torch.rand(2, 3, *size)).shape == (2, backbone.out_features)
+
+
+@pytest.mark.parametrize("model", ["test_resnet", "test_vit", "mobilenetv3_small_050"])
+def test_timm_models_give_the_width_they_declare_at_our_size(model):
+    backbone = create_backbone("timm", (48, 48), model=model)
+    assert backbone(torch.rand(2, 3, 48, 48)).shape == (2, backbone.out_features)
+
+
+def test_a_frozen_backbone_keeps_its_statistics_in_training():
+    backbone = create_backbone("timm", (32, 32), model="test_resnet", frozen=True).train()
+    before = {name: value.clone() for name, value in backbone.state_dict().items()}
+    assert not backbone(torch.rand(4, 3, 32, 32)).requires_grad
+    assert all(torch.equal(before[name], value) for name, value in backbone.state_dict().items())
+
+
+@pytest.mark.parametrize("model", ["resnet18.a1_in1kk", "resnet188"])
+def test_an_unknown_timm_model_gets_the_nearest_name(model):
+    with pytest.raises(InputError, match="Did you mean 'resnet18"):
+        create_backbone("timm", (32, 32), model=model)
+
+
+@pytest.mark.slow
+def test_a_pretrained_model_sees_the_scaling_it_was_trained_with():
+    try:
+        reference = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+    except (OSError, RuntimeError) as error:
+        pytest.skip(f"the weights cannot be downloaded: {error}")
+    backbone = create_backbone("timm", (32, 32), model="resnet18.a1_in1k", pretrained=True).eval()
+    images = torch.rand(2, 3, 32, 32)
+    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)
+    assert torch.allclose(backbone(images), reference((images - mean) / std), atol=1e-5)

@@ -1,0 +1,73 @@
+"""What format 1 wrote has to open in every later release. Never regenerate these fixtures."""
+
+import shutil
+
+import fsspec
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+from ordbench.bench.model import Model
+from ordbench.bench.planning import plan_sweep
+from ordbench.bench.records import Failure, History
+from ordbench.bench.results import gather
+from ordbench.bench.store import Store
+from ordbench.bench.trial import Trial
+from ordbench.data.loading import SplitImages
+from ordbench.data.manifest import Dataset
+from ordbench.errors import InputError
+from ordbench.reports.render import build_report
+from tests.support import FIXTURES
+
+FORMAT_1 = FIXTURES / "format1"
+
+
+def report(store):
+    return build_report(gather(store.plan("tiny"), store)).files
+
+
+def test_a_stored_sweep_gives_its_stored_summary():
+    stored = (FORMAT_1 / "store/sweeps/tiny/report/summary.csv").read_text()
+    assert report(Store(FORMAT_1 / "store"))["summary.csv"] == stored
+
+
+def test_its_sweep_file_still_names_the_same_trials():
+    stored = Store(FORMAT_1 / "store").plan("tiny").by_id()
+    planned = plan_sweep(FORMAT_1 / "sweep.yaml").placed()
+    for old, new in zip(Store(FORMAT_1 / "store").plan("tiny").placed(), planned, strict=True):
+        assert (new.trial.id in stored) == (new.trial.revisions == old.trial.revisions)
+
+
+def test_stored_weights_and_shards_give_the_stored_predictions():
+    store, dataset = Store(FORMAT_1 / "store"), Dataset.open(FORMAT_1 / "shards")
+    test = SplitImages.load(dataset, 0, "test", torch.device("cpu"))
+    trials = store.plan("tiny").by_id()
+    finished = [trial for trial in trials if store.load(trial, Failure) is None]
+    assert 0 < len(finished) < len(trials)
+    for trial in finished:
+        model = Model.build(store.load(trial, Trial), dataset.manifest)
+        weights = FORMAT_1 / "store/trials" / trial / "weights.safetensors"
+        model.load_state_dict(safetensors.torch.load_file(weights))
+        stored = store.predictions(trial, "test").log_probs
+        assert np.allclose(model.predict(test, 8).log_probs, stored, atol=1e-4)
+        assert store.load(trial, History).started > 0
+
+
+def test_a_store_behind_an_fsspec_url_reads_and_writes():
+    fsspec.filesystem("memory").put(str(FORMAT_1 / "store"), "/remote", recursive=True)
+    store = Store("memory://remote")
+    files = report(store)
+    assert files == report(Store(FORMAT_1 / "store"))
+    with fsspec.open(
+        f"{store.save_report('tiny', files)}/report.md", encoding="utf-8", mode="r"
+    ) as f:
+        assert f.read() == files["report.md"]
+
+
+@pytest.mark.parametrize("name", ["result.json", "test.parquet", "plan.json"])
+def test_a_damaged_file_is_named(tmp_path, name):
+    damaged = next(shutil.copytree(FORMAT_1 / "store", tmp_path / "store").rglob(name))
+    damaged.write_bytes(damaged.read_bytes()[:50])
+    with pytest.raises(InputError, match=f"{damaged} is .*damaged"):
+        report(Store(tmp_path / "store"))

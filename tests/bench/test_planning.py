@@ -1,0 +1,156 @@
+import shutil
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ordbench.bench.planning import fresh_seeds, plan_sweep
+from ordbench.bench.trial import TrainSettings, Trial
+from ordbench.errors import InputError
+
+SWEEP = """\
+name: links
+seeds: [0, 1]
+select: {metric: qwk}
+train: {epochs: 2, lr: 1e-3}
+tasks:
+  grey:
+    data: {path: grey, augment: flips}
+    backbone: {name: small_cnn}
+methods:
+  softmax: {head: {name: softmax}}
+  clm:
+    head: {name: clm, link: logit}
+report: {baseline: softmax}
+"""
+
+
+@pytest.fixture
+def plan(tmp_path, dataset):
+    shutil.copytree(dataset.folder, tmp_path / "grey")
+
+    def planned(old="", new="", encoding="utf-8"):
+        assert old in SWEEP
+        (tmp_path / "sweep.yaml").write_bytes(SWEEP.replace(old, new).encode(encoding))
+        return plan_sweep(tmp_path / "sweep.yaml")
+
+    return planned
+
+
+def ids(plan):
+    return set(plan.by_id())
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("name: links", "name: other"),
+        ("[0, 1]", "[1, 0]"),
+        ("1e-3", "0.001"),
+        (", lr: 1e-3", ""),
+        (", link: logit", ""),
+        ("flips", "{vflip: yes, hflip: true, zoom: [1, 1]}"),
+        ("  clm:", "  no:"),
+        ("path: grey", "path: ./grey/../grey"),
+        ("\n", "\r\n"),
+        ("{epochs: 2, lr: 1e-3}", "{<<: {epochs: 2, lr: 5}, lr: 1e-3}"),
+    ],
+)
+def test_ids_ignore_names_order_spelling_and_defaults(plan, old, new):
+    assert ids(plan(old, new, "utf-8-sig")) == ids(plan())
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("1e-3", "2e-3"), ("qwk", "mae"), ("flips", "hflip"), ("cnn}", "cnn, frozen: true}")],
+)
+def test_ids_follow_what_changes_the_numbers(plan, old, new):
+    assert not ids(plan(old, new)) & ids(plan())
+
+
+def test_a_new_option_keeps_ids_and_a_new_revision_does_not():
+    class Later(TrainSettings):
+        warmup: int = 0
+
+    def identify(settings, revision):
+        fields = {
+            "dataset": "d",
+            "fold": 0,
+            "seed": 0,
+            "metric": "qwk",
+            "head": "h",
+            "backbone": "b",
+        }
+        return Trial.identify({"train": settings}, revisions={"head": revision}, **fields).id
+
+    assert identify(TrainSettings(), 1) == identify(Later(), 1) != identify(Later(), 2)
+
+
+def test_a_method_overrides_a_task_which_overrides_the_top_level(plan):
+    tail = SWEEP[SWEEP.index("methods:") :]
+    layers = "    train: {epochs: 3, batch_size: 8}\n"
+    layers += "methods: {m: {head: {name: clm}, train: {epochs: 4}}}"
+    train = next(plan(tail, layers).placed()).trial.options["train"]
+    assert (train["lr"], train["batch_size"], train["epochs"]) == (1e-3, 8, 4)
+
+
+def test_grids_multiply_and_a_fixed_value_overrides_an_outer_grid(plan):
+    softmax, clm = plan(
+        SWEEP[SWEEP.index("methods:") :],
+        "grid: {train.lr: [1e-3, 3e-3]}\nmethods:\n"
+        "  softmax: {head: {name: softmax}, train: {lr: 0.1}}\n"
+        "  clm: {head: {name: clm}, grid: {head.link: [logit, probit, cloglog]}}\n",
+    ).entries
+    assert [(c.varied, c.fresh) for c in softmax.candidates] == [({}, ())]
+    assert len(clm.candidates) == 6
+    assert clm.candidates[-1].varied == {"train.lr": 3e-3, "head.link": "cloglog"}
+    assert [trial.seed for trial in clm.candidates[0].fresh] == [1000, 1001]
+
+
+def test_another_head_does_not_inherit_options(plan):
+    softmax, clm = plan("tasks:", "head: {name: clm, loss: qwk}\ntasks:").entries
+    losses = [e.candidates[0].trials[0].options["head"]["loss"] for e in (softmax, clm)]
+    assert losses == ["nll", "qwk"]
+
+
+@given(st.lists(st.integers(0, 4).map(lambda n: n * 1000), unique=True))
+def test_fresh_seeds_are_new_and_distinct(seeds):
+    assert len({*seeds, *fresh_seeds(seeds)}) == 2 * len(seeds)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("name: clm", "name: clmm", "line 12: methods.clm.head.name: unknown head.*mean 'clm'"),
+        ("link: logit", "link: logti", "line 12: methods.clm.head.link: .*mean 'logit'"),
+        ("qwk", "kappa", "line 3: select.metric: unknown metric 'kappa'"),
+        ("epochs", "epoch", "line 4: train.epoch: unknown key.*mean 'epochs'"),
+        ("epochs: 2", "epochs: true", "train.epochs: expected a number"),
+        ("1e-3", "-1", "train.lr: should be greater than 0"),
+        ("1e-3", "nan", "train.lr: should be a finite number"),
+        ("methods", "method", "line 9: method: unknown key.*mean 'methods'"),
+        ("    backbone", "    backbones", "line 8: tasks.grey.backbones: .*mean 'backbone'"),
+        ("path: grey", "path: gone", "line 7: tasks.grey.data.path: .*gone does not exist"),
+        ("path: grey, ", "", "tasks.grey.data.path: is missing"),
+        ("flips", "flipss", "data.augment: unknown preset.*mean 'flips'"),
+        ("flips", "{rotat: [0, 1]}", "data.augment.rotat: .*mean 'rotate'"),
+        ("flips", "{rotate: [9, 1]}", r"data.augment.rotate: a range is \[low, high\]"),
+        ("{head: {name: softmax}}", "{head: softmax}", "methods.softmax.head: .*mapping"),
+        ("{head: {name: softmax}}", "", "methods.softmax.head.name: is missing"),
+        ("baseline: softmax", "baseline: sofmax", "report.baseline: .*mean 'softmax'"),
+        ("[0, 1]", "[0, 0]", "repeated seed"),
+        ("[0, 1]", "5", "seeds: expected a list"),
+        ("name: links", "name: ../x", "cannot name a folder"),
+        ("  clm:", "  softmax:", "line 11: the key 'softmax' is repeated"),
+        ("[0, 1]", "[0, 1", "line 3: not valid YAML"),
+        ("[0, 1]", "&a [*a]", "holds itself"),
+        ("tasks:", "grid: {lr: [1]}\ntasks:", "line 5: grid.lr: .*such as train.lr"),
+        ("tasks:", "grid: {train.lr: 1}\ntasks:", "expected a list"),
+        ("tasks:", "grid: {train.lrr: [1]}\ntasks:", "line 5: grid.train.lrr: .*mean 'lr'"),
+        ("tasks:", "grid: {head.link: [logit]}\ntasks:", "for the method 'softmax', unknown key"),
+        (SWEEP, "", "expected a mapping"),
+    ],
+)
+def test_a_mistake_is_named_with_its_place(plan, old, new, message):
+    with pytest.raises(InputError, match=rf"sweep\.yaml.*{message}"):
+        plan(old, new)

@@ -1,0 +1,99 @@
+"""The commands that start no Ray."""
+
+import json
+import shutil
+import signal
+import sys
+
+import pytest
+
+from ordbench.cli import main
+from tests.support import FIXTURES, ROOT, ordbench, write_images, write_sweep
+
+FORMAT_1 = FIXTURES / "format1"
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["ordbench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, *capsys.readouterr()
+
+    return call
+
+
+def test_shard_then_inspect(cli, tmp_path):
+    write_images(tmp_path / "in", [f"{rank}/{n}.png" for rank in ("[b]", "a") for n in range(10)])
+    status, out, _ = cli("shard", "in", "out", "--order", "[b], a", "--size", "5")
+    assert status == 0
+    assert "[b]" in out
+    described = json.loads(cli("inspect", "out", "--json")[1])
+    assert (described["ranks"], described["size"]) == (["[b]", "a"], [5, 5])
+    assert described["counts"] == {"train": [7, 7], "val": [1, 1], "test": [2, 2]}
+
+
+def test_plan_counts_and_writes_nothing(cli, tmp_path, dataset):
+    status, out, _ = cli("plan", write_sweep(tmp_path, dataset.folder, grid={"train.lr": [1, 2]}))
+    assert status == 0
+    assert "12 trials, 0 done, 12 to do" in out
+    assert [path.name for path in tmp_path.iterdir()] == ["sweep.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [("heads", "gp"), ("backbones", "timm"), ("metrics", "qwk"), ("formats", "medmnist")],
+)
+def test_list_puts_the_name_first_and_the_docs_cover_it(cli, kind, name):
+    names = [line.split()[0] for line in cli("list", kind)[1].splitlines()]
+    docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    assert name in names
+    assert [name for name in names if f"`{name}`" not in docs] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("shard gone out", "gone does not exist"),
+        ("shard in out", "cut.jpg cannot be read"),
+        ("shard in out --format folder", "Did you mean 'folders'"),
+        ("shard in out --labels gone.csv", "gone.csv does not exist"),
+        ("shard in out --group-col patient", "--labels"),
+        ("shard sweep.yaml out", "not a whole .npz"),
+        ("inspect in", "has no manifest.json"),
+        ("list head", "Did you mean 'heads'"),
+        ("plan gone.yaml", "gone.yaml does not exist"),
+        ("run sweep.yaml --store sweep.yaml", "is a file"),
+        ("run sweep.yaml --store nope://x", "cannot open the store"),
+        ("run sweep.yaml --gpus-per-trial 2", "from 0 to 1"),
+        ("run sweep.yaml", "'vgg11' cannot be built for images of 8 × 8"),
+        ("report sweep.yaml", "holds no sweep"),
+        ("ui", "holds no sweep"),
+    ],
+)
+def test_bad_input_gives_one_message_and_leaves_nothing(cli, tmp_path, dataset, arguments, message):
+    write_images(tmp_path / "in", [f"{rank}/{n}.png" for rank in "12" for n in range(3)])
+    shutil.copy(FIXTURES / "awkward/truncated.jpg", tmp_path / "in/1/cut.jpg")
+    task = {"data": {"path": str(dataset.folder)}, "backbone": {"name": "timm", "model": "vgg11"}}
+    write_sweep(tmp_path, dataset.folder, tasks={"t": task})
+    status, _, errors = cli(*arguments.split())
+    assert (status, errors.count("Error: ") >= 1) == (2, True)
+    assert message in errors
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "sweep.yaml"]
+
+
+@pytest.mark.parametrize("sweep", ["tiny", "sweep.yaml"])
+def test_report_needs_neither_the_images_nor_torch(tmp_path, monkeypatch, sweep):
+    shutil.copy(FORMAT_1 / "sweep.yaml", tmp_path)
+    (tmp_path / "blocked").mkdir()
+    for package in ("torch", "ray", "mlflow"):
+        (tmp_path / "blocked" / f"{package}.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "blocked"))
+    done = ordbench("report", sweep, "--store", FORMAT_1 / "store", "--out", "out", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.endswith("Report: out/report.html\n")
+    assert "<table>" in (tmp_path / "out/report.html").read_text()

@@ -1,0 +1,30 @@
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.support import ROOT, ordbench
+
+
+@pytest.mark.slow
+def test_the_demo_runs_from_a_built_wheel_in_another_folder(tmp_path):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    sources = {path.relative_to(ROOT) for path in (ROOT / "ordbench").rglob("*.py")}
+    assert [path for path in sources if not (tmp_path / "site" / path).exists()] == []
+
+    done = ordbench("demo", cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
+    assert (done.returncode, done.stderr) == (0, "")
+    report = Path(done.stdout.splitlines()[-1].removeprefix("Report: "))
+    assert report.is_relative_to(tmp_path)
+    assert "labels are generated" in done.stdout
+    assert "labels are generated" in report.read_text()
+    runs = pd.read_csv(report.with_name("runs.csv")).query("method != 'constant'")
+    assert runs.groupby("method").size().tolist() == [5] * 5
+    assert runs.val_qwk.between(0.4, 0.97).all()

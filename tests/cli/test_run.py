@@ -1,0 +1,229 @@
+"""Whole sweeps through the command, with the real Ray and MLflow."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import uuid
+from contextlib import suppress
+
+import pandas as pd
+import psutil
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import (
+    COMMAND,
+    free_port,
+    mlflow_runs,
+    ordbench,
+    program,
+    wait_for,
+    write_sweep,
+)
+
+pytestmark = pytest.mark.slow
+METHODS = {
+    "softmax": {"head": {"name": "softmax"}},
+    "clm <b>": {"head": {"name": "clm"}, "grid": {"head.link": ["logit", "probit"]}},
+}
+
+
+def table(folder, name):
+    return pd.read_csv(folder / "ordbench-store/sweeps/tiny/report" / name, dtype={"trial": str})
+
+
+def results(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("*/trials/*/result.json")}
+
+
+@pytest.fixture
+def start():
+    """Starts a command as a shell would, and gives a way to see which of its processes live."""
+    started = []
+
+    def launch(*arguments, cwd):
+        process = subprocess.Popen(
+            [*COMMAND, *map(str, arguments)],
+            cwd=cwd,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        started.append(psutil.Process(process.pid))
+        return process
+
+    yield launch
+    for parent in started:
+        with suppress(psutil.NoSuchProcess):
+            for process in (*parent.children(recursive=True), parent):
+                process.kill()
+
+
+def alive(processes):
+    def running(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return [process for process in processes if running(process)]
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory, dataset):
+    folder = tmp_path_factory.mktemp("run")
+    return folder, ordbench("run", write_sweep(folder, dataset.folder, methods=METHODS), cwd=folder)
+
+
+@pytest.fixture
+def finished(first_run, tmp_path):
+    return shutil.copytree(first_run[0], tmp_path / "copy")
+
+
+def test_a_sweep_shows_its_progress_and_nothing_of_rays(first_run):
+    folder, done = first_run
+    assert (done.returncode, done.stderr) == (0, "")
+    lines = done.stdout.splitlines()
+    assert [line[:5] for line in lines[1:9]] == [f"[{n}/8]" for n in range(1, 9)]
+    assert all(line.endswith(" left") for line in lines[1:9])
+    assert lines[-1] == f"Report: {folder}/ordbench-store/sweeps/tiny/report/report.html"
+
+
+def test_the_headline_is_the_validation_winner_on_fresh_seeds(finished):
+    runs = table(finished, "runs.csv").query("method == 'clm <b>'")
+    grid, fresh = runs.query("seed < 1000"), runs.query("headline")
+    winner = grid.groupby("head.link").val_qwk.mean().idxmax()
+    assert fresh[["seed", "head.link"]].to_numpy().tolist() == [[1000, winner], [1001, winner]]
+    summary = table(finished, "summary.csv").set_index(["method", "metric"]).loc["clm <b>", "qwk"]
+    expected = [fresh.test_qwk.mean(), fresh.test_qwk.std(), 2]
+    assert summary[["mean", "sd", "n"]].tolist() == pytest.approx(expected)
+    assert table(finished, "pairwise.csv")[["a", "b", "n"]].to_numpy().tolist() == [
+        ["clm <b>", "softmax", 2]
+    ]
+
+
+def assert_mirrored(folder):
+    client, runs = mlflow_runs(folder / "ordbench-store")
+    expected = table(folder, "runs.csv").set_index("trial")
+    assert sorted(run.data.tags["ordbench.trial"] for run in runs) == sorted(expected.index)
+    for run in runs:
+        row = expected.loc[run.data.tags["ordbench.trial"]]
+        assert (run.info.status, run.data.params["seed"]) == ("FINISHED", str(row.seed))
+        assert run.data.metrics["test_qwk"] == pytest.approx(row.test_qwk)
+        curve = client.get_metric_history(run.info.run_id, "epoch/val_qwk")
+        assert sorted(point.step for point in curve) == [1, 2, 3]
+
+
+def test_a_rerun_trains_nothing_and_a_new_seed_only_itself(finished, dataset):
+    before, summary = results(finished), table(finished, "summary.csv")
+    assert "Trained 0 trials" in ordbench("run", "sweep.yaml", cwd=finished).stdout
+    assert table(finished, "summary.csv").equals(summary)
+    assert_mirrored(finished)
+
+    write_sweep(finished, dataset.folder, methods={"softmax": METHODS["softmax"]}, seeds=[0, 1, 2])
+    assert "Trained 1 trial." in ordbench("run", "sweep.yaml", cwd=finished).stdout
+    assert before.items() < results(finished).items()
+
+
+def test_ui_rebuilds_mlflow_and_a_browser_sees_the_runs(finished, start):
+    chromium, port = program("chromium", "chromium-browser", "google-chrome"), free_port()
+    (finished / "ordbench-store/mlflow.db").unlink()
+    ui = start("ui", "--port", port, cwd=finished)
+    url = next(word for line in ui.stdout for word in line.split() if word.startswith("http"))
+    assert url.startswith(f"http://127.0.0.1:{port}/")
+    assert_mirrored(finished)
+    servers = psutil.Process(ui.pid).children(recursive=True)
+    sockets = [s for server in servers for s in server.net_connections() if s.status == "LISTEN"]
+    assert {s.laddr.ip for s in sockets} == {"127.0.0.1"}
+    assert "Try another --port" in ordbench("ui", "--port", port, cwd=finished).stderr
+
+    with sync_playwright() as playwright:
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        page = playwright.chromium.launch(executable_path=chromium, args=[offline]).new_page()
+        page.goto(url)
+        page.get_by_role("link", name="tiny").first.click(timeout=60_000)
+        for name in ("grey / softmax / seed 0", "grey / clm <b> / seed 1001"):
+            expect(page.get_by_text(name).first).to_be_visible(timeout=60_000)
+
+    ui.terminate()
+    ui.wait(60)
+    wait_for(lambda: not alive(servers), 30)
+
+
+def test_a_failed_trial_gives_status_1_while_the_others_finish(finished, dataset):
+    broken = {  # Batch norm cannot train on one value a channel.
+        "head": {"name": "softmax"},
+        "backbone": {"name": "timm", "model": "test_resnet"},
+        "train": {"batch_size": 1},
+    }
+    wild = {"head": {"name": "softmax"}, "train": {"optimizer": "sgd", "lr": 1e30}}
+    methods = {"broken": broken, "wild": wild, "gp": {"head": {"name": "gp"}}}
+    task = {"data": {"path": str(dataset.folder)}}
+    write_sweep(finished, dataset.folder, methods=methods, seeds=[0], tasks={"t": task})
+    done = ordbench("run", "sweep.yaml", cwd=finished)
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: 1 trial failed, the first with ValueError: Expected more")
+    assert "Traceback" not in done.stdout + done.stderr
+    assert table(finished, "runs.csv").state.tolist() == ["failed", "diverged", "done"]
+    assert "2 done, 1 to do" in ordbench("plan", "sweep.yaml", cwd=finished).stdout
+    assert [run.info.status for run in mlflow_runs(finished / "ordbench-store")[1]].count(
+        "FAILED"
+    ) == 1
+
+
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+def test_curves_appear_live_and_an_interrupt_ends_everything(finished, dataset, start, interrupt):
+    endless = {"head": {"name": "clm"}, "train": {"epochs": 100_000}}
+    name, store = uuid.uuid4().hex, finished / "ordbench-store"
+    sweep = write_sweep(finished, dataset.folder, methods={name: endless}, seeds=[0])
+    driver = start("run", sweep, cwd=finished)
+
+    def live():
+        runs = [run for run in mlflow_runs(store)[1] if run.data.tags["ordbench.method"] == name]
+        return runs[0] if runs and runs[0].data.params else None
+
+    run = wait_for(lambda: (run := live()) and "epoch/loss" in run.data.metrics and run)
+    assert (run.info.status, run.data.params["head.link"]) == ("RUNNING", "logit")
+    children = psutil.Process(driver.pid).children(recursive=True)
+    assert "raylet" in [child.name() for child in children]
+
+    (os.killpg if interrupt == signal.SIGINT else os.kill)(driver.pid, interrupt)
+    errors = driver.communicate(timeout=90)[1]
+    assert (driver.returncode, errors.strip().splitlines()[1:]) == (130, [])
+    assert errors.startswith("Interrupted")
+    wait_for(lambda: not alive(children), 30)
+    assert live().info.status == "KILLED"
+
+
+def test_resources_that_no_node_has_are_refused(tmp_path, dataset):
+    sweep = write_sweep(tmp_path, dataset.folder)
+    done = ordbench("run", sweep, "--cpus-per-trial", 9999, cwd=tmp_path)
+    assert (done.returncode, "9999 CPU" in done.stderr) == (2, True)
+    assert not (tmp_path / "ordbench-store").exists()
+
+
+CLUSTER = """
+import os, sys
+from ordbench.bench import loopback, machine
+with loopback.environment(loopback.private_ray_variables()):
+    from ordbench.bench import tune
+    with tune.connect(machine.Machine()):
+        print(tune.ray.get_runtime_context().gcs_address, os.environ["RAY_AUTH_TOKEN"], flush=True)
+        sys.stdin.read()
+        print(len(tune.ray.nodes()))
+"""
+
+
+def test_a_joined_cluster_gives_the_same_predictions_and_is_left_running(finished):
+    lost = next(finished.glob("*/trials/*/result.json")).parent
+    expected = (lost / "test.parquet").read_bytes()
+    shutil.rmtree(lost)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", CLUSTER], **pipes) as cluster:
+        address, token = cluster.stdout.readline().split()
+        env = os.environ | {"RAY_AUTH_TOKEN": token, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        done = ordbench("run", "sweep.yaml", "--address", address, cwd=finished, env=env)
+        assert cluster.communicate("")[0] == "1\n"
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (lost / "test.parquet").read_bytes() == expected

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ordbench.data.augment import Augment
+from ordbench.data.loading import SplitImages
+from ordbench.data.sampling import sample_batches
+
+some_ranks = st.lists(st.sampled_from([0, 0, 0, 1, 4]), min_size=1, max_size=90).map(np.array)
+sizes = st.integers(1, 20)
+
+
+@given(some_ranks, sizes)
+def test_plain_batches_are_full_and_repeat_no_image(ranks, size):
+    batches = sample_batches(ranks, size, "plain", 0)
+    assert batches.shape[1] == min(size, len(ranks))
+    assert len(np.unique(batches)) == batches.size > len(ranks) - size
+
+
+@given(some_ranks, sizes)
+def test_a_balanced_epoch_is_as_long_and_has_each_rank_about_equally(ranks, size):
+    batches = sample_batches(ranks, size, "balanced", 0)
+    assert batches.shape == sample_batches(ranks, size, "plain", 0).shape
+    assert np.ptp([(ranks[batches] == rank).sum() for rank in set(ranks)]) <= 2
+
+
+@given(some_ranks, sizes)
+def test_every_rank_is_equally_often_in_every_batch(ranks, size):
+    for batch in ranks[sample_batches(ranks, size, "every_rank", 0)]:
+        assert {(batch == rank).sum() for rank in set(ranks)} == {len(batch) // len(set(ranks))}
+
+
+def test_an_epoch_follows_from_its_seed_alone(dataset):
+    train = SplitImages.load(dataset, 0, "train", torch.device("cpu"))
+
+    def epoch(seed):
+        torch.rand(1)
+        return torch.cat([x for x, _ in train.shuffled(16, Augment.parse("mild"), "plain", seed)])
+
+    assert torch.equal(epoch(1), epoch(1))
+    assert not torch.equal(epoch(1), epoch(2))
+    assert sum(len(images) for images in train.in_order(50)) == len(train.ranks)
+
+
+def augment(settings, images):
+    return Augment.parse(settings)(images, torch.Generator().manual_seed(0))
+
+
+def test_each_image_gets_its_own_flips():
+    image = torch.rand(1, 3, 4, 4)
+    flipped = {tuple(x.flatten().tolist()) for x in augment("flips", image.repeat(64, 1, 1, 1))}
+    assert flipped == {tuple(image.flip(d).flatten().tolist()) for d in ([], [2], [3], [2, 3])}
+    assert torch.equal(augment("none", image), image)
+
+
+def test_rotation_is_anticlockwise_and_keeps_shapes_in_a_wide_image():
+    images = torch.rand(2, 3, 6, 10)
+    rotated = augment({"rotate": [90, 90]}, images)
+    assert torch.allclose(rotated[..., 2:8], images[..., 2:8].rot90(1, (2, 3)), atol=1e-5)
+
+
+def test_zoom_and_brightness():
+    white = torch.ones(1, 3, 8, 8)
+    assert augment({"zoom": [0.5, 0.5]}, white).mean() == pytest.approx(0.25)
+    assert augment({"brightness": [0.5, 0.5]}, white).max() == 0.5
+    assert augment({"brightness": [2, 2]}, white).max() == 1

@@ -1,0 +1,120 @@
+"""Heads and losses against values from 60-digit arithmetic."""
+
+import pytest
+import torch
+
+from ordbench.heads import create_head, decoders, losses
+from ordbench.heads.cnnpor import pairwise_hinge
+from ordbench.heads.gp_likelihood import OrdinalLikelihood
+from ordbench.heads.links import LINKS
+from ordbench.heads.numerics import inverse_softplus
+from ordbench.heads.thresholds import MIN_GAP
+from tests.support import golden
+
+LARGEST = torch.finfo(torch.float32).max
+
+
+def assert_matches(values, references):
+    for value, reference in zip(values.tolist(), references, strict=True):
+        if isinstance(reference, str) or abs(reference) > LARGEST:
+            assert abs(value) <= LARGEST
+        else:
+            assert value == pytest.approx(reference, rel=1e-5, abs=1e-5)
+
+
+@torch.no_grad()
+def set_thresholds(module, values):
+    values = torch.tensor(values, dtype=torch.float64)
+    module.first.copy_(values[:1])
+    module.steps.copy_(inverse_softplus(values.diff() - MIN_GAP))
+
+
+@pytest.mark.parametrize("case", golden("clm"))
+def test_links_and_their_gradients(case):
+    tiny_gap = case["link"] == "probit" and 2**-20 in case["thresholds"]
+    dtype = torch.float64 if tiny_gap else torch.float32
+    thresholds = torch.tensor(case["thresholds"], dtype=dtype)
+
+    def log_probs(f):
+        return LINKS[case["link"]].log_probs(f, thresholds, thresholds.diff())
+
+    f = torch.tensor(case["f"], dtype=dtype)
+    assert_matches(log_probs(f), case["log_p"])
+    assert_matches(torch.autograd.functional.jacobian(log_probs, f), case["dlogp_df"])
+
+
+@pytest.mark.parametrize("case", golden("clm_100_classes"))
+def test_links_with_a_hundred_ranks(case):
+    thresholds = torch.arange(99.0) - 49
+    values = LINKS[case["link"]].log_probs(torch.tensor(case["f"]), thresholds, thresholds.diff())
+    assert_matches(values[case["classes"]], case["log_p"])
+
+
+@pytest.mark.parametrize("case", [c for c in golden("clm") if len(c["thresholds"]) == 4])
+def test_the_clm_head_end_to_end(case):
+    head = create_head("clm", 1, [1] * 5, link=case["link"])
+    set_thresholds(head.thresholds, case["thresholds"])
+    torch.nn.init.ones_(head.projection.weight)
+    prediction = head.predict(torch.tensor([[case["f"]]]))
+    assert_matches(prediction.log_probs[0], case["log_p"])
+    assert prediction.rank.item() == sum(case["f"] > b for b in case["thresholds"])
+
+
+@pytest.mark.parametrize("case", golden("qwk_loss"))
+def test_kappa_loss(case):
+    value = losses.qwk(torch.tensor(case["p"]).log(), torch.tensor(case["y"]))
+    assert_matches(value[None], [1.0 if case["value"] is None else case["value"]])
+
+
+@pytest.mark.parametrize("case", golden("probability_metrics"))
+def test_nll_and_decoders(case):
+    log_probs = torch.tensor(case["p"]).log()
+    assert_matches(losses.nll(log_probs, torch.tensor(case["y"]))[None], [case["nll"]])
+    assert decoders.mode(log_probs).tolist() == case["mode"]
+    assert decoders.median(log_probs).tolist() == case["median"]
+    means = [round(sum(k * p for k, p in enumerate(row))) for row in case["p"]]
+    assert decoders.mean(log_probs).tolist() == means
+
+
+@pytest.mark.parametrize(
+    ("distribution", "case"),
+    [("binomial", case) for case in golden("binomial_head")]
+    + [("poisson", case) for case in golden("poisson_head") if case["first_count"] == 1],
+)
+def test_unimodal(distribution, case):
+    head = create_head("unimodal", 1, [1] * case["K"], distribution=distribution, tau=case["tau"])
+    assert_matches(head.log_probs(torch.tensor([[case["z"]]]))[0], case["log_p"])
+
+
+@pytest.mark.parametrize("case", golden("cnnpor_hinge"))
+@pytest.mark.parametrize("reduction", ["mean", "sum"])
+def test_hinge(case, reduction):
+    value = pairwise_hinge(torch.tensor(case["r"]), torch.tensor(case["y"]), reduction)
+    assert_matches(value[None], [case[reduction]])
+
+
+@pytest.mark.parametrize("case", golden("gp_ordinal"))
+def test_gp_likelihood(case):
+    name = {"logit": "logistic", "probit": "gaussian"}[case["link"]]
+    likelihood = OrdinalLikelihood([1] * (len(case["thresholds"]) + 1), name, nodes=100)
+    set_thresholds(likelihood.thresholds, case["thresholds"])
+    likelihood.log_sigma.data = torch.tensor(case["sigma"]).log()
+    latent = torch.tensor([case["mean"]]), torch.tensor([case["variance"]])
+    assert_matches(likelihood.expected_log_probs(*latent)[0], case["expected_log_lik"])
+    assert_matches(likelihood.predictive_log_probs(*latent)[0].exp(), case["predictive"])
+
+
+@pytest.mark.parametrize("case", golden("gp_kl"))
+def test_gp_kl(case):
+    gp = create_head("gp", 1, [1, 1], inducing_points=2).gp
+    whiten = torch.linalg.cholesky(torch.tensor(case["Kmm"])).inverse()
+    mean, root = gp.posterior_parameters()
+    mean.data = whiten @ torch.tensor(case["v"])
+    root.data = whiten @ torch.linalg.cholesky(torch.tensor(case["C"]))
+    assert_matches(gp.kl()[None], [case["value"]])
+
+
+@pytest.mark.parametrize("case", golden("gp_dnnor_eq11"))
+def test_the_logistic_likelihood_is_liu_equation_11_with_its_sign_corrected(case):
+    lo, hi, f = (torch.tensor([case[name]]) for name in ("lo", "hi", "f"))
+    assert_matches(LINKS["logit"].log_between(lo - f, hi - f, hi - lo), [case["log_p"]])

@@ -1,0 +1,61 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import cohen_kappa_score
+
+from ordbench.reports.metrics import METRICS, score_all
+from tests.support import golden, make_predictions
+
+
+@pytest.mark.parametrize("case", golden("label_metrics"), ids=lambda case: case["name"])
+def test_metrics_of_ranks(case):
+    scores = score_all(make_predictions(case["y_true"], case["y_pred"], case["K"]))
+    for name in ("qwk", "mae", "amae", "mmae", "ms", "one_off", "accuracy"):
+        assert scores[name] == pytest.approx(case["ccr" if name == "accuracy" else name])
+    assert scores["nll"] is None
+
+
+@pytest.mark.parametrize("case", golden("probability_metrics"), ids=lambda case: case["name"])
+def test_metrics_of_probabilities(case):
+    scores = score_all(
+        make_predictions(case["y"], case["mode"], len(case["p"][0]), probs=case["p"])
+    )
+    assert [scores[name] for name in ("accuracy", "top2", "top3")] == case["top_k"]
+    assert scores["nll"] == pytest.approx(case["nll"])
+    assert scores["rps"] == pytest.approx(case["rps_normalised"])
+
+
+def test_calibration_and_unimodality():
+    probs = [[0.9, 0.05, 0.05], [0.9, 0.0, 0.1], [0.25, 0.5, 0.25], [0.5, 0.2, 0.3]]
+    scores = score_all(make_predictions([0, 2, 1, 0], [0, 0, 1, 0], 3, probs=probs))
+    assert scores["ece"] == pytest.approx(0.5 * abs(0.9 - 0.5) + 0.5 * abs(0.5 - 1))
+    assert scores["unimodality"] == 0.5
+
+
+@given(st.integers(0, 1000))
+def test_kappa_equals_scikit_learns(seed):
+    rank, predicted = np.random.default_rng(seed).choice([0, 1, 5], (2, 30))
+    expected = cohen_kappa_score(rank, predicted, labels=range(7), weights="quadratic")
+    assert METRICS["qwk"](make_predictions(rank, predicted, 7)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", METRICS)
+@given(st.integers(0, 1000))
+def test_leaving_a_group_out_equals_scoring_without_it(name, seed):
+    rng = np.random.default_rng(seed)
+    rank, predicted = rng.integers(5, size=(2, 12))
+    group, probs = np.arange(12) % 5, rng.dirichlet(np.ones(5), 12)
+    expected = [
+        METRICS[name](make_predictions(rank[kept], predicted[kept], 5, probs=probs[kept]))
+        for kept in (group != g for g in range(5))
+    ]
+    values = METRICS[name].leave_one_group_out(make_predictions(rank, predicted, 5, group, probs))
+    assert values == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize("name", ["qwk", "mae"])
+def test_an_undefined_value_never_wins(name):
+    assert max([None, math.nan, 9.0], key=METRICS[name].merit) == 9.0

@@ -1,0 +1,105 @@
+"""Small data sets, sweep files and command lines that tests share."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+
+from ordbench.data.listing import Item, Listing
+from ordbench.reports.predictions import Predictions
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+GOLDEN = json.loads((FIXTURES / "golden" / "heads.json").read_text())
+COMMAND = [sys.executable, "-m", "ordbench"]
+
+
+def golden(name):
+    return GOLDEN[name]["cases"]
+
+
+def graded_pixels(rank, rng, size=8):
+    """Brighter with the rank, and noisy enough that ranks overlap."""
+    level = 70 + 50 * rank + rng.normal(0, 18)
+    return (level + rng.normal(0, 20, (size, size, 3))).clip(0, 255).astype(np.uint8)
+
+
+def graded_listing(patients=90, seed=0):
+    rng = np.random.default_rng(seed)
+    items = [
+        Item(f"p{patient}{side}", graded_pixels(patient % 3, rng), str(patient % 3), f"p{patient}")
+        for patient in range(patients)
+        for side in "LR"
+    ]
+    return Listing(items, origin="a test")
+
+
+def write_images(folder, names, size=8):
+    rng = np.random.default_rng(0)
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(graded_pixels(1, rng, size)).save(folder / name)
+
+
+def write_sweep(folder, data, **changes):
+    sweep = {
+        "name": "tiny",
+        "seeds": [0, 1],
+        "train": {"epochs": 3, "batch_size": 16, "lr": 0.01},
+        "tasks": {"grey": {"data": {"path": str(data)}, "backbone": {"width": 4}}},
+        "methods": {"softmax": {"head": {"name": "softmax"}}, "clm": {"head": {"name": "clm"}}},
+    }
+    path = folder / "sweep.yaml"
+    path.write_text(yaml.safe_dump(sweep | changes, sort_keys=False))
+    return path
+
+
+def make_predictions(rank, predicted, num_ranks, group=None, probs=None):
+    images = np.arange(len(rank)).astype(str).astype(object)
+    with np.errstate(divide="ignore"):
+        log_probs = None if probs is None else np.log(probs)
+    groups = images if group is None else np.asarray(group).astype(str).astype(object)
+    return Predictions(num_ranks, images, groups, np.array(rank), np.array(predicted), log_probs)
+
+
+def ordbench(*arguments, cwd, env=None):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600)
+
+
+def mlflow_runs(store):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(f"sqlite:///{store}/mlflow.db")
+    return client, client.search_runs([e.experiment_id for e in client.search_experiments()])
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def program(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    return found or unavailable(f"{names[0]} is not installed")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.25)
+    return value
