@@ -1,5 +1,6 @@
 """Frozen, validated settings, with errors worded for the person who typed them."""
 
+import json
 import typing
 from collections.abc import Mapping
 from typing import Any, Self
@@ -57,3 +58,11 @@ class Settings(BaseModel):
             case "value_error":
                 return str(error["ctx"]["error"])
         return f"{error['msg'].replace('Input should', 'should')} (got {error['input']!r})"
+
+
+def describe_value(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def describe_setting(setting: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={describe_value(value)}" for key, value in setting.items())

@@ -1,5 +1,6 @@
 """Running what a sweep still lacks."""
 
+import re
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -80,4 +81,5 @@ def _failure(error: BaseException | None) -> Failure:
         reason = f"{type(cause).__name__}: {cause}".strip().partition("\n")[0]
     else:
         reason = "the death of its process, perhaps for lack of memory"
-    return Failure(reason=reason, traceback=str(error or ""), finished=time.time())
+    uncoloured = re.sub(r"\x1b\[\d+m", "", str(error or ""))
+    return Failure(reason=reason, traceback=uncoloured, finished=time.time())

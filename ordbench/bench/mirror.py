@@ -22,7 +22,7 @@ from ordbench.bench.records import Failure, History, Result, Scores
 from ordbench.bench.store import Store
 from ordbench.bench.tracking import DATABASE
 from ordbench.files import replacing
-from ordbench.reports.tables import describe_value
+from ordbench.settings import describe_value
 
 PAUSE_SECONDS = 2.0
 _BATCH = 800  # MLflow takes 1,000 values a call, parameters and tags included.
@@ -64,7 +64,7 @@ class Mirror:
         if end is not None:
             state = end.state if isinstance(end, Result) else "failed"
         tags = {
-            "mlflow.runName": f"{placed.task} / {placed.method} / seed {placed.trial.seed}",
+            "mlflow.runName": placed.title,
             "ordbench.trial": trial,
             "ordbench.task": placed.task,
             "ordbench.method": placed.method,

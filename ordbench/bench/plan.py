@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from ordbench.bench.trial import Trial
 from ordbench.files import Record
+from ordbench.settings import describe_setting
 
 
 class PlannedData(BaseModel, frozen=True):
@@ -43,6 +44,11 @@ class Placed:
     method: str
     varied: dict[str, Any]
     trial: Trial
+
+    @property
+    def title(self) -> str:
+        parts = (self.task, self.method, describe_setting(self.varied), f"seed {self.trial.seed}")
+        return " / ".join(filter(None, parts))
 
 
 class Plan(Record):

@@ -21,6 +21,12 @@ def _known_metric(name: str) -> str:
     return name
 
 
+def _one_line(name: str) -> str:
+    if not name or re.search(r"[\x00-\x1f\x7f-\x9f]", name):
+        raise ValueError(f"a name needs some text and no control characters (got {name!r})")
+    return name
+
+
 class Select(Settings):
     metric: Annotated[str, AfterValidator(_known_metric)] = "qwk"
     reseed: bool = True
@@ -51,7 +57,7 @@ class TopLevel(Layer):
     @field_validator("name")
     @classmethod
     def _fit_for_a_folder(cls, name: str) -> str:
-        if not re.fullmatch(r"[^./\\][^/\\]*", name) or not name.isprintable():
+        if not re.fullmatch(r"[^./\\][^/\\]*", _one_line(name)):
             raise ValueError(f"{name!r} cannot name a folder. Leave out slashes and a leading dot")
         if len(name.encode()) > 200:
             raise ValueError("is too long for a folder's name")
@@ -76,9 +82,7 @@ class TopLevel(Layer):
     def _named(cls, layers: dict[str, Any]) -> dict[str, Any]:
         if not layers:
             raise ValueError("needs at least one entry")
-        if bad := [name for name in layers if not name or not name.isprintable()]:
-            raise ValueError(f"{bad[0]!r} is not a printable name")
-        return layers
+        return {_one_line(name): layer for name, layer in layers.items()}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Starting and ending the processes that use MLflow: the mirror, and the server behind `ui`."""
 
+import http.client
+import json
 import os
 import socket
 import subprocess
@@ -7,9 +9,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from types import TracebackType
 from typing import Any, Self
+from urllib.parse import urlencode
 
 from ordbench.bench.loopback import NO_TELEMETRY
 from ordbench.bench.store import Store
@@ -100,8 +103,11 @@ class MirrorProcess:
             )
 
 
-def serve(store: Store, port: int, on_ready: Callable[[str], None]) -> None:
-    """Bring MLflow up to date and serve it until interrupted. It has no login, hence loopback."""
+def serve(store: Store, port: int, on_ready: Callable[[dict[str, str]], None]) -> None:
+    """Bring MLflow up to date and serve it until interrupted. It has no login, hence loopback.
+
+    `on_ready` gets each sweep's address.
+    """
     if not store.sweeps():
         raise InputError(f"the store {store.location} holds no sweep. Run one, or check --store.")
     try:
@@ -124,8 +130,7 @@ def serve(store: Store, port: int, on_ready: Callable[[str], None]) -> None:
         while server.process.poll() is None and not _listening(port):
             time.sleep(0.2)
         if server.process.poll() is None:
-            # Without the query, MLflow opens its pages for language models, which show no runs.
-            on_ready(f"http://{HOST}:{port}/#/experiments?workflowType=machine_learning")
+            on_ready({sweep: _runs_page(port, sweep) for sweep in store.sweeps()})
         server.process.wait()
     finally:
         last_error = server.end()
@@ -135,3 +140,13 @@ def serve(store: Store, port: int, on_ready: Callable[[str], None]) -> None:
 def _listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
+
+
+def _runs_page(port: int, sweep: str) -> str:
+    """MLflow's front page leads to its tools for language models, where no run is shown."""
+    query = urlencode({"experiment_name": sweep})
+    with closing(http.client.HTTPConnection(HOST, port)) as connection:
+        connection.request("GET", f"/api/2.0/mlflow/experiments/get-by-name?{query}")
+        found = json.load(connection.getresponse()).get("experiment")
+    page = f"/{found['experiment_id']}/runs" if found else ""
+    return f"http://{HOST}:{port}/#/experiments{page}?workflowType=machine_learning"

@@ -1,5 +1,6 @@
 """The `ordbench` command. Each command imports what it needs, so that `--help` is instant."""
 
+import io
 import signal
 import sys
 
@@ -32,6 +33,8 @@ def main() -> None:
     """Exit with 0 when done, 1 if a trial or step failed, 2 for bad input, 130 if interrupted."""
     # Being told to end cleans up just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A terminal without ± must not end a sweep.
     try:
         app(prog_name="ordbench")
     except InputError as error:

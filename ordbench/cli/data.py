@@ -88,7 +88,8 @@ def _describe(dataset: "Dataset") -> None:
         f"{manifest.size[1]} pixels in {count(len(manifest.shards), 'shard')}, "
         f"digest {manifest.digest[:12]}"
     )
-    say(f"Labels from {manifest.origin}. {manifest.note}".strip())
+    groups = "" if manifest.grouped else "Each image is its own group."
+    say(" ".join(filter(None, (f"Labels from {manifest.origin}.", groups, manifest.note))))
     columns = list(fold.counts.values())
     rows = [[name, *(f"{c[rank]:,}" for c in columns)] for rank, name in enumerate(manifest.ranks)]
     rows.append(["all", *(f"{sum(column):,}" for column in columns)])

@@ -10,7 +10,7 @@ from ordbench.bench.records import Failure, Result
 from ordbench.bench.selection import Standing
 from ordbench.bench.trial import Trial
 from ordbench.cli.terminal import console, say
-from ordbench.reports.tables import UNDEFINED, describe_setting
+from ordbench.reports.tables import UNDEFINED
 
 
 class SweepProgress:
@@ -47,10 +47,8 @@ class SweepProgress:
         else:
             score = end.val[trial.metric]
             outcome = f"val {trial.metric} {UNDEFINED if score is None else format(score, '.3f')}"
-        placed = self._placed[trial.id]
-        name = (placed.task, placed.method, describe_setting(placed.varied), f"seed {trial.seed}")
         position = f"[{self._ended:{len(str(self._trials))}}/{self._trials}]"
-        say(f"{position} {' / '.join(filter(None, name))}: {outcome}, {self._time_left()}")
+        say(f"{position} {self._placed[trial.id].title}: {outcome}, {self._time_left()}")
 
     def _work(self, trial: Trial) -> float:
         """Pixels to train on: a rough measure that keeps small and large tasks in proportion."""

@@ -118,8 +118,11 @@ def ui(
     from ordbench.bench.store import Store
     from ordbench.bench.tracking import serve
 
-    say("Starting MLflow.")
-    serve(Store(store), port, lambda url: say(f"MLflow is at {url} (Ctrl-C ends it)"))
+    def announce(pages: dict[str, str]) -> None:
+        say("\n".join(f"{sweep}: {url}" for sweep, url in pages.items()))
+
+    say("Starting MLflow; Ctrl-C ends it.")
+    serve(Store(store), port, announce)
 
 
 def _show_standing(planned: "Plan", standing: "Standing") -> None:

@@ -23,6 +23,7 @@ from ordbench.errors import InputError, count, some
 
 SHARD_PIXEL_BYTES = 128 * 2**20
 SHARD_IMAGES = 10_000
+LEAKAGE_NOTE = "Some groups lie in more than one split, which flatters the scores."
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ def import_dataset(
     if not listing.items:
         raise _refusal(listing.problems, nothing_left=True)
     scale = make_scale((item.label for item in listing.items), options.order)
-    warnings = [*listing.warnings, *scale.warnings, *_check_given_splits(listing.items, options)]
+    leakage = _check_given_splits(listing.items, options)
+    warnings = [*listing.warnings, *scale.warnings, *leakage]
     size = (options.size, options.size) if options.size else natural_size(listing.items)
 
     with _staging(out) as folder, tempfile.TemporaryFile(dir=folder) as spool:
@@ -69,7 +71,7 @@ def import_dataset(
             index=File.describe(folder / INDEX, len(images)),
             shards=tuple(_write_shards(folder, images, index, size, spool)),
             origin=listing.origin,
-            note=options.note,
+            note=f"{options.note} {LEAKAGE_NOTE}".strip() if leakage else options.note,
             warnings=(*warnings, *audit(images, list(index.splits[0]), fold, scale.names)),
             skipped=tuple(skipped),
         )

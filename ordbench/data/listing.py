@@ -1,12 +1,13 @@
 """What an importer finds, before any image is opened."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from ordbench.errors import InputError
+from ordbench.errors import InputError, some
 
 if TYPE_CHECKING:
     from numpy import uint8
@@ -75,4 +76,7 @@ def files_under(folder: Path) -> list[Path]:
         folders[:] = [f for f in folders if wanted(f) and (here / f).resolve() not in above]
         relative = here.relative_to(folder)
         found += [relative / name for name in names if wanted(name)]
+    # Such bytes arrive as lone surrogates, which no stored format can hold.
+    if garbled := [ascii(str(path)) for path in found if re.search("[\udc80-\udcff]", str(path))]:
+        raise InputError(f"in {folder}, the name of {some(garbled)} is not UTF-8. Rename it.")
     return sorted(found, key=Path.as_posix)

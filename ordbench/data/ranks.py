@@ -10,7 +10,7 @@ from ordbench.errors import InputError, some
 
 # A comma before three digits may be a thousands separator, so it is not read as a decimal mark.
 _NUMBER = r"\d+(?:\.\d*|,(?!\d{3}$)\d+)?"
-_PLAIN = re.compile(rf"[+-]?{_NUMBER}")
+_PLAIN = re.compile(rf"[+-]?{_NUMBER}(?:[eE][+-]?\d{{1,2}})?")
 _FRAMED = re.compile(rf"(\D*)({_NUMBER})(\D*)")
 
 

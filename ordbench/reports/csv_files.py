@@ -9,7 +9,7 @@ from typing import Any
 from ordbench.reports.comparison import TEST, Comparison
 from ordbench.reports.metrics import METRICS
 from ordbench.reports.results import Results, summarise
-from ordbench.reports.tables import describe_value
+from ordbench.settings import describe_value
 
 
 def runs_csv(results: Results) -> str:

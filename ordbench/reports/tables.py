@@ -1,15 +1,14 @@
 """The report as plain text in tables and sentences, ready for any renderer to escape."""
 
-import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from ordbench.errors import count
 from ordbench.reports.comparison import LEVEL, Comparison
 from ordbench.reports.metrics import METRICS
 from ordbench.reports.results import Method, Results, Run, Task, summarise
+from ordbench.settings import describe_setting
 
 HEADLINE_METRICS = ("qwk", "mae", "accuracy")
 UNDEFINED = "n/a"
@@ -48,11 +47,12 @@ def task_section(results: Results, task: Task, comparisons: Sequence[Comparison]
 
 
 def method_paragraphs(results: Results) -> list[str]:
-    metric = METRICS[results.metric]
+    description = METRICS[results.metric].description
+    meaning = description[0].lower() + description[1:]
     versions = "; ".join(f"{name} {', '.join(v)}" for name, v in results.versions.items())
     return [
         f"Seeds: {', '.join(map(str, results.seeds))}. Epochs and settings were chosen by "
-        f"{results.metric} on the validation split ({metric.description}). Cells give the mean ± "
+        f"{results.metric} ({meaning}) on the validation split. Cells give the mean ± "
         "sample SD over seeds; ↑ marks a metric where higher is better, and ↓ one where lower is.",
         "Differences are paired by seed and tested with the seeds-and-groups test: the variance "
         "over seeds plus a jackknife variance over the test set's groups (Obuchowski-Rockette), "
@@ -62,14 +62,6 @@ def method_paragraphs(results: Results) -> list[str]:
         "cover the choice of settings or of the training split. Inconclusive does not mean equal.",
         *([f"Trained with {versions}."] if versions else []),
     ]
-
-
-def describe_value(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def describe_setting(setting: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}={describe_value(value)}" for key, value in setting.items())
 
 
 def _scores(results: Results, task: Task, metrics: Sequence[str]) -> Table:

@@ -140,6 +140,7 @@ def test_fresh_seeds_are_new_and_distinct(seeds):
         ("baseline: softmax", "baseline: sofmax", "report.baseline: .*mean 'softmax'"),
         ("[0, 1]", "[0, 0]", "repeated seed"),
         ("[0, 1]", "5", "seeds: expected a list"),
+        ("name: links", "name:", "a name needs some text"),
         ("name: links", "name: ../x", "cannot name a folder"),
         ("  clm:", "  softmax:", "line 11: the key 'softmax' is repeated"),
         ("[0, 1]", "[0, 1", "line 3: not valid YAML"),

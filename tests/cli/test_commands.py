@@ -93,6 +93,7 @@ def test_report_needs_neither_the_images_nor_torch(tmp_path, monkeypatch, sweep)
     for package in ("torch", "ray", "mlflow"):
         (tmp_path / "blocked" / f"{package}.py").write_text("raise ImportError")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "blocked"))
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")  # Nor a terminal that knows ±.
     done = ordbench("report", sweep, "--store", FORMAT_1 / "store", "--out", "out", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.endswith("Report: out/report.html\n")

@@ -142,8 +142,7 @@ def test_ui_rebuilds_mlflow_and_a_browser_sees_the_runs(finished, start):
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         page = playwright.chromium.launch(executable_path=chromium, args=[offline]).new_page()
         page.goto(url)
-        page.get_by_role("link", name="tiny").first.click(timeout=60_000)
-        for name in ("grey / softmax / seed 0", "grey / clm <b> / seed 1001"):
+        for name in ("grey / softmax / seed 0", "grey / clm <b> / head.link=probit / seed 1"):
             expect(page.get_by_text(name).first).to_be_visible(timeout=60_000)
 
     ui.terminate()

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import openpyxl
 import pytest
@@ -62,6 +64,18 @@ def test_an_ambiguous_column_is_refused_until_it_is_named(folder):
     assert rows(read(folder, content, label="score")) == [("007.png", "5", None)]
     with pytest.raises(InputError, match=r"no column 'who'.*--group-col"):
         read(folder, content, label="score", group="who")
+
+
+@pytest.mark.parametrize("content", ["", "image,grade\n"])
+def test_a_table_without_rows_is_refused(folder, content):
+    with pytest.raises(InputError, match="one row an image"):
+        read(folder, content)
+
+
+def test_a_file_name_that_is_not_utf8_is_refused(folder):
+    (folder / os.fsdecode(b"caf\xe9.png")).touch()
+    with pytest.raises(InputError, match=r"caf.*not UTF-8"):
+        read(folder, CLEAN)
 
 
 def test_every_bad_row_is_named_by_its_line(folder):

@@ -73,6 +73,7 @@ def test_a_group_in_two_given_splits_is_refused_unless_allowed(tmp_path):
         import_dataset(Listing(items), tmp_path / "out")
     allowed = import_dataset(Listing(items), tmp_path / "out", ImportOptions(allow_leakage=True))
     assert "p7 (train and test)" in allowed.manifest.warnings[0]
+    assert "flatters" in allowed.manifest.note
     assert "The test split has no images of rank 0, 2." in allowed.manifest.warnings
 
 

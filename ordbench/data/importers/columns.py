@@ -69,7 +69,10 @@ def read_table(path: Path, labels: Labels) -> Table:
                 f"{path}, line {line}: no {wanted} among {', '.join(map(repr, header))}. "
                 f"Name one of these with --{role}-col."
             )
-    return Table(header, columns, [row for row in rows[position + 1 :] if row[1] != header])
+    body = [row for row in rows[position + 1 :] if row[1] != header]
+    if not body:
+        raise InputError(f"{path} has a header but no rows. It needs one row an image.")
+    return Table(header, columns, body)
 
 
 def _matches(header: list[str], role: str, labels: Labels) -> list[int]:

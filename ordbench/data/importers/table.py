@@ -41,8 +41,8 @@ def read(source: Path, labels: Labels) -> Listing:
         warnings.append(f"Left out {count(repeats, 'repeated row')}.")
     if "group" not in table.columns and (unused := _unused(table)):
         warnings.append(
-            f"Each image is its own group. If one of {some(unused)} names a patient or subject, "
-            "pass it as --group-col."
+            f"If one of the columns {some(unused)} names a patient or subject, "
+            "pass it as --group-col, or splits may part a group."
         )
     used = ", ".join(f"{role}: {table.header[index]}" for role, index in table.columns.items())
     kept = [items[image] for image in sorted(items.keys() - conflicts)]
