@@ -19,8 +19,10 @@ NOTE = (
     "The labels are generated: patches of photographs that ship with scikit-image were blurred, "
     "noised or compressed by a program, and each patch's rank is the strength it used."
 )
-PATCH, TILE, SIDE = 32, 48, 384
-PATCHES_A_TILE = 5
+PATCH, TILE, SIDE = 20, 32, 384
+PATCHES_A_TILE = 3
+LEAST_DETAIL = 5
+"""Blur leaves no trace on a smoother tile."""
 
 
 def damaged_patches(seed: int = 0) -> Listing:
@@ -34,7 +36,7 @@ def damaged_patches(seed: int = 0) -> Listing:
         for top in range(0, photograph.height - TILE + 1, TILE):
             for left in range(0, photograph.width - TILE + 1, TILE):
                 tile = photograph.crop((left, top, left + TILE, top + TILE))
-                if np.asarray(tile.convert("L")).std() < 6:  # Blur leaves no trace on a flat tile.
+                if _detail(tile) < LEAST_DETAIL:
                     continue
                 group = f"{name.partition('.')[0]}-{top}-{left}"
                 for number in range(PATCHES_A_TILE):
@@ -42,6 +44,11 @@ def damaged_patches(seed: int = 0) -> Listing:
                     patch = _damage(tile, (grade + rng.random()) / len(GRADES), rng)
                     items.append(Item(f"{group}-{number}", patch, GRADES[grade], group))
     return Listing(items, origin="generated damage")
+
+
+def _detail(tile: Image.Image) -> float:
+    """The mean step in grey level from a pixel to the next."""
+    return float(np.abs(np.diff(np.asarray(tile.convert("L"), dtype=np.float64))).mean())
 
 
 def _damage(tile: Image.Image, strength: float, rng: np.random.Generator) -> NDArray[np.uint8]:
