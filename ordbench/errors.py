@@ -27,8 +27,9 @@ class SettingError(InputError):
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is unknown, with the nearest known name and all of them."""
     names = list(known)
-    nearest = difflib.get_close_matches(str(name).lower(), names, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    lowered = {option.lower(): option for option in names}
+    nearest = difflib.get_close_matches(str(name).lower(), lowered, n=1)
+    hint = f" Did you mean {lowered[nearest[0]]!r}?" if nearest else ""
     return f"unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}"
 
 
@@ -36,6 +37,11 @@ def some(items: Sequence[object], most: int = 5) -> str:
     """List the first few items and count the rest."""
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + rest
+
+
+def describe_error(error: BaseException) -> str:
+    """Its kind and its first line."""
+    return f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0].removesuffix(": ")
 
 
 def count(number: int, noun: str) -> str:

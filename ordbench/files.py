@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and reading versioned records."""
 
+import hashlib
 import json
 import os
 import uuid
@@ -61,3 +62,8 @@ def cache_folder() -> Path:
     """Where a node keeps what it can rebuild."""
     folder = os.environ.get("ORDBENCH_CACHE") or platformdirs.user_cache_dir("ordbench")
     return Path(folder).expanduser().absolute()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,6 +1,7 @@
 """Frozen, validated settings, with errors worded for the person who typed them."""
 
 import json
+import types
 import typing
 from collections.abc import Mapping
 from typing import Any, Self
@@ -22,19 +23,33 @@ class Settings(BaseModel):
             # A misspelt key also makes the right one missing, and is the better thing to name.
             first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
             key = tuple(part for part in first["loc"] if isinstance(part, str))
+            if isinstance(cause := first.get("ctx", {}).get("error"), SettingError):
+                raise SettingError((*key, *cause.key), cause.problem) from None
             raise SettingError(key, cls._explain(key, first)) from None
 
     def changed(self) -> dict[str, Any]:
         """The values that differ from their defaults: all that a trial's id depends on."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
+    def only_with(self, key: str, **needed: Any) -> None:
+        """Refuse a changed `key` unless each needed key has its value, or one in its tuple.
+
+        An option without effect would train the same model twice under two names.
+        """
+        if getattr(self, key) == type(self).model_fields[key].default:
+            return
+        for other, values in needed.items():
+            allowed = values if isinstance(values, tuple) else (values,)
+            if (actual := getattr(self, other)) not in allowed:
+                choices = " or ".join(map(describe_value, allowed))
+                problem = f"applies only with {other}: {choices}, not {describe_value(actual)}"
+                raise SettingError((key,), problem)
+
     @field_validator("*", mode="before")
     @classmethod
     def _refuse_true_as_one(cls, value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation in (
-            int,
-            float,
-        ):
+        kind = cls.model_fields[info.field_name or ""].annotation
+        if isinstance(value, bool) and _is_number(kind):
             raise ValueError(f"expected a number, not {str(value).lower()}")
         return value
 
@@ -49,7 +64,7 @@ class Settings(BaseModel):
             case "extra_forbidden":
                 return f"unknown key {key[-1]!r}. There are no options here"
             case "literal_error":
-                options = typing.get_args(owner.model_fields[key[-1]].annotation)
+                options = map(str, typing.get_args(owner.model_fields[key[-1]].annotation))
                 return unknown(key[-1], error["input"], options)
             case "missing":
                 return "is missing"
@@ -58,6 +73,13 @@ class Settings(BaseModel):
             case "value_error":
                 return str(error["ctx"]["error"])
         return f"{error['msg'].replace('Input should', 'should')} (got {error['input']!r})"
+
+
+def _is_number(kind: Any) -> bool:
+    """Also where it is constrained or optional."""
+    if typing.get_origin(kind) in (typing.Annotated, typing.Union, types.UnionType):
+        return _is_number(typing.get_args(kind)[0])
+    return kind in (int, float)
 
 
 def describe_value(value: Any) -> str:

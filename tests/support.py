@@ -55,7 +55,9 @@ def write_sweep(folder, data, **changes):
         "name": "tiny",
         "seeds": [0, 1],
         "train": {"epochs": 3, "batch_size": 16, "lr": 0.01},
-        "tasks": {"grey": {"data": {"path": str(data)}, "backbone": {"width": 4}}},
+        "tasks": {
+            "grey": {"data": {"path": str(data)}, "backbone": {"name": "small_cnn", "width": 4}}
+        },
         "methods": {"softmax": {"head": {"name": "softmax"}}, "clm": {"head": {"name": "clm"}}},
     }
     path = folder / "sweep.yaml"

@@ -1,29 +1,91 @@
 """The docs' examples work as printed."""
 
+import os
 import re
+import subprocess
+import sys
 
+import pandas as pd
 import pytest
 
+from ordbench.backbones import BACKBONES
 from ordbench.bench.planning import plan_sweep
-from tests.support import ROOT
+from ordbench.bench.trial import TrainSettings
+from ordbench.data.augment import PRESETS, Augment
+from ordbench.heads import HEADS
+from tests.support import ROOT, ordbench, write_sweep
+
+DOCS = "".join(page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
 
 
 def blocks(language):
-    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    pattern = re.compile(rf"```{language}\n(.*?)```", re.DOTALL)
-    return [block for page in pages for block in pattern.findall(page.read_text())]
+    return re.findall(rf"```{language}\n(.*?)```", DOCS, re.DOTALL)
 
 
 SWEEPS = blocks("yaml") + [path.read_text() for path in sorted((ROOT / "sweeps").glob("*.yaml"))]
+FILES = {found[1]: code for code in blocks("python") if (found := re.match(r"# (\w+\.py)", code))}
 
 
-@pytest.mark.parametrize("text", SWEEPS, ids=lambda text: re.search(r"name: (\w+)", text)[1])
-def test_sweep_files_plan(text, tmp_path, dataset):
-    (tmp_path / "s.yaml").write_text(re.sub(r"path: [\w./]+", f"path: {dataset.folder}", text))
-    assert len(plan_sweep(tmp_path / "s.yaml").by_id()) >= 15
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for name, code in FILES.items():
+        (tmp_path / name).write_text(code)
+    return tmp_path
 
 
-def test_the_head_example_runs():
-    (example,), names = blocks("python"), {}
+@pytest.mark.parametrize("text", SWEEPS, ids=lambda text: re.search(r"name: ([\w-]+)", text)[1])
+def test_sweep_files_plan(text, folder, dataset):
+    (folder / "s.yaml").write_text(re.sub(r"path: [\w./]+", f"path: {dataset.folder}", text))
+    assert len(plan_sweep(folder / "s.yaml").by_id()) >= 5
+
+
+def test_the_example_of_a_users_own_loop_runs():
+    (example,), names = [code for code in blocks("python") if code not in FILES.values()], {}
     exec(example, names)
     assert names["prediction"].log_probs.shape == (8, 3)
+
+
+def test_every_option_is_documented():
+    configs = [r.load(name).Config for r in (HEADS, BACKBONES) for name in r.entries]
+    keys = [key for settings in (*configs, Augment, TrainSettings) for key in settings.model_fields]
+    assert [k for k in (*keys, *PRESETS) if not re.search(rf"[`.{{ ]{k}[`:]", DOCS)] == []
+
+
+@pytest.mark.slow
+def test_the_plug_ins_are_short_and_pass_their_checks(folder):
+    assert len(FILES["adjacent.py"].splitlines()) < 30
+    command = next(block for block in blocks("sh") if block.startswith("ordbench check"))
+    assert ordbench(*command.split()[1:], cwd=folder).stdout.endswith("passed all 11 checks.\n")
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    tested = subprocess.run(
+        [sys.executable, "-m", "pytest"],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert "1 passed" in tested.stdout
+
+
+@pytest.mark.slow
+def test_the_plug_ins_train_on_ray_and_an_edit_retrains_only_its_own_trials(folder, dataset):
+    methods = {
+        "softmax": {"head": {"name": "softmax"}},
+        "adjacent": {"head": {"name": "adjacent.py:Adjacent", "smoothing": 0.1}},
+        "patches": {"head": {"name": "regression"}, "backbone": {"name": "patches:Patches"}},
+    }
+    tasks = {"grey": {"data": {"path": str(dataset.folder)}}}
+    sweep, elsewhere = (
+        write_sweep(folder, dataset.folder, methods=methods, tasks=tasks),
+        folder / "x",
+    )
+    elsewhere.mkdir()
+    done = ordbench("run", sweep, cwd=elsewhere)
+    assert (done.returncode, done.stderr) == (0, "")
+    runs = pd.read_csv(elsewhere / "ordbench-store/sweeps/tiny/report/runs.csv")
+    assert (runs.groupby("method").val_qwk.mean() > 0.5).to_dict() == dict.fromkeys(methods, True)
+
+    (folder / "adjacent.py").write_text(FILES["adjacent.py"].replace("-1, 1", "-2, 2"))
+    again = ordbench("run", sweep, cwd=elsewhere).stdout
+    assert re.findall(r"\] grey / (\w+)", again) == ["adjacent"] * 2

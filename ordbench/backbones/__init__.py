@@ -1,24 +1,46 @@
 """Backbones: from images in [0, 1] to one feature vector each."""
 
+import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ordbench.registry import Entry, Registry
+from ordbench.registry import Entry, PluginRegistry
 
 if TYPE_CHECKING:
     from ordbench.backbones.base import Backbone
 
-BACKBONES: "Registry[type[Backbone]]" = Registry(
+__all__ = ["BACKBONES", "Backbone", "create_backbone"]
+
+_BUILT_IN = {
+    "small_cnn": ("small_cnn:SmallCNN", "A plain net, quick on a CPU"),
+    "timm": ("timm_model:TimmModel", "Any timm model, pretrained or not"),
+    "vargas_cnn": ("vargas:VargasCNN", "Vargas et al.'s retinopathy net, for 128 px"),
+    "vargas_resnet": ("vargas:VargasResNet", "Vargas et al.'s Adience ResNet, for 224 px"),
+}
+BACKBONES: "PluginRegistry[Backbone]" = PluginRegistry(
     "backbone",
-    {
-        "small_cnn": Entry(f"{__name__}.small_cnn:SmallCNN", "A plain net, quick on a CPU"),
-        "timm": Entry(f"{__name__}.timm_model:TimmModel", "Any timm model, pretrained or not"),
-    },
+    {name: Entry(f"{__name__}.{target}", text) for name, (target, text) in _BUILT_IN.items()},
+    base=f"{__name__}:Backbone",
 )
 
 
-def create_backbone(name: str, image_size: tuple[int, int], **options: Any) -> "Backbone":
-    """Build a backbone for images of (height, width)."""
+def create_backbone(
+    name: "str | type[Backbone]", image_size: tuple[int, int], **options: Any
+) -> "Backbone":
+    """Build a backbone for images of (height, width).
+
+    `name` is a built-in's, a plug-in's, or the class itself.
+    """
     backbone = BACKBONES.load(name)
     config = backbone.Config.parse(options)
     built = backbone(image_size, config)
+    if config.weights is not None:
+        built.load_weights(Path(config.weights).expanduser())
     return built.freeze() if config.frozen else built
+
+
+def __getattr__(name: str) -> Any:
+    """Import torch on first use, so that listing backbones is instant."""
+    if name in __all__:
+        return getattr(importlib.import_module(f"{__name__}.base"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

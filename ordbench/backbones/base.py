@@ -1,11 +1,13 @@
 """What a backbone is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
+from ordbench.backbones.weights import load_exactly, read_weights
 from ordbench.settings import Settings
 
 
@@ -18,10 +20,18 @@ class Backbone(nn.Module):
 
     class Config(Settings):
         frozen: bool = False
+        weights: str | None = None
+        """A local file to start from."""
 
     def __init__(self, image_size: tuple[int, int], config: Config) -> None:
         super().__init__()
         self.frozen = False
+
+    def prepare(self, images: Iterable[Tensor]) -> None:
+        """See the training images in batches, before training. Not called after `load_weights`."""
+
+    def load_weights(self, path: Path) -> None:
+        load_exactly(self, read_weights(path, self), path)
 
     def freeze(self) -> Self:
         """Fix the weights, and the batch statistics too."""

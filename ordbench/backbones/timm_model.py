@@ -1,14 +1,19 @@
 """Any timm model without its classifier, with the input scaling that timm records for it."""
 
 import difflib
+import inspect
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
 
 import timm
 import torch
-from pydantic import ValidationInfo, field_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 from timm.data.config import resolve_model_data_config
 from torch import Tensor
 
 from ordbench.backbones.base import Backbone, Standardise
+from ordbench.backbones.weights import load_exactly, read_weights
 
 
 class TimmModel(Backbone):
@@ -34,6 +39,11 @@ class TimmModel(Backbone):
                 raise ValueError(f"timm has no pretrained weights for {model!r}")
             return pretrained
 
+        @model_validator(mode="after")
+        def _one_source_of_weights(self) -> Self:
+            self.only_with("weights", pretrained=False)
+            return self
+
     def __init__(self, image_size: tuple[int, int], config: Config) -> None:
         super().__init__(image_size, config)
         known = timm.get_pretrained_cfg(config.model) if timm.is_model(config.model) else None
@@ -46,6 +56,18 @@ class TimmModel(Backbone):
         with torch.no_grad():
             self.out_features = self.net.eval()(torch.zeros(1, 3, *image_size)).shape[1]
         self.net.train()
+
+    def load_weights(self, path: Path) -> None:
+        """The file's classifier is passed over."""
+        found = read_weights(path, self.net)
+        # With this, timm resamples position embeddings and renames other libraries' layers.
+        if adapt := getattr(inspect.getmodule(self.net), "checkpoint_filter_fn", None):
+            with suppress(Exception):  # Then the file is another model's, as loading will say.
+                found = adapt(dict(found), self.net)
+        needed = self.net.state_dict()
+        classifier = getattr(self.net, "pretrained_cfg", {}).get("classifier") or ()
+        kept = {n: t for n, t in found.items() if n in needed or not n.startswith(classifier)}
+        load_exactly(self.net, kept, path)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.net(self.standardise(images))

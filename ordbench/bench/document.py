@@ -46,9 +46,14 @@ class Document:
         return InputError(": ".join(filter(None, (f"{self.path}{line}", ".".join(place), problem))))
 
 
-class _Reader:
-    """Builds values by YAML 1.2's rules. PyYAML's would make `1e-3` text, `no` false and 010 8."""
+def plain_value(text: str) -> Any:
+    """By YAML 1.2's rules. PyYAML's would make `1e-3` text, `no` false and 010 8."""
+    if _FLOAT.fullmatch(text):
+        return int(text) if _INT.fullmatch(text) else float(text)
+    return _WORDS.get(text.lower(), text)
 
+
+class _Reader:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.lines: dict[Place, int] = {}
@@ -65,9 +70,7 @@ class _Reader:
         text = node.value
         if getattr(node, "style", None) or place == ("name",):  # Quoted, or a name such as 007.
             return text
-        if _FLOAT.fullmatch(text):
-            return int(text) if _INT.fullmatch(text) else float(text)
-        return _WORDS.get(text.lower(), text)
+        return plain_value(text)
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         merged: dict[str, Any] = {}

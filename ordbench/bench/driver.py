@@ -15,6 +15,7 @@ from ordbench.bench.selection import load_results, standing
 from ordbench.bench.store import Store
 from ordbench.bench.tracking import MirrorProcess
 from ordbench.bench.trial import Trial
+from ordbench.errors import describe_error
 
 
 class Observer(Protocol):
@@ -78,7 +79,7 @@ def _failure(error: BaseException | None) -> Failure:
     if error is None:
         reason = "no result in the store; can every node reach it?"
     elif (cause := getattr(error, "cause", None)) is not None:  # Ray wraps a trial's exception.
-        reason = f"{type(cause).__name__}: {cause}".strip().partition("\n")[0]
+        reason = describe_error(cause)
     else:
         reason = "the death of its process, perhaps for lack of memory"
     uncoloured = re.sub(r"\x1b\[\d+m", "", str(error or ""))

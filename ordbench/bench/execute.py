@@ -42,14 +42,15 @@ def run_trial(
     train, val = (
         SplitImages.load(dataset, trial.fold, split, target) for split in ("train", "val")
     )
-    model = Model.build(trial, dataset.manifest).to(target)
+    plugins = {kind: store.plugin_here(plugin) for kind, plugin in trial.plugins.items()}
+    model = Model.build(trial.model_copy(update={"plugins": plugins}), dataset.manifest).to(target)
     settings = trial.options["train"]
 
     def record(epoch: Epoch) -> None:
         nonlocal history
         history = History(started=history.started, epochs=(*history.epochs, epoch))
         store.save(trial.id, history)
-        on_progress(epoch.number / (settings["epochs"] * len(model.head.stages())))
+        on_progress(epoch.number / (settings["epochs"] * len(model.stages())))
 
     outcome: dict[str, Any]
     try:
@@ -66,6 +67,7 @@ def run_trial(
             store.save_predictions(trial.id, name, predicted)
             outcome[name] = score_all(predicted)
         outcome["collapsed"] = len(set(predictions["test"].predicted)) == 1
+        outcome["learned"] = {name: value.tolist() for name, value in model.head.learned().items()}
         store.save_weights(trial.id, safetensors.torch.save(model.snapshot(), {"ordbench": "1"}))
 
     result = Result(

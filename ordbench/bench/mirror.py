@@ -82,7 +82,10 @@ class Mirror:
         metrics = [
             metric
             for epoch in history.epochs[self.epochs_logged.get(run_id, 0) :]
-            for prefix, scores in (("epoch/", {"loss": epoch.loss}), ("epoch/val_", epoch.val))
+            for prefix, scores in (
+                ("epoch/", {"loss": epoch.loss, "lr": epoch.lr}),
+                ("epoch/val_", epoch.val),
+            )
             for metric in _metrics(prefix, dict(scores), epoch.time, epoch.number)
         ]
         if isinstance(end, Result):
@@ -130,6 +133,7 @@ def _params(placed: Placed) -> list[Param]:
         "select.metric": trial.metric,
         "head.name": trial.head,
         "backbone.name": trial.backbone,
+        **{f"{kind}.source_digest": plugin.digest for kind, plugin in trial.plugins.items()},
         **{
             f"{s}.{key}": value
             for s, group in trial.options.items()

@@ -1,41 +1,54 @@
 """A trial's backbone and head, and their predictions for a split."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ordbench.backbones import create_backbone
+from ordbench.backbones import BACKBONES, create_backbone
 from ordbench.backbones.base import Backbone
 from ordbench.bench.trial import Trial
+from ordbench.data.augment import Augment
 from ordbench.data.loading import SplitImages
 from ordbench.data.manifest import Manifest
-from ordbench.heads import create_head
-from ordbench.heads.base import Head, Prediction
+from ordbench.errors import InputError
+from ordbench.files import file_digest
+from ordbench.heads import HEADS, create_head
+from ordbench.heads.base import Head, Prediction, Stage
 from ordbench.reports.predictions import Predictions
 from ordbench.seeds import derive_seed
 
 
 class Model(nn.Module):
-    def __init__(self, backbone: Backbone, head: Head) -> None:
+    def __init__(self, backbone: Backbone, head: Head, augment: Augment) -> None:
         super().__init__()
         self.backbone = backbone
         self.head = head
+        self.augment = augment
 
     @classmethod
     def build(cls, trial: Trial, manifest: Manifest) -> Self:
         """The backbone has a stream of its own, so one seed gives every head the same weights."""
-        torch.manual_seed(derive_seed(trial.seed, "backbone"))
-        backbone = create_backbone(trial.backbone, manifest.size, **trial.options["backbone"])
-        backbone.to(memory_format=torch.channels_last)
+        head_class = HEADS.load(trial.plugins.get("head", trial.head))
+        backbone = build_backbone(trial, manifest.size)
         torch.manual_seed(derive_seed(trial.seed, "head"))
         counts = manifest.folds[trial.fold].counts["train"]
-        head = create_head(trial.head, backbone.out_features, counts, **trial.options["head"])
-        return cls(backbone, head)
+        head = create_head(head_class, backbone.out_features, counts, **trial.options["head"])
+        return cls(backbone, head, Augment.parse(trial.options["augment"]))
+
+    def stages(self) -> Sequence[Stage]:
+        """A stand-in has nothing to teach a frozen backbone."""
+        return [s for s in self.head.stages() if s.stand_in is None or not self.backbone.frozen]
+
+    def features(self, images: Tensor) -> Tensor:
+        """For images as they are stored, resized and cropped as evaluation needs."""
+        return self.backbone(self.augment.for_evaluation(images))
 
     def forward(self, images: Tensor) -> Prediction:
-        return self.head.predict(self.backbone(images))
+        return self.head.predict(self.features(images))
 
     @torch.no_grad()
     def predict(self, split: SplitImages, batch_size: int) -> Predictions:
@@ -46,9 +59,11 @@ class Model(nn.Module):
             _join([getattr(batch, name) for batch in batches])
             for name in ("rank", "log_probs", "score", "variance")
         )
-        return Predictions(
-            self.head.num_ranks, split.images, split.groups, split.ranks, rank, *rest
-        )
+        num_ranks = self.head.num_ranks
+        if rank.shape != split.ranks.shape or not np.isin(rank, range(num_ranks)).all():
+            raise ValueError(f"the head has to predict one rank from 0 to {num_ranks - 1} an image")
+        truth = (split.images, split.groups, split.ranks)
+        return Predictions(num_ranks, *truth, rank.astype(np.int64), *rest)
 
     def snapshot(self) -> dict[str, Tensor]:
         state = self.state_dict()
@@ -56,6 +71,17 @@ class Model(nn.Module):
             name: value.clone(memory_format=torch.contiguous_format)
             for name, value in state.items()
         }
+
+
+def build_backbone(trial: Trial, image_size: tuple[int, int]) -> Backbone:
+    options = trial.options["backbone"]
+    if trial.weights_digest and file_digest(Path(options["weights"])) != trial.weights_digest:
+        raise InputError(f"{options['weights']} changed after planning. Run the sweep again.")
+    # Loaded before seeding, as importing a plug-in may draw numbers.
+    backbone_class = BACKBONES.load(trial.plugins.get("backbone", trial.backbone))
+    size = Augment.parse(trial.options["augment"]).output_size(image_size)
+    torch.manual_seed(derive_seed(trial.seed, "backbone"))
+    return create_backbone(backbone_class, size, **options).to(memory_format=torch.channels_last)
 
 
 def _join(batches: Sequence[Tensor]) -> Any:

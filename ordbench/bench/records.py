@@ -15,6 +15,8 @@ class Epoch(BaseModel, frozen=True):
     loss: float
     val: Scores
     time: float
+    lr: float | None = None
+    """`train.lr` as scheduled for the epoch's last step."""
 
 
 class History(Record):
@@ -32,6 +34,8 @@ class Result(Record):
     val: Scores = Field(default_factory=dict)
     test: Scores = Field(default_factory=dict)
     collapsed: bool = False
+    learned: dict[str, float | list[float]] = Field(default_factory=dict)
+    """What the head chose to show, such as its thresholds."""
     finished: float
     seconds: float
     parameters: int

@@ -13,6 +13,7 @@ from ordbench.bench.records import Failure, History, Result
 from ordbench.bench.trial import Trial
 from ordbench.errors import InputError, unknown
 from ordbench.files import Record, cache_folder, parse_record, write_atomically
+from ordbench.plugins import Plugin, Sources
 from ordbench.reports.predictions import Predictions
 
 R = TypeVar("R", bound=Record)
@@ -65,7 +66,16 @@ class Store:
         raise InputError(f"the store {self.location} holds no sweep. Run one, or check --store.")
 
     def save_plan(self, plan: Plan) -> None:
+        """With its plug-ins' source, for other nodes and as a record of what ran."""
+        for plugin in {p for placed in plan.placed() for p in placed.trial.plugins.values()}:
+            self._write(f"plugins/{plugin.digest}.json", plugin.sources().to_bytes())
         self._write(f"sweeps/{plan.name}/plan.json", plan.to_bytes())
+
+    def plugin_here(self, plugin: Plugin) -> Plugin:
+        """The plug-in as it was planned, even on a node that lacks it, or after an edit."""
+        name = f"plugins/{plugin.digest}.json"
+        copy = self._record(Sources, name, "Run the sweep to write it again.")
+        return plugin if copy is None else plugin.on_this_node(copy)
 
     def save_report(self, sweep: str, files: dict[str, str]) -> str:
         """Returns the report's folder."""

@@ -4,28 +4,22 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim import SGD, Adam, AdamW, Optimizer
 
 from ordbench.bench.model import Model
+from ordbench.bench.optimisation import Stepper
 from ordbench.bench.records import Epoch
 from ordbench.bench.trial import TrainSettings, Trial
-from ordbench.data.augment import Augment
 from ordbench.data.loading import SplitImages
-from ordbench.heads.base import Parameters, Update
-from ordbench.reports.metrics import METRICS, score_all
+from ordbench.data.sampling import steps_per_epoch
+from ordbench.reports.metrics import METRICS, Metric, score_all
 from ordbench.seeds import derive_seed
 
 Batches = Iterable[tuple[Tensor, Tensor]]
-OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {
-    "adam": Adam,
-    "adamw": AdamW,
-    "sgd": partial(SGD, momentum=0.9),
-}
 
 
 def fit(
@@ -39,55 +33,58 @@ def fit(
 
     Raises FloatingPointError if training diverges.
     """
-    settings = TrainSettings.parse(trial.options["train"])
-    batches = partial(train.shuffled, settings.batch_size, Augment.parse(trial.options["augment"]))
-    numbers, best_epoch = itertools.count(1), None
-    for index, stage in enumerate(model.head.stages()):
+    settings, metric = TrainSettings.parse(trial.options["train"]), METRICS[trial.metric]
+    batches = partial(train.shuffled, settings.batch_size, model.augment)
+    steps = steps_per_epoch(len(train.rows), settings.batch_size)
+    if trial.weights_digest is None:
+        model.backbone.prepare(train.in_order(settings.batch_size))
+    numbers, kept = itertools.count(1), 0
+    for index, stage in enumerate(model.stages()):
+        active = Model(model.backbone, stage.stand_in or model.head, model.augment)
         sampling = stage.batches if settings.sampling == "auto" else settings.sampling
         trains_backbone = any(update.backbone for update in stage.updates)
-        _prepare(
-            model, trains_backbone, batches(sampling, derive_seed(trial.seed, "prepare", index))
-        )
-        optimizers = [_optimizer(model, update, settings) for update in stage.updates]
+        active.train().backbone.train(trains_backbone)
+        _prepare(active, batches(sampling, derive_seed(trial.seed, "prepare", index)))
+        steppers = [Stepper(update, model.backbone, settings, steps) for update in stage.updates]
         best, weights = -math.inf, {}
         for number in itertools.islice(numbers, settings.epochs):
             seed = derive_seed(trial.seed, "epoch", number)
             torch.manual_seed(seed)  # For dropout.
-            model.train().backbone.train(trains_backbone)
-            loss = _train_epoch(model, stage.updates, optimizers, batches(sampling, seed))
+            active.train().backbone.train(trains_backbone)
+            loss = _train_epoch(active, steppers, batches(sampling, seed))
             if not math.isfinite(loss):
                 raise FloatingPointError(f"the loss was {loss} in epoch {number}")
-            scores = score_all(model.predict(val, settings.batch_size))
-            merit = METRICS[trial.metric].merit(scores[trial.metric])
+            scores = score_all(active.predict(val, settings.batch_size))
+            merit = metric.merit(scores[trial.metric])
             if merit > best or best == -math.inf:
-                best, best_epoch, weights = merit, number, model.snapshot()
-            on_epoch(Epoch(number=number, loss=loss, val=scores, time=time.time()))
+                best, kept, weights = merit, number, model.snapshot()
+            rate = settings.lr * steppers[0].factor
+            on_epoch(Epoch(number=number, loss=loss, val=scores, time=time.time(), lr=rate))
+            if number - kept == settings.patience:
+                break
         model.load_state_dict(weights)
-    return best_epoch
+    if model.head.calibrates:
+        _calibrate(model, val, settings.batch_size, metric)
+    return kept or None
 
 
-def _train_epoch(
-    model: Model, updates: Sequence[Update], optimizers: Sequence[Optimizer], batches: Batches
-) -> float:
+def _train_epoch(model: Model, steppers: Sequence[Stepper], batches: Batches) -> float:
     losses = []
     for images, ranks in batches:
-        for update, optimizer in zip(updates, optimizers, strict=True):
-            with torch.set_grad_enabled(update.backbone):
+        for stepper in steppers:
+            with torch.set_grad_enabled(stepper.trains_backbone):
                 features = model.backbone(images)
             loss = model.head.loss(features, ranks)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
+            stepper.step(loss)
             losses.append(loss.detach())
     return torch.stack(losses).mean().item()
 
 
 @torch.no_grad()
-def _prepare(model: Model, trains_backbone: bool, batches: Batches) -> None:
+def _prepare(model: Model, batches: Batches) -> None:
     """Show the head features as training will, and leave the backbone's statistics as they were."""
     if not model.head.prepare_images:
         return
-    model.train().backbone.train(trains_backbone)
     saved = [buffer.clone() for buffer in model.backbone.buffers()]
     features: list[Tensor] = []
     for images, _ in batches:
@@ -99,15 +96,10 @@ def _prepare(model: Model, trains_backbone: bool, batches: Batches) -> None:
     model.head.prepare(torch.stack(features))
 
 
-def _optimizer(model: Model, update: Update, settings: TrainSettings) -> Optimizer:
-    parameters = [*update.parameters, *Parameters.by_shape(model.backbone) * update.backbone]
-    groups: list[dict[str, Any]] = [
-        {
-            "params": tensors,
-            "lr": settings.lr * group.rate_factor,
-            "weight_decay": settings.weight_decay * group.decay,
-        }
-        for group in parameters
-        if (tensors := [tensor for tensor in group.tensors if tensor.requires_grad])
-    ]
-    return OPTIMIZERS[settings.optimizer](groups, fused=True)
+@torch.no_grad()
+def _calibrate(model: Model, val: SplitImages, batch_size: int, metric: Metric) -> None:
+    before = model.predict(val, batch_size)
+    features = torch.cat([model.features(images) for images in val.in_order(batch_size)])
+    model.head.calibrate(
+        features, lambda ranks: metric.merit(metric(replace(before, predicted=ranks.cpu().numpy())))
+    )

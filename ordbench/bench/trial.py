@@ -4,9 +4,11 @@ import hashlib
 import json
 from typing import Any, Literal, Self
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
+from ordbench.errors import SettingError
 from ordbench.files import Record
+from ordbench.plugins import Plugin
 from ordbench.settings import Settings
 
 TRAINING_REVISION = 1
@@ -15,12 +17,30 @@ TRAINING_REVISION = 1
 
 class TrainSettings(Settings):
     epochs: PositiveInt = 20
+    """Of each stage."""
     batch_size: PositiveInt = 64
-    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
-    lr: PositiveFloat = 1e-3
-    weight_decay: NonNegativeFloat = 0.0
     sampling: Literal["auto", "plain", "balanced", "every_rank"] = "auto"
     """`auto` is what the head asks for."""
+    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
+    momentum: float = Field(0.9, ge=0, lt=1)
+    lr: PositiveFloat = 1e-3
+    head_lr: PositiveFloat | None = None
+    weight_decay: NonNegativeFloat = 0.0
+    schedule: Literal["constant", "exponential", "cosine"] = "constant"
+    lr_decay: PositiveFloat = 0.025
+    """An exponential schedule multiplies the rate by exp(−lr_decay · epoch)."""
+    warmup_epochs: NonNegativeFloat = 0.0
+    clip_norm: PositiveFloat | None = None
+    patience: PositiveInt | None = None
+    """Stop after this many epochs without a better validation score."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        self.only_with("momentum", optimizer="sgd")
+        self.only_with("lr_decay", schedule="exponential")
+        if self.warmup_epochs >= self.epochs:
+            raise SettingError(("warmup_epochs",), f"has to be below epochs, {self.epochs}")
+        return self
 
 
 class Trial(Record):
@@ -33,17 +53,28 @@ class Trial(Record):
     """Picks the best epoch."""
     head: str
     backbone: str
+    """These two are built-in names, or the names of plug-in classes."""
     options: dict[str, dict[str, Any]]
     """All settings of `augment`, `backbone`, `head` and `train`, defaults too."""
     revisions: dict[str, int]
+    plugins: dict[str, Plugin] = Field(default_factory=dict)
+    """Under `head` or `backbone`."""
+    weights_digest: str | None = None
+    """Of the file that the backbone starts from."""
 
     @classmethod
     def identify(cls, options: dict[str, Settings], **fields: Any) -> Self:
-        """The id leaves defaults out, so that a new option does not rename stored trials."""
-        changed = {section: settings.changed() for section, settings in options.items()}
-        described = json.dumps({**fields, "options": changed}, sort_keys=True)
-        return cls(
-            id=hashlib.sha256(described.encode()).hexdigest()[:20],
-            options={name: settings.model_dump(mode="json") for name, settings in options.items()},
-            **fields,
-        )
+        """The id leaves defaults out, so that a new option does not rename stored trials.
+
+        The user's own files count by their content, and not by their paths.
+        """
+        complete = {name: settings.model_dump(mode="json") for name, settings in options.items()}
+        trial = cls(id="", options=complete, **fields)
+        described = trial.model_dump(exclude={"id", "options"}, exclude_defaults=True)
+        described["options"] = {name: settings.changed() for name, settings in options.items()}
+        if trial.plugins:
+            described["plugins"] = {kind: plugin.digest for kind, plugin in trial.plugins.items()}
+        if trial.weights_digest:
+            del described["options"]["backbone"]["weights"]
+        digest = hashlib.sha256(json.dumps(described, sort_keys=True).encode())
+        return trial.model_copy(update={"id": digest.hexdigest()[:20]})

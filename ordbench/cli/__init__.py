@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from ordbench.cli import data, listing, sweeps
+from ordbench.cli import components, data, sweeps
 from ordbench.cli.terminal import complain
 from ordbench.errors import InputError, StepError
 
@@ -24,9 +24,10 @@ for command in (
     sweeps.run,
     sweeps.report,
     sweeps.ui,
+    components.check,
 ):
     app.command()(command)
-app.command("list")(listing.list_components)
+app.command("list")(components.list_components)
 
 
 def main() -> None:

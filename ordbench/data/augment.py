@@ -3,11 +3,18 @@
 from typing import Annotated, Any
 
 import torch
-from pydantic import AfterValidator, BeforeValidator, PositiveFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 from torch import Tensor
 from torch.nn import functional as F
 
-from ordbench.errors import unknown
+from ordbench.errors import SettingError, unknown
 from ordbench.settings import Settings
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -15,6 +22,15 @@ PRESETS: dict[str, dict[str, Any]] = {
     "hflip": {"hflip": True},
     "flips": {"hflip": True, "vflip": True},
     "mild": {"hflip": True, "rotate": (-10, 10), "zoom": (0.9, 1.1), "brightness": (0.8, 1.2)},
+    "vargas_fundus": {
+        "hflip": True,
+        "vflip": True,
+        "rotate": (0, 90),
+        "zoom": (0.8, 1.2),
+        "brightness": (0.5, 1.5),
+    },
+    "vargas_faces": {"hflip": True},
+    "liu": {"resize": 256, "crop": 224},
 }
 
 
@@ -40,6 +56,10 @@ class Augment(Settings):
     """Degrees, anticlockwise."""
     zoom: Annotated[tuple[PositiveFloat, PositiveFloat], *_RANGE] = (1.0, 1.0)
     brightness: Annotated[tuple[PositiveFloat, PositiveFloat], *_RANGE] = (1.0, 1.0)
+    resize: int | None = Field(None, ge=1, le=4096)
+    """To this square, before all else, in evaluation too."""
+    crop: PositiveInt | None = None
+    """A square of this side: anywhere in training, and central in evaluation."""
 
     @model_validator(mode="before")
     @classmethod
@@ -48,18 +68,51 @@ class Augment(Settings):
             raise ValueError(unknown("preset", value, PRESETS))
         return PRESETS[value] if isinstance(value, str) else value
 
+    def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The (height, width) that the backbone sees for stored images of `size`."""
+        height, width = (self.resize, self.resize) if self.resize else size
+        if self.crop and self.crop > min(height, width):
+            problem = f"{self.crop} exceeds the images' {height} × {width} pixels. Add a resize"
+            raise SettingError(("augment", "crop"), problem)
+        return (self.crop, self.crop) if self.crop else (height, width)
+
+    def for_evaluation(self, images: Tensor) -> Tensor:
+        """Only the resize and a central crop."""
+        images = self._resized(images)
+        if self.crop is None:
+            return images
+        top, left = ((side - self.crop) // 2 for side in images.shape[2:])
+        return images[:, :, top : top + self.crop, left : left + self.crop]
+
     def __call__(self, images: Tensor, generator: torch.Generator) -> Tensor:
-        """(N, 3, H, W) in [0, 1] to the same. Draws come from the CPU, so all devices agree."""
+        """(N, 3, H, W) in [0, 1], for training. Draws come from the CPU, so all devices agree."""
         draws = torch.rand(5, len(images), 1, 1, 1, generator=generator).to(images.device)
+        images = self._resized(images)
         if self.hflip:
             images = torch.where(draws[0] < 0.5, images.flip(3), images)
         if self.vflip:
             images = torch.where(draws[1] < 0.5, images.flip(2), images)
         if self.rotate != (0, 0) or self.zoom != (1, 1):
             images = _warp(images, _within(self.rotate, draws[2]), _within(self.zoom, draws[3]))
+        if self.crop:
+            images = _crop_anywhere(images, self.crop, generator)
         if self.brightness != (1, 1):
             images = (images * _within(self.brightness, draws[4])).clamp(0, 1)
         return images
+
+    def _resized(self, images: Tensor) -> Tensor:
+        if self.resize is None or images.shape[2:] == (self.resize, self.resize):
+            return images
+        return F.interpolate(images, self.resize, mode="bilinear", antialias=True)
+
+
+def _crop_anywhere(images: Tensor, side: int, generator: torch.Generator) -> Tensor:
+    top, left = (
+        torch.randint(size - side + 1, (len(images),), generator=generator).to(images.device)
+        for size in images.shape[2:]
+    )
+    windows = images.unfold(2, side, 1).unfold(3, side, 1)  # A view of every possible crop.
+    return windows[torch.arange(len(images), device=images.device), :, top, left]
 
 
 def _within(bounds: tuple[float, float], uniform: Tensor) -> Tensor:

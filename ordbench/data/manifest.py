@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from ordbench.data.listing import Split
 from ordbench.errors import InputError
-from ordbench.files import Record, parse_record
+from ordbench.files import Record, file_digest, parse_record
 
 MANIFEST = "manifest.json"
 INDEX = "index.parquet"
@@ -29,8 +29,7 @@ class File(BaseModel, frozen=True):
 
     @classmethod
     def describe(cls, path: Path, images: int) -> Self:
-        with path.open("rb") as content:
-            sha256 = hashlib.file_digest(content, "sha256").hexdigest()
+        sha256 = file_digest(path)
         return cls(name=path.name, size=path.stat().st_size, sha256=sha256, images=images)
 
 

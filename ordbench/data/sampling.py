@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 Sampling = Literal["plain", "balanced", "every_rank"]
 
 
+def steps_per_epoch(images: int, batch_size: int) -> int:
+    return max(1, images // batch_size)
+
+
 def sample_batches(
     ranks: NDArray[np.int64], batch_size: int, sampling: Sampling, seed: int
 ) -> NDArray[np.intp]:
@@ -19,7 +23,7 @@ def sample_batches(
     """
     rng = np.random.default_rng(seed)
     batch_size = min(batch_size, len(ranks))
-    steps = len(ranks) // batch_size
+    steps = steps_per_epoch(len(ranks), batch_size)
     if sampling == "plain":
         return rng.permutation(len(ranks))[: steps * batch_size].reshape(steps, -1)
 

@@ -1,15 +1,15 @@
 """What a head is. N is the number of images, D of features and K of ranks."""
 
-import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Concatenate, Literal, ParamSpec, TypeVar, cast
+from statistics import NormalDist
+from typing import ClassVar, Literal, Self
 
-import torch
 from torch import Tensor, nn
 
 from ordbench.errors import InputError
+from ordbench.heads.guards import at_least_float32, guard
 from ordbench.settings import Settings
 
 
@@ -24,6 +24,15 @@ class Prediction:
     variance: Tensor | None = None
     """(N,) the variance of that latent value."""
 
+    def credible_interval(self, level: float = 0.95) -> tuple[Tensor, Tensor]:
+        """The (N,) ends of the central interval that holds a Gaussian latent with this chance."""
+        if self.score is None or self.variance is None:
+            raise InputError("a credible interval needs a head with a latent variance, such as gp")
+        if not 0 < level < 1:
+            raise InputError(f"a credible level lies between 0 and 1 (got {level})")
+        radius = NormalDist().inv_cdf((1 + level) / 2) * self.variance.sqrt()
+        return self.score - radius, self.score + radius
+
 
 @dataclass(frozen=True)
 class Parameters:
@@ -36,9 +45,10 @@ class Parameters:
     @classmethod
     def by_shape(cls, module: nn.Module) -> list["Parameters"]:
         """Only matrices decay: decay would drag thresholds, scales and biases to zero."""
+        tensors = list(module.parameters())
         return [
-            cls([p for p in module.parameters() if p.ndim > 1]),
-            cls([p for p in module.parameters() if p.ndim <= 1], decay=False),
+            cls([tensor for tensor in tensors if tensor.ndim > 1]),
+            cls([tensor for tensor in tensors if tensor.ndim <= 1], decay=False),
         ]
 
 
@@ -56,18 +66,38 @@ class Stage:
 
     updates: Sequence[Update]
     batches: Literal["plain", "balanced", "every_rank"] = "plain"
+    stand_in: "Head | None" = None
+    """A submodule that gives this stage's loss and predictions, only to train the backbone."""
+
+    @classmethod
+    def pretraining(cls, stand_in: "Head") -> Self:
+        return cls([Update(stand_in.parameter_groups())], stand_in=stand_in)
 
 
 class Head(nn.Module, ABC):
-    """A head writes `loss` and `predict`. The other members are hooks with defaults."""
+    """A head writes `loss` and `predict`. The other members are hooks with defaults.
+
+    In every subclass, the methods that take features run in float32 or better with autocast off,
+    and `loss` refuses a rank outside the scale.
+    """
 
     revision: ClassVar[int] = 1
     """Part of every trial's id. Raise it when the same settings give other numbers."""
     prepare_images: int = 0
     """How many training images' features `prepare` wants."""
+    calibrates: bool = False
+    """Whether to call `calibrate`."""
 
     class Config(Settings):
         """The head's options in a sweep file."""
+
+        def smallest_batch(self) -> int:
+            """Smaller batches would teach this head nothing, and are refused at planning."""
+            return 1
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        guard(cls)
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Settings) -> None:
         super().__init__()
@@ -93,27 +123,23 @@ class Head(nn.Module, ABC):
     def prepare(self, features: Tensor) -> None:
         """Start from real features, computed in the mode that training uses."""
 
+    def calibrate(self, features: Tensor, merit: Callable[[Tensor], float]) -> None:
+        """After training, adapt to the validation images' features.
+
+        `merit` scores (N,) ranks for those images by the selection metric; higher is better.
+        """
+
     def parameter_groups(self) -> Sequence[Parameters]:
+        """All that `loss` depends on."""
         return Parameters.by_shape(self)
 
     def stages(self) -> Sequence[Stage]:
         return (Stage([Update(self.parameter_groups())]),)
 
+    def learned(self) -> Mapping[str, Tensor]:
+        """A few values worth reading, such as thresholds. A trial's result records them."""
+        return {}
 
-H = TypeVar("H", bound=Head)
-P = ParamSpec("P")
-R = TypeVar("R")
-
-
-def full_precision(
-    method: Callable[Concatenate[H, Tensor, P], R],
-) -> Callable[Concatenate[H, Tensor, P], R]:
-    """Run a head's method with autocast off, on features cast to the head's own precision."""
-
-    @functools.wraps(method)
-    def wrapped(self: H, /, features: Tensor, *args: P.args, **kwargs: P.kwargs) -> R:
-        dtype = next((p.dtype for p in self.parameters()), torch.float32)
-        with torch.autocast(features.device.type, enabled=False):
-            return method(self, features.to(dtype), *args, **kwargs)
-
-    return cast(Callable[Concatenate[H, Tensor, P], R], wrapped)
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Stay in float32 when a whole model is cast to half precision."""
+        return super()._apply(at_least_float32(fn), recurse)  # type: ignore[no-untyped-call]

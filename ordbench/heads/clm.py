@@ -2,47 +2,66 @@
 classification"."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from ordbench.heads.base import Head, Prediction, full_precision
+from ordbench.heads.base import Head, Prediction
 from ordbench.heads.decoders import ThresholdDecoderName, decode_latent
-from ordbench.heads.links import LINKS
-from ordbench.heads.losses import LOSSES, LossName
-from ordbench.heads.thresholds import Thresholds
+from ordbench.heads.links import LINKS, LinkName
+from ordbench.heads.losses import Loss, LossName
+from ordbench.heads.options import LossOptions
+from ordbench.heads.thresholds import ThresholdForm, Thresholds, at_shares
 
 
 class CumulativeLink(Head):
     """P(y ≤ k | x) = F(b_k − f), with f = l(x) / τ for a linear l and a learned τ."""
 
-    class Config(Head.Config):
-        link: Literal["logit", "probit", "cloglog"] = "logit"
+    class Config(LossOptions):
+        link: LinkName = "logit"
+        thresholds: ThresholdForm = "softplus"
+        learn_tau: bool = True
+        batch_norm: bool = False
+        """Of l(x), as in the authors' code."""
         loss: LossName = "nll"
         decoder: ThresholdDecoderName = "interval"
+
+        def smallest_batch(self) -> int:
+            return 2 if self.batch_norm else super().smallest_batch()
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
         super().__init__(in_features, rank_counts, config)
         self.config = config
-        self.link = LINKS[config.link]
+        self.link = LINKS[config.link]()
         self.projection = nn.Linear(in_features, 1, bias=False)  # The thresholds hold the offset.
-        self.log_tau = nn.Parameter(torch.zeros(()))
-        self.thresholds = Thresholds(rank_counts, self.link)
+        self.norm = _LatentNorm(1) if config.batch_norm else nn.Identity()
+        self.log_tau = nn.Parameter(torch.zeros(()), config.learn_tau)
+        self.thresholds = Thresholds(at_shares(rank_counts, self.link), config.thresholds)
+        self.criterion = Loss(config, self.num_ranks)
 
     def latent(self, features: Tensor) -> Tensor:
         """(N, D) to (N,)"""
-        return self.projection(features).squeeze(1) / self.log_tau.exp()
+        return self.norm(self.projection(features)).squeeze(1) / self.log_tau.exp()
 
-    @full_precision
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
-        log_probs = self.link.log_probs(self.latent(features), *self.thresholds())
-        return LOSSES[self.config.loss](log_probs, ranks)
+        return self.criterion(self.link.log_probs(self.latent(features), *self.thresholds()), ranks)
 
-    @full_precision
     def predict(self, features: Tensor) -> Prediction:
         latent = self.latent(features)
         thresholds, gaps = self.thresholds()
         log_probs = self.link.log_probs(latent, thresholds, gaps)
         rank = decode_latent(self.config.decoder, log_probs, latent, thresholds)
         return Prediction(rank, log_probs, score=latent)
+
+    def learned(self) -> dict[str, Tensor]:
+        return {"thresholds": self.thresholds()[0], "tau": self.log_tau.exp()} | self.link.learned()
+
+
+class _LatentNorm(nn.BatchNorm1d):
+    """Takes the running statistics for a lone image, such as the last of an epoch."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if len(input) > 1:
+            return super().forward(input)
+        return F.batch_norm(input, self.running_mean, self.running_var, self.weight, self.bias)

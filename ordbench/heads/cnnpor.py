@@ -6,9 +6,10 @@ from typing import Literal
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
-from ordbench.heads.base import Head, Prediction, Stage, Update, full_precision
+from ordbench.heads.base import Head, Prediction, Stage, Update
 from ordbench.heads.decoders import DECODERS, DecoderName
-from ordbench.heads.losses import LOSSES, LossName
+from ordbench.heads.losses import Loss, LossName
+from ordbench.heads.options import LossOptions
 
 Reduction = Literal["mean", "sum"]
 
@@ -23,25 +24,27 @@ def pairwise_hinge(scores: Tensor, ranks: Tensor, reduction: Reduction) -> Tenso
 class CNNPOR(Head):
     """K logits and a score r. Loss = cross-entropy + C · hinge on r between adjacent ranks."""
 
-    class Config(Head.Config):
+    class Config(LossOptions):
         hinge_weight: NonNegativeFloat = 1.0
         reduction: Reduction = "mean"
         loss: LossName = "nll"
         decoder: DecoderName = "mode"
+
+        def smallest_batch(self) -> int:
+            return 2
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
         super().__init__(in_features, rank_counts, config)
         self.config = config
         self.logits = nn.Linear(in_features, self.num_ranks)
         self.score = nn.Linear(in_features, 1, bias=False)  # A bias cancels in every pair.
+        self.criterion = Loss(config, self.num_ranks)
 
-    @full_precision
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
-        nominal = LOSSES[self.config.loss](self.logits(features).log_softmax(1), ranks)
+        nominal = self.criterion(self.logits(features).log_softmax(1), ranks)
         hinge = pairwise_hinge(self.score(features).squeeze(1), ranks, self.config.reduction)
         return nominal + self.config.hinge_weight * hinge
 
-    @full_precision
     def predict(self, features: Tensor) -> Prediction:
         log_probs = self.logits(features).log_softmax(1)
         rank = DECODERS[self.config.decoder](log_probs)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ordbench.heads.base import Head, Prediction, Stage, full_precision
+from ordbench.heads.base import Head, Prediction, Stage
 from ordbench.heads.decoders import DECODERS, DecoderName
 from ordbench.heads.losses import nll
+from ordbench.heads.options import Pairing
 
 
 class Constant(Head):
@@ -15,7 +16,7 @@ class Constant(Head):
 
     log_shares: Tensor
 
-    class Config(Head.Config):
+    class Config(Pairing):
         decoder: DecoderName = "mode"
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
@@ -25,7 +26,6 @@ class Constant(Head):
         counts = torch.tensor(self.rank_counts, dtype=torch.float64).clamp_min(1e-6)
         self.register_buffer("log_shares", (counts / counts.sum()).log().float())
 
-    @full_precision
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
         # The zero term lets any training loop call backward() on this loss.
         return nll(self.log_shares.expand(len(features), -1), ranks) + (0 * features).sum()

@@ -1,77 +1,96 @@
 """Liu, Wang and Kong, "Probabilistic deep ordinal regression based on Gaussian processes"."""
 
 from collections.abc import Sequence
+from typing import Literal, Self
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
-from torch import Tensor, nn
+from pydantic import Field, model_validator
+from torch import Tensor
 
-from ordbench.heads.base import Head, Parameters, Prediction, full_precision
-from ordbench.heads.decoders import ThresholdDecoderName, decode_latent
-from ordbench.heads.gp_likelihood import LikelihoodName, OrdinalLikelihood
-from ordbench.heads.losses import LOSSES, LossName, nll
-from ordbench.heads.sparse_gp import SparseGP
+from ordbench.heads.base import Parameters, Prediction, Stage, Update
+from ordbench.heads.decoders import ThresholdDecoderName, decode_latent, interval
+from ordbench.heads.deep_gp import DeepGP
+from ordbench.heads.gp_likelihood import OrdinalLikelihood
+from ordbench.heads.links import Logit, Probit
+from ordbench.heads.losses import LossName
+from ordbench.heads.softmax import Softmax
+from ordbench.heads.softplus_bound import SoftplusBound
+from ordbench.heads.sparse_gp import GPOptions
+from ordbench.heads.thresholds import ThresholdForm, Thresholds, at_shares
+
+_DEGREES = {"piecewise_linear": 1, "piecewise_quadratic": 2}
 
 
-class GaussianProcess(Head):
-    """A linear projection feeds a sparse GP f, which an ordinal likelihood cuts into ranks.
+class GaussianProcess(DeepGP):
+    """One GP, which an ordinal likelihood cuts into ranks."""
 
-    Loss = −mean E_q[log p(y | f)] + KL(q(u) ‖ p(u)) / N_train, the negative ELBO per image.
-    A loss other than `nll` replaces the first term, and is taken on the predictive probabilities.
-    """
-
-    prepared: Tensor
-
-    class Config(Head.Config):
-        likelihood: LikelihoodName = "logistic"
-        width: PositiveInt = 100
-        inducing_points: PositiveInt = 150
+    class Config(GPOptions):
+        likelihood: Literal["logistic", "gaussian"] = "logistic"
+        expectation: Literal["quadrature", "piecewise_linear", "piecewise_quadratic"] = "quadrature"
         nodes: int = Field(20, ge=2, le=200)
-        linear_mean: bool = True
-        variational_rate_factor: PositiveFloat = 10.0
+        pieces: int = Field(20, ge=3, le=100)
+        thresholds: ThresholdForm = "softplus"
+        first_threshold: Literal["learned", "fixed"] = "learned"
+        """`fixed` is the paper's: b_0 stays at −1, and the gaps start at 1."""
+        updates: Literal["joint", "alternating"] = "joint"
+        training: Literal["joint", "separate"] = "joint"
         loss: LossName = "nll"
         decoder: ThresholdDecoderName = "interval"
 
+        @model_validator(mode="after")
+        def _the_bound_applies(self) -> Self:
+            self.only_with("expectation", likelihood="logistic", loss="nll")
+            self.only_with("pieces", expectation=tuple(_DEGREES))
+            return self
+
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
-        super().__init__(in_features, rank_counts, config)
+        # Drawn first, so that its stage repeats the softmax trial of the same seed.
+        separate = config.training == "separate"
+        stand_in = Softmax(in_features, rank_counts, Softmax.Config()) if separate else None
+        super().__init__(in_features, rank_counts, config, outputs=1)
         self.config = config
-        self.prepare_images = config.inducing_points
-        self.projection = nn.Linear(in_features, config.width)
-        self.gp = SparseGP(config.width, config.inducing_points, config.linear_mean)
-        self.likelihood = OrdinalLikelihood(rank_counts, config.likelihood, config.nodes)
-        self.register_buffer("prepared", torch.tensor(False))
+        self.stand_in = stand_in
 
-    @full_precision
-    def prepare(self, features: Tensor) -> None:
-        self.gp.place(self.projection(features).detach())
-        self.prepared.fill_(True)
+        link = Logit() if config.likelihood == "logistic" else Probit()
+        learned = config.first_threshold == "learned"
+        start = at_shares(rank_counts, link) if learned else torch.arange(self.num_ranks - 1) - 1
+        thresholds = Thresholds(start, config.thresholds, learn_first=learned)
+        self.likelihood = OrdinalLikelihood(link, thresholds, config.nodes)
+        degree = _DEGREES.get(config.expectation)
+        self.bound = SoftplusBound(config.pieces, degree) if degree else None
 
-    @full_precision
-    def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
-        if self.training and not self.prepared:  # In a loop that calls no hooks.
-            self.prepare(features)
-        mean, variance = self.gp.marginals(self.projection(features))
-        if self.config.loss == "nll":
-            fit = nll(self.likelihood.expected_log_probs(mean, variance), ranks)
-        else:
-            log_probs = self.likelihood.predictive_log_probs(mean, variance)
-            fit = LOSSES[self.config.loss](log_probs, ranks)
-        return fit + self.gp.kl() / sum(self.rank_counts)
+    def expected_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
+        if self.bound is None:
+            return self.likelihood.expected_log_probs(mean, variance)
+        return self.likelihood.bounded_log_probs(mean, variance, self.bound)
 
-    @full_precision
     def predict(self, features: Tensor) -> Prediction:
-        mean, variance = self.gp.marginals(self.projection(features))
+        mean, variance = self.latent(features)
         log_probs = self.likelihood.predictive_log_probs(mean, variance)
-        thresholds, _ = self.likelihood.thresholds()
-        rank = decode_latent(self.config.decoder, log_probs, mean, thresholds)
+        rank = decode_latent(self.config.decoder, log_probs, mean, self.likelihood.thresholds()[0])
         return Prediction(rank, log_probs, score=mean, variance=variance)
 
+    def credible_ranks(self, features: Tensor, level: float = 0.95) -> tuple[Tensor, Tensor]:
+        """The (N,) lowest and highest ranks that the latent's credible interval touches."""
+        low, high = self.predict(features).credible_interval(level)
+        thresholds, _ = self.likelihood.thresholds()
+        return interval(low, thresholds), interval(high, thresholds)
+
     def parameter_groups(self) -> Sequence[Parameters]:
-        """The KL term regularises the GP, so only the projection's weights decay."""
-        posterior = self.gp.posterior_parameters()
-        grouped = {*posterior, self.projection.weight}
-        return (
-            Parameters([self.projection.weight]),
-            Parameters(posterior, self.config.variational_rate_factor, decay=False),
-            Parameters([p for p in self.parameters() if p not in grouped], decay=False),
-        )
+        """The thresholds come last."""
+        sigma = Parameters([self.likelihood.log_sigma], decay=False)
+        thresholds = Parameters(list(self.likelihood.thresholds.parameters()), decay=False)
+        return [*super().parameter_groups(), sigma, thresholds]
+
+    def stages(self) -> Sequence[Stage]:
+        *network, thresholds = self.parameter_groups()
+        joint = self.stand_in is None
+        if self.config.updates == "alternating":  # The paper's Algorithm 1.
+            fit = Stage([Update(network, backbone=joint), Update([thresholds], backbone=False)])
+        else:
+            fit = Stage([Update([*network, thresholds], backbone=joint)])
+        return (fit,) if self.stand_in is None else (Stage.pretraining(self.stand_in), fit)
+
+    def learned(self) -> dict[str, Tensor]:
+        likelihood = self.likelihood
+        return {"thresholds": likelihood.thresholds()[0], "sigma": likelihood.log_sigma.exp()}

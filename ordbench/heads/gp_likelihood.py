@@ -1,51 +1,57 @@
 """The ordinal likelihood of a Gaussian latent, which GPyTorch lacks."""
 
-from collections.abc import Sequence
-from typing import Literal
-
 import torch
-from scipy.special import roots_hermitenorm
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from ordbench.heads.links import LINKS, Probit
+from ordbench.heads.links import Link, Probit
+from ordbench.heads.numerics import log1mexp
+from ordbench.heads.quadrature import GaussHermite
+from ordbench.heads.softplus_bound import SoftplusBound
 from ordbench.heads.thresholds import Thresholds
-
-LikelihoodName = Literal["logistic", "gaussian"]
 
 
 class OrdinalLikelihood(nn.Module):
     """p(k | f) = F((b_k − f) / σ) − F((b_(k−1) − f) / σ), with b and σ learned.
 
-    The methods take the (N,) mean and variance of f and return (N, K). Expectations over f use
-    Gauss-Hermite quadrature.
+    The methods take the (N,) mean and variance of f and return (N, K).
     """
 
-    nodes: Tensor
-    log_weights: Tensor
-
-    def __init__(self, rank_counts: Sequence[int], name: LikelihoodName, nodes: int) -> None:
+    def __init__(self, link: Link, thresholds: Thresholds, nodes: int) -> None:
         super().__init__()
-        self.link = LINKS["logit" if name == "logistic" else "probit"]
-        self.thresholds = Thresholds(rank_counts, self.link)
+        self.link = link
+        self.thresholds = thresholds
         self.log_sigma = nn.Parameter(torch.zeros(()))
-        points, weights = map(torch.from_numpy, roots_hermitenorm(nodes))
-        self.register_buffer("nodes", points.float(), persistent=False)
-        self.register_buffer("log_weights", weights.log().log_softmax(0).float(), persistent=False)
+        self.rule = GaussHermite(nodes)
 
     def expected_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
-        """E log p(k | f)"""
-        return self.log_weights.exp() @ self._at_nodes(mean, variance)
+        """E log p(k | f), by quadrature."""
+        return self.rule.mean(self._at_nodes(mean, variance))
+
+    def bounded_log_probs(self, mean: Tensor, variance: Tensor, bound: SoftplusBound) -> Tensor:
+        """At most E log p(k | f) for the logistic F, and short of it by at most twice `bound.gap`.
+
+        With z = (b − f) / σ and sp for softplus,
+        log p = log(1 − e^(z_(k−1) − z_k)) − sp(−z_k) − sp(z_(k−1)).
+        That is Liu et al.'s Eq. 11, whose log term is printed with the wrong sign.
+        """
+        thresholds, gaps = self.thresholds()
+        sigma = self.log_sigma.exp()
+        z = (thresholds - mean[:, None]) / sigma
+        rising = bound.expectation(z, variance.sqrt()[:, None] / sigma)
+        falling = rising - z  # softplus(−z) = softplus(z) − z
+        terms = F.pad(falling, (0, 1)) + F.pad(rising, (1, 0))
+        return F.pad(log1mexp(gaps / sigma), (1, 1)) - terms.to(mean.dtype)
 
     def predictive_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
-        """log E p(k | f), in closed form for the Gaussian likelihood."""
+        """log E p(k | f), in closed form for the Gaussian F."""
         if isinstance(self.link, Probit):
             return self._log_probs(mean, ((2 * self.log_sigma).exp() + variance).sqrt())
-        return (self._at_nodes(mean, variance) + self.log_weights[:, None]).logsumexp(1)
+        return self.rule.log_mean_exp(self._at_nodes(mean, variance))
 
     def _at_nodes(self, mean: Tensor, variance: Tensor) -> Tensor:
-        """(N, nodes, K)"""
-        latent = mean[:, None] + variance.sqrt()[:, None] * self.nodes
-        return self._log_probs(latent, self.log_sigma.exp())
+        """(nodes, N, K)"""
+        return self._log_probs(self.rule.points(mean, variance), self.log_sigma.exp())
 
     def _log_probs(self, latent: Tensor, scale: Tensor) -> Tensor:
         thresholds, gaps = self.thresholds()

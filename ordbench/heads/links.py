@@ -6,14 +6,17 @@ hi − lo loses it when f is large.
 
 import math
 from abc import ABC, abstractmethod
+from typing import Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from ordbench.heads.numerics import capped_exp, log1mexp, softplus
+from ordbench.heads.numerics import capped_exp, log1mexp, log1mexp_of_exp, log_softplus, softplus
+
+LinkName = Literal["logit", "probit", "cloglog", "aranda_ordaz"]
 
 
-class Link(ABC):
+class Link(nn.Module, ABC):
     @abstractmethod
     def quantile(self, p: Tensor) -> Tensor:
         """F⁻¹(p)"""
@@ -29,6 +32,9 @@ class Link(ABC):
     def log_survival(self, z: Tensor) -> Tensor:
         """log[1 − F(z)]. This default holds for symmetric links."""
         return self.log_cdf(-z)
+
+    def learned(self) -> dict[str, Tensor]:
+        return {}
 
     def log_probs(self, latent: Tensor, thresholds: Tensor, gaps: Tensor) -> Tensor:
         """(...) latents, (..., K−1) thresholds and their (..., K−2) gaps to (..., K)."""
@@ -57,9 +63,7 @@ class Cloglog(Link):
         return torch.log(-torch.log1p(-p))
 
     def log_cdf(self, z: Tensor) -> Tensor:
-        low, high = z < -20, z > 7  # Above 7, F is 1 even in float64.
-        e = z.masked_fill(high, 7).exp()
-        return torch.where(low, z - e / 2, log1mexp(e.masked_fill(low, 1)))
+        return log1mexp_of_exp(z)
 
     def log_survival(self, z: Tensor) -> Tensor:
         return -capped_exp(z)
@@ -96,4 +100,49 @@ class Probit(Link):
         return torch.where(negative, left, right)
 
 
-LINKS: dict[str, Link] = {"logit": Logit(), "probit": Probit(), "cloglog": Cloglog()}
+class ArandaOrdaz(Link):
+    """F(z) = 1 − (1 + λeᶻ)^(−1/λ), with λ learned. It starts as the logit, at λ = 1, and nears the
+    cloglog as λ → 0.
+
+    Written as 1 − exp(−H), with the hazard H(z) = softplus(z + log λ) / λ.
+    """
+
+    BOUND = 8.0
+    """On |log λ|."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shape = nn.Parameter(torch.zeros(()))
+
+    @property
+    def log_lambda(self) -> Tensor:
+        return self.BOUND * torch.tanh(self.shape / self.BOUND)
+
+    def quantile(self, p: Tensor) -> Tensor:
+        log_lambda = self.log_lambda
+        return torch.expm1(-log_lambda.exp() * torch.log1p(-p)).log() - log_lambda
+
+    def log_cdf(self, z: Tensor) -> Tensor:
+        log_lambda = self.log_lambda
+        return log1mexp_of_exp(log_softplus(z + log_lambda) - log_lambda)
+
+    def log_survival(self, z: Tensor) -> Tensor:
+        log_lambda = self.log_lambda
+        return -softplus(z + log_lambda) / log_lambda.exp()
+
+    def log_between(self, lo: Tensor, hi: Tensor, gap: Tensor) -> Tensor:
+        # H(hi) − H(lo) = log[1 + s(lo + log λ)(e^gap − 1)] / λ
+        log_lambda = self.log_lambda
+        rise = gap + log1mexp(gap) - softplus(-lo - log_lambda)
+        return self.log_survival(lo) + log1mexp_of_exp(log_softplus(rise) - log_lambda)
+
+    def learned(self) -> dict[str, Tensor]:
+        return {"lambda": self.log_lambda.exp()}
+
+
+LINKS: dict[LinkName, type[Link]] = {
+    "logit": Logit,
+    "probit": Probit,
+    "cloglog": Cloglog,
+    "aranda_ordaz": ArandaOrdaz,
+}

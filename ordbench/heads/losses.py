@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-LossName = Literal["nll", "qwk"]
+from ordbench.heads import soft_labels
+from ordbench.heads.options import LossOptions
+
+LossName = Literal["nll", "qwk", "emd", "expected_se"]
 
 
 def nll(log_probs: Tensor, ranks: Tensor) -> Tensor:
@@ -32,4 +35,53 @@ def qwk(log_probs: Tensor, ranks: Tensor) -> Tensor:
     return torch.where(one_rank, 1.0, observed / expected.masked_fill(one_rank, 1))
 
 
-LOSSES: dict[LossName, Callable[[Tensor, Tensor], Tensor]] = {"nll": nll, "qwk": qwk}
+def emd(log_probs: Tensor, ranks: Tensor) -> Tensor:
+    """mean Σ_k (P(y ≤ k) − [y ≤ k])², the squared earth mover's distance (Hou et al.)."""
+    scale = torch.arange(log_probs.shape[1] - 1, device=log_probs.device)
+    reached = (ranks[:, None] <= scale).to(log_probs.dtype)
+    return (log_probs[:, :-1].exp().cumsum(1) - reached).square().sum(1).mean()
+
+
+def expected_se(log_probs: Tensor, ranks: Tensor) -> Tensor:
+    """mean (Σ_k k p_k − y)²"""
+    scale = torch.arange(log_probs.shape[1], device=log_probs.device)
+    return ((log_probs.exp() * scale).sum(1) - ranks).square().mean()
+
+
+LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "nll": nll,
+    "qwk": qwk,
+    "emd": emd,
+    "expected_se": expected_se,
+}
+
+
+class Loss(nn.Module):
+    """The loss that a head's options name. On soft labels q, `nll` is −mean Σ_k q_yk log p_k."""
+
+    targets: Tensor | None
+
+    def __init__(self, options: LossOptions, num_ranks: int) -> None:
+        super().__init__()
+        self.name = options.loss
+        self.register_buffer("targets", _targets(options, num_ranks), persistent=False)
+
+    def forward(self, log_probs: Tensor, ranks: Tensor) -> Tensor:
+        if self.targets is None:
+            return LOSSES[self.name](log_probs, ranks)
+        return -(self.targets[ranks] * log_probs).sum(1).mean()
+
+
+def _targets(options: LossOptions, num_ranks: int) -> Tensor | None:
+    match options.soft_labels:
+        case "none":
+            return None
+        case "exponential":
+            soft = soft_labels.exponential(num_ranks, options.soft_temperature)
+        case "binomial":
+            soft = soft_labels.binomial(num_ranks)
+        case "beta":
+            soft = soft_labels.beta(num_ranks)
+        case "triangular":
+            soft = soft_labels.triangular(num_ranks, options.soft_share)
+    return torch.eye(num_ranks).lerp(torch.from_numpy(soft).float(), options.soft_weight)

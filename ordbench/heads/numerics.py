@@ -30,6 +30,13 @@ def log1mexp(x: Tensor) -> Tensor:
     return torch.log(-torch.expm1(-x))
 
 
+def log1mexp_of_exp(t: Tensor) -> Tensor:
+    """log(1 − exp(−eᵗ))"""
+    low, high = t < -20, t > 7  # Above 7, the value is 0 even in float64.
+    e = t.masked_fill(high, 7).exp()
+    return torch.where(low, t - e / 2, log1mexp(e.masked_fill(low, 1)))
+
+
 def capped_exp(x: Tensor) -> Tensor:
     """eˣ, continued by its tangent from e²⁴ below the largest float (x = 64.7 in float32).
 

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from ordbench.heads.base import Head, Prediction, full_precision
+from ordbench.heads.base import Head, Prediction
 from ordbench.heads.decoders import DECODERS, DecoderName
-from ordbench.heads.losses import LOSSES, LossName
+from ordbench.heads.losses import Loss, LossName
+from ordbench.heads.options import LossOptions
 
 
 class Softmax(Head):
     """p = softmax(Wx + b), which knows nothing of the ranks' order."""
 
-    class Config(Head.Config):
+    class Config(LossOptions):
         loss: LossName = "nll"
         decoder: DecoderName = "mode"
 
@@ -20,12 +21,11 @@ class Softmax(Head):
         super().__init__(in_features, rank_counts, config)
         self.config = config
         self.logits = nn.Linear(in_features, self.num_ranks)
+        self.criterion = Loss(config, self.num_ranks)
 
-    @full_precision
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
-        return LOSSES[self.config.loss](self.logits(features).log_softmax(1), ranks)
+        return self.criterion(self.logits(features).log_softmax(1), ranks)
 
-    @full_precision
     def predict(self, features: Tensor) -> Prediction:
         log_probs = self.logits(features).log_softmax(1)
         return Prediction(DECODERS[self.config.decoder](log_probs), log_probs)

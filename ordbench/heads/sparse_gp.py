@@ -4,7 +4,11 @@ import warnings
 from typing import Any
 
 import torch
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
+
+from ordbench.heads.base import Parameters
+from ordbench.heads.options import LossOptions
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "`torch.jit.script` is")  # GPyTorch's business, not users'.
@@ -12,13 +16,26 @@ with warnings.catch_warnings():
     from linear_operator.utils.errors import NanError, NotPSDError
 
 
-class SparseGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
-    """An RBF kernel with a linear or zero prior mean, and a whitened posterior at M points."""
+class GPOptions(LossOptions):
+    width: PositiveInt = 100
+    """Of the projection that feeds the GP."""
+    inducing_points: PositiveInt = 150
+    linear_mean: bool = True
+    variational_rate_factor: PositiveFloat = 10.0
 
-    def __init__(self, width: int, inducing_points: int, linear_mean: bool) -> None:
-        posterior = gpytorch.variational.CholeskyVariationalDistribution(inducing_points)
+
+class SparseGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
+    """Independent GPs that share an RBF kernel and M inducing points.
+
+    Each has its own whitened posterior, and a linear or zero prior mean.
+    """
+
+    def __init__(self, options: GPOptions, outputs: int) -> None:
+        width, points = options.width, options.inducing_points
+        batch = torch.Size([outputs] if outputs > 1 else [])
+        posterior = gpytorch.variational.CholeskyVariationalDistribution(points, batch)
         strategy = gpytorch.variational.VariationalStrategy(
-            self, torch.randn(inducing_points, width), posterior
+            self, torch.randn(points, width), posterior
         )
         super().__init__(strategy)
         # The posterior is built equal to the prior. Left alone, GPyTorch would add noise to it in
@@ -26,31 +43,36 @@ class SparseGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
         strategy.variational_params_initialized.fill_(1)
         self.kernel = gpytorch.kernels.ScaleKernel(gpytorch.kernels.RBFKernel())
         self.kernel.base_kernel.lengthscale = width**0.5
-        self.trend = nn.Linear(width, 1, bias=False) if linear_mean else None
+        self.trend = nn.Linear(width, outputs, bias=False) if options.linear_mean else None
+        self.rate_factor = options.variational_rate_factor
 
     def forward(self, x: Tensor) -> Any:
-        """The prior at x."""
-        mean = x.new_zeros(len(x)) if self.trend is None else self.trend(x).squeeze(1)
-        return gpytorch.distributions.MultivariateNormal(mean, self.kernel(x))
+        """The prior at x, less its mean, which `marginals` adds."""
+        return gpytorch.distributions.MultivariateNormal(x.new_zeros(len(x)), self.kernel(x))
 
     def train(self, mode: bool = True) -> "SparseGP":
         """Stay in training mode: in the other, GPyTorch caches factors that updates outdate."""
         return super().train(True)
 
     def marginals(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """(N, width) to the (N,) posterior mean and variance."""
+        """(N, width) to the (N, outputs) posterior mean and variance."""
         try:
             posterior = self(x)
-            return posterior.mean, posterior.variance
+            mean, variance = (t.reshape(-1, len(x)).T for t in (posterior.mean, posterior.variance))
         except (NanError, NotPSDError) as error:
             raise FloatingPointError("the GP's kernel matrix is not positive definite") from error
+        return mean if self.trend is None else mean + self.trend(x), variance
 
     def kl(self) -> Tensor:
         """KL(q(u) ‖ p(u))"""
-        return self.variational_strategy.kl_divergence()
+        return self.variational_strategy.kl_divergence().sum()
 
-    def posterior_parameters(self) -> list[nn.Parameter]:
-        return list(self.variational_parameters())
+    def parameter_groups(self) -> list[Parameters]:
+        """None decays, since the KL term regularises the GP."""
+        return [
+            Parameters(list(self.variational_parameters()), self.rate_factor, decay=False),
+            Parameters(list(self.hyperparameters()), decay=False),
+        ]
 
     @torch.no_grad()
     def place(self, x: Tensor) -> None:

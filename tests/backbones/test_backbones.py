@@ -2,8 +2,9 @@ import pytest
 import timm
 import torch
 
-from ordbench.backbones import create_backbone
+from ordbench.backbones import BACKBONES, create_backbone
 from ordbench.errors import InputError
+from ordbench.testing import check_backbone
 
 
 @pytest.mark.parametrize("size", [(1, 1), (28, 28), (33, 100), (512, 512)])
@@ -41,3 +42,20 @@ def test_a_pretrained_model_sees_the_scaling_it_was_trained_with():
     images = torch.rand(2, 3, 32, 32)
     mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)
     assert torch.allclose(backbone(images), reference((images - mean) / std), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", BACKBONES.entries)
+def test_every_backbone_conforms(name):
+    check_backbone(name, **{"model": "test_resnet"} if name == "timm" else {})
+
+
+def test_a_faulty_backbone_is_caught():
+    class Faulty(BACKBONES.load("small_cnn")):
+        def forward(self, images):
+            return super().forward((images - images.mean()) / images.std())[:, 1:].detach()
+
+    with pytest.raises(AssertionError) as caught:
+        check_backbone(Faulty, (16, 16))
+    assert caught.match(r"its output is \(3, 63\), not \(3, 64\)")
+    assert caught.match("passes gradients to its weights")
+    assert caught.match("depend on its batch")

@@ -70,7 +70,7 @@ def test_ids_follow_what_changes_the_numbers(plan, old, new):
 
 def test_a_new_option_keeps_ids_and_a_new_revision_does_not():
     class Later(TrainSettings):
-        warmup: int = 0
+        accumulation: int = 1
 
     def identify(settings, revision):
         fields = {
@@ -124,10 +124,10 @@ def test_fresh_seeds_are_new_and_distinct(seeds):
         ("name: clm", "name: clmm", "line 12: methods.clm.head.name: unknown head.*mean 'clm'"),
         ("link: logit", "link: logti", "line 12: methods.clm.head.link: .*mean 'logit'"),
         ("qwk", "kappa", "line 3: select.metric: unknown metric 'kappa'"),
-        ("epochs", "epoch", "line 4: train.epoch: unknown key.*mean 'epochs'"),
-        ("epochs: 2", "epochs: true", "train.epochs: expected a number"),
-        ("1e-3", "-1", "train.lr: should be greater than 0"),
-        ("1e-3", "nan", "train.lr: should be a finite number"),
+        ("epochs", "epoch", "line 4: train.epoch: .*unknown key.*mean 'epochs'"),
+        ("epochs: 2", "epochs: true", "train.epochs: .*expected a number"),
+        ("1e-3", "-1", "train.lr: .*should be greater than 0"),
+        ("1e-3", "nan", "train.lr: .*should be a finite number"),
         ("methods", "method", "line 9: method: unknown key.*mean 'methods'"),
         ("    backbone", "    backbones", "line 8: tasks.grey.backbones: .*mean 'backbone'"),
         ("path: grey", "path: gone", "line 7: tasks.grey.data.path: .*gone does not exist"),
@@ -149,9 +149,36 @@ def test_fresh_seeds_are_new_and_distinct(seeds):
         ("tasks:", "grid: {train.lr: 1}\ntasks:", "expected a list"),
         ("tasks:", "grid: {train.lrr: [1]}\ntasks:", "line 5: grid.train.lrr: .*mean 'lr'"),
         ("tasks:", "grid: {head.link: [logit]}\ntasks:", "for the method 'softmax', unknown key"),
+        ("flips", "{crop: 9}", "line 7: tasks.grey.data.augment.crop: 9 exceeds the images' 8 × 8"),
+        (
+            "cnn}",
+            "cnn, weights: gone.pth}",
+            "line 8: .*backbone.weights: .*gone.pth does not exist",
+        ),
+        ("lr: 1e-3", "warmup_epochs: 2", "train.warmup_epochs: .*below epochs"),
+        ("lr: 1e-3", "momentum: 0.5", "train.momentum: .*only with optimizer: sgd"),
+        ("lr: 1e-3", "lr_decay: 0.5", "train.lr_decay: .*only with schedule: exponential"),
+        ("lr: 1e-3", "patience: true", "train.patience: .*expected a number"),
+        ("link: logit", "loss: qwk, soft_labels: beta", "line 12: methods.clm.head.soft_labels: "),
+        ("softmax}}", "softmax, decoder: interval}}", "line 10: .*decoder: 'interval' needs"),
+        ("logit}", "logit, loss: qwk}\n    train: {batch_size: 1}", "line 13: .*fewer than 2"),
         (SWEEP, "", "expected a mapping"),
     ],
 )
 def test_a_mistake_is_named_with_its_place(plan, old, new, message):
     with pytest.raises(InputError, match=rf"sweep\.yaml.*{message}"):
         plan(old, new)
+
+
+def test_selecting_by_probabilities_needs_a_head_that_has_them(plan):
+    swapped = SWEEP.replace("qwk", "nll").replace("clm, link: logit", "regression")
+    with pytest.raises(InputError, match=r"line 12: .*'regression' gives no rank probabilities"):
+        plan(SWEEP, swapped)
+
+
+def test_ids_follow_a_weights_files_content_and_not_its_name(plan, tmp_path):
+    for name, content in (("a", "1"), ("b", "1"), ("c", "2")):
+        (tmp_path / name).write_text(content)
+    a, b, c = (ids(plan("cnn}", f"cnn, weights: {name}}}")) for name in "abc")
+    assert a == b
+    assert not a & (c | ids(plan()))

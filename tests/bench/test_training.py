@@ -1,6 +1,9 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +17,8 @@ from ordbench.bench.records import History, Result
 from ordbench.bench.store import Store
 from ordbench.bench.training import fit
 from ordbench.data.loading import SplitImages
-from ordbench.heads import HEADS
+from ordbench.errors import InputError
+from ordbench.heads import HEADS, create_head
 from ordbench.heads.base import Parameters, Stage, Update
 from tests.support import FIXTURES, write_sweep
 
@@ -32,8 +36,10 @@ def store(tmp_path):
 
 @pytest.fixture
 def trial(tmp_path, dataset):
-    def planned(head="clm", select="qwk", **layer):
-        methods = {"m": {"head": {"name": head}, "data": {"augment": "mild"}, **layer}}
+    def planned(head="clm", select="qwk", options=None, **layer):
+        methods = {
+            "m": {"head": {"name": head, **(options or {})}, "data": {"augment": "mild"}, **layer}
+        }
         sweep = write_sweep(tmp_path, dataset.folder, methods=methods, select={"metric": select})
         return next(plan_sweep(sweep).placed()).trial
 
@@ -60,7 +66,9 @@ def test_every_head_trains_and_its_stored_weights_give_its_stored_predictions(
     stored = store.predictions(planned.id, "test")
     again = model.to(device).predict(SplitImages.load(dataset, 0, "test", torch.device(device)), 7)
     assert stored.same_images(again)
-    assert np.allclose(stored.log_probs, again.log_probs, atol=1e-4 if device == "cpu" else 1e-2)
+    output = "score" if stored.log_probs is None else "log_probs"
+    tolerance = 1e-4 if device == "cpu" else 1e-2
+    assert np.allclose(getattr(stored, output), getattr(again, output), atol=tolerance)
     assert [image[:-1] for image in stored.image] == list(stored.group)
 
 
@@ -69,7 +77,8 @@ def test_other_numbers_need_a_new_revision(trial, dataset, store, head):
     """If this fails on purpose, raise the revision of what changed and record the new values."""
     planned = trial(head, train={"epochs": 2, "lr": 1e-3})
     result = run_trial(planned, dataset, store)
-    values = [epoch.loss for epoch in store.load(planned.id, History).epochs] + [result.val["nll"]]
+    values = [epoch.loss for epoch in store.load(planned.id, History).epochs]
+    values.append(result.val["nll"] or store.predictions(planned.id, "val").score.mean())
     recorded = json.loads((FIXTURES / "losses.json").read_text())[head]
     assert planned.revisions == recorded["revisions"]
     assert values == pytest.approx(recorded["losses"], rel=2e-3)
@@ -133,6 +142,104 @@ def test_stages_and_updates_train_only_what_they_list(trial, dataset):
 
     assert changed(*states[:2]) == {"layers", "projection", "thresholds"}
     assert changed(*states[1:]) == {"thresholds"}
+
+
+def test_alternating_updates_move_the_thresholds_in_a_pass_of_their_own(trial, dataset):
+    planned = trial("gp", options={"updates": "alternating"}, train={"epochs": 1})
+    model, states = Model.build(planned, dataset.manifest), []
+    watched = (
+        model.head.likelihood.thresholds.steps,
+        model.head.projection.weight,
+        next(model.backbone.parameters()),
+    )
+    model.head.criterion.register_forward_hook(
+        lambda *_: states.append([t.clone() for t in watched])
+    )
+    fit(model, planned, *splits(dataset), lambda epoch: None)
+    moved = [
+        [not torch.equal(*both) for both in zip(a, b, strict=True)] for a, b in pairwise(states)
+    ]
+    assert moved[:4] == [[False, True, True], [True, False, False]] * 2
+
+
+@pytest.mark.parametrize("head", ["gp", "red_svm"])
+def test_separate_training_fits_on_the_backbone_that_softmax_leaves(trial, dataset, store, head):
+    def backbone(planned):
+        run_trial(planned, dataset, store)
+        weights = f"{store.location}/trials/{planned.id}/weights.safetensors"
+        return [v for k, v in safetensors.torch.load_file(weights).items() if "backbone" in k]
+
+    separate = trial(head, options={"training": "separate"})
+    assert all(map(torch.equal, backbone(separate), backbone(trial("softmax"))))
+    assert len(store.load(separate.id, History).epochs) == 6
+    assert store.load(separate.id, Result).epoch > 3
+
+    frozen = trial(head, options={"training": "separate"}, backbone={"frozen": True})
+    run_trial(frozen, dataset, store)
+    assert len(store.load(frozen.id, History).epochs) == 3
+
+
+def test_the_papers_gp_trains_on_two_ranks_where_no_threshold_can_move(trial, dataset):
+    options = {"updates": "alternating", "first_threshold": "fixed"}
+    planned = trial("gp", options=options)
+    model = Model.build(planned, dataset.manifest)
+    model.head = create_head("gp", model.backbone.out_features, [9, 9], **options)
+    halves = [replace(split, ranks=split.ranks // 2) for split in splits(dataset)]
+    assert fit(model, planned, *halves, lambda epoch: None) > 0
+    assert model.head.learned()["thresholds"].tolist() == [-1]
+
+
+def test_early_stopping_waits_for_its_patience_and_the_rate_is_recorded(trial, dataset, store):
+    planned = trial(train={"epochs": 500, "patience": 3, "schedule": "exponential"})
+    result = run_trial(planned, dataset, store)
+    epochs = store.load(planned.id, History).epochs
+    assert len(epochs) == result.epoch + 3
+    assert [epoch.lr for epoch in epochs] == pytest.approx(
+        0.01 * np.exp(-0.025 * np.arange(len(epochs)))
+    )
+
+
+def test_cut_points_are_fitted_on_validation_and_stored(trial, dataset, store):
+    short = {"epochs": 1, "lr": 1e-3}
+    rounded, cut = (
+        trial("regression", options={"decoder": decoder}, train=short)
+        for decoder in ("round", "cut_points")
+    )
+    results = [run_trial(planned, dataset, store) for planned in (rounded, cut)]
+    assert results[1].val["qwk"] > results[0].val["qwk"]
+    assert results[0].learned == {"thresholds": [0.5, 1.5]}
+    test = store.predictions(cut.id, "test")
+    assert (test.predicted == np.searchsorted(results[1].learned["thresholds"], test.score)).all()
+
+
+def test_a_backbone_is_built_for_the_crop_and_standardised_on_training_images(trial, dataset):
+    layers = {
+        "backbone": {"name": "vargas_resnet"},
+        "data": {"augment": {"resize": 12, "crop": 10}},
+    }
+    planned, sizes = trial(train={"epochs": 1}, **layers), set()
+    model, (train, val) = Model.build(planned, dataset.manifest), splits(dataset)
+    model.backbone.register_forward_pre_hook(lambda _, inputs: sizes.add(inputs[0].shape[2:]))
+    fit(model, planned, train, val, lambda epoch: None)
+    assert sizes == {(10, 10)}
+    assert model.backbone.standardise.mean.item() == pytest.approx(
+        train.pixels[train.rows].mean() / 255
+    )
+
+
+def test_a_backbone_starts_from_another_trials_weights(trial, dataset, store):
+    source = trial()
+    run_trial(source, dataset, store)
+    path = Path(store.location, "trials", source.id, "weights.safetensors")
+    planned = trial("softmax", backbone={"weights": str(path)})
+    state, stored = (
+        Model.build(planned, dataset.manifest).snapshot(),
+        safetensors.torch.load_file(path),
+    )
+    assert all(torch.equal(state[name], stored[name]) for name in state if "backbone" in name)
+    path.write_bytes(safetensors.torch.save(state))
+    with pytest.raises(InputError, match="changed after planning"):
+        run_trial(planned, dataset, store)
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "adamw", "sgd"])

@@ -37,6 +37,19 @@ def test_shard_then_inspect(cli, tmp_path):
     assert described["counts"] == {"train": [7, 7], "val": [1, 1], "test": [2, 2]}
 
 
+def test_check_lists_each_rule_and_fails_with_status_1(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert cli("check", "clm", "link=probit", "batch_norm=true")[0] == 0
+    assert "ok    stays as it is when frozen" in cli("check", "small_cnn", "--size", "16")[1]
+    (tmp_path / "m.py").write_text(
+        "from ordbench.heads.softmax import Softmax\n"
+        "class Mine(Softmax):\n def parameter_groups(self): return []"
+    )
+    status, out, errors = cli("check", "m.py:Mine")
+    assert (status, errors) == (1, "Error: m.py:Mine failed 1 of 11 checks.\n")
+    assert "FAIL  updates each parameter: no stage updates logits.weight" in out
+
+
 def test_plan_counts_and_writes_nothing(cli, tmp_path, dataset):
     status, out, _ = cli("plan", write_sweep(tmp_path, dataset.folder, grid={"train.lr": [1, 2]}))
     assert status == 0
@@ -66,6 +79,10 @@ def test_list_puts_the_name_first_and_the_docs_cover_it(cli, kind, name):
         ("shard sweep.yaml out", "not a whole .npz"),
         ("inspect in", "has no manifest.json"),
         ("list head", "Did you mean 'heads'"),
+        ("check clmm", "Did you mean 'clm'"),
+        ("check clm link", "key=value"),
+        ("check clm link=logti", "Did you mean 'logit'"),
+        ("check gone.py:Mine", "gone.py does not exist"),
         ("plan gone.yaml", "gone.yaml does not exist"),
         ("run sweep.yaml --store sweep.yaml", "is a file"),
         ("run sweep.yaml --store nope://x", "cannot open the store"),

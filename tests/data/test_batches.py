@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from ordbench.data.augment import Augment
 from ordbench.data.loading import SplitImages
@@ -66,3 +67,21 @@ def test_zoom_and_brightness():
     assert augment({"zoom": [0.5, 0.5]}, white).mean() == pytest.approx(0.25)
     assert augment({"brightness": [0.5, 0.5]}, white).max() == 0.5
     assert augment({"brightness": [2, 2]}, white).max() == 1
+
+
+def test_a_crop_falls_anywhere_in_training_and_centrally_in_evaluation():
+    augment, image = Augment(crop=4), torch.arange(42.0).view(1, 1, 6, 7).expand(300, 3, 6, 7)
+    crops = augment(image, torch.Generator().manual_seed(0))
+    corners = crops[:, :1, :1, :1]
+    assert corners.unique().tolist() == [7 * top + left for top in range(3) for left in range(4)]
+    assert torch.equal(crops - corners, image[:, :, :4, :4])
+    assert torch.equal(augment.for_evaluation(image), image[:, :, 1:5, 1:5])
+
+
+def test_lius_preset_resizes_and_then_crops():
+    augment, images = Augment.parse("liu"), torch.rand(2, 3, 20, 30)
+    assert augment.output_size((20, 30)) == (224, 224)
+    assert augment(images, torch.Generator()).shape == (2, 3, 224, 224)
+    resized = Image.fromarray(images[0, 0].numpy()).resize((256, 256), Image.Resampling.BILINEAR)
+    expected = np.asarray(resized)[16:240, 16:240]
+    assert np.allclose(augment.for_evaluation(images)[0, 0], expected, atol=1e-4)

@@ -1,15 +1,17 @@
 """Heads and losses against values from 60-digit arithmetic."""
 
+import math
+from pathlib import Path
+
 import pytest
 import torch
 
 from ordbench.heads import create_head, decoders, losses
 from ordbench.heads.cnnpor import pairwise_hinge
-from ordbench.heads.gp_likelihood import OrdinalLikelihood
 from ordbench.heads.links import LINKS
 from ordbench.heads.numerics import inverse_softplus
 from ordbench.heads.thresholds import MIN_GAP
-from tests.support import golden
+from tests.support import GOLDEN, ROOT, golden
 
 LARGEST = torch.finfo(torch.float32).max
 
@@ -26,7 +28,10 @@ def assert_matches(values, references):
 def set_thresholds(module, values):
     values = torch.tensor(values, dtype=torch.float64)
     module.first.copy_(values[:1])
-    module.steps.copy_(inverse_softplus(values.diff() - MIN_GAP))
+    gaps = values.diff()
+    module.steps.copy_(
+        gaps.sqrt() if module.form == "squares" else inverse_softplus(gaps - MIN_GAP)
+    )
 
 
 @pytest.mark.parametrize("case", golden("clm"))
@@ -36,7 +41,7 @@ def test_links_and_their_gradients(case):
     thresholds = torch.tensor(case["thresholds"], dtype=dtype)
 
     def log_probs(f):
-        return LINKS[case["link"]].log_probs(f, thresholds, thresholds.diff())
+        return LINKS[case["link"]]().log_probs(f, thresholds, thresholds.diff())
 
     f = torch.tensor(case["f"], dtype=dtype)
     assert_matches(log_probs(f), case["log_p"])
@@ -46,18 +51,53 @@ def test_links_and_their_gradients(case):
 @pytest.mark.parametrize("case", golden("clm_100_classes"))
 def test_links_with_a_hundred_ranks(case):
     thresholds = torch.arange(99.0) - 49
-    values = LINKS[case["link"]].log_probs(torch.tensor(case["f"]), thresholds, thresholds.diff())
+    values = LINKS[case["link"]]().log_probs(torch.tensor(case["f"]), thresholds, thresholds.diff())
     assert_matches(values[case["classes"]], case["log_p"])
 
 
 @pytest.mark.parametrize("case", [c for c in golden("clm") if len(c["thresholds"]) == 4])
-def test_the_clm_head_end_to_end(case):
-    head = create_head("clm", 1, [1] * 5, link=case["link"])
+@pytest.mark.parametrize("form", ["softplus", "squares"])
+def test_the_clm_head_end_to_end(case, form):
+    head = create_head("clm", 1, [1] * 5, link=case["link"], thresholds=form)
     set_thresholds(head.thresholds, case["thresholds"])
     torch.nn.init.ones_(head.projection.weight)
     prediction = head.predict(torch.tensor([[case["f"]]]))
     assert_matches(prediction.log_probs[0], case["log_p"])
     assert prediction.rank.item() == sum(case["f"] > b for b in case["thresholds"])
+
+
+@pytest.mark.parametrize("case", golden("clm_aranda_ordaz"))
+def test_the_aranda_ordaz_link(case):
+    link, thresholds = LINKS["aranda_ordaz"](), torch.tensor(case["thresholds"])
+    link.shape.data.fill_(link.BOUND * math.atanh(math.log(case["lam"]) / link.BOUND))
+    f = torch.tensor(case["f"], requires_grad=True)
+    assert_matches(link.log_probs(f, thresholds, thresholds.diff()), case["log_p"])
+
+    thresholds, f = thresholds.double(), f.double()
+    assert torch.autograd.gradcheck(
+        lambda f, _: link.log_probs(f, thresholds, thresholds.diff()), (f, link.double().shape)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [("emd", case) for case in golden("squared_emd")]
+    + [("expected_se", case) for case in golden("expectation_squared_error")],
+)
+def test_losses_on_distances(name, case):
+    value = losses.LOSSES[name](torch.tensor(case["p"]).log(), torch.tensor(case["y"]))
+    assert_matches(value[None], [case["value"]])
+
+
+@pytest.mark.parametrize("case", golden("binary_decompositions"))
+def test_binary_decompositions(case):
+    logits, ranks = torch.tensor(case["z"]), torch.tensor(case["y"])
+    niu, corn = (create_head(name, 3, [1] * 4) for name in ("niu", "corn"))
+    niu.logits = corn.logits = torch.nn.Identity()
+    assert_matches(niu.loss(logits, ranks)[None], [case["coral_or_niu_loss"]])
+    assert_matches(corn.loss(logits, ranks)[None], [case["corn_loss"]])
+    for values, references in zip(corn.predict(logits).log_probs, case["corn_log_p"], strict=True):
+        assert_matches(values, references)
 
 
 @pytest.mark.parametrize("case", golden("qwk_loss"))
@@ -79,10 +119,11 @@ def test_nll_and_decoders(case):
 @pytest.mark.parametrize(
     ("distribution", "case"),
     [("binomial", case) for case in golden("binomial_head")]
-    + [("poisson", case) for case in golden("poisson_head") if case["first_count"] == 1],
+    + [("poisson", case) for case in golden("poisson_head")],
 )
 def test_unimodal(distribution, case):
-    head = create_head("unimodal", 1, [1] * case["K"], distribution=distribution, tau=case["tau"])
+    options = {key: case[key] for key in ("tau", "first_count") if key in case}
+    head = create_head("unimodal", 1, [1] * case["K"], distribution=distribution, **options)
     assert_matches(head.log_probs(torch.tensor([[case["z"]]]))[0], case["log_p"])
 
 
@@ -96,7 +137,8 @@ def test_hinge(case, reduction):
 @pytest.mark.parametrize("case", golden("gp_ordinal"))
 def test_gp_likelihood(case):
     name = {"logit": "logistic", "probit": "gaussian"}[case["link"]]
-    likelihood = OrdinalLikelihood([1] * (len(case["thresholds"]) + 1), name, nodes=100)
+    counts = [1] * (len(case["thresholds"]) + 1)
+    likelihood = create_head("gp", 1, counts, likelihood=name, nodes=100).likelihood
     set_thresholds(likelihood.thresholds, case["thresholds"])
     likelihood.log_sigma.data = torch.tensor(case["sigma"]).log()
     latent = torch.tensor([case["mean"]]), torch.tensor([case["variance"]])
@@ -108,7 +150,7 @@ def test_gp_likelihood(case):
 def test_gp_kl(case):
     gp = create_head("gp", 1, [1, 1], inducing_points=2).gp
     whiten = torch.linalg.cholesky(torch.tensor(case["Kmm"])).inverse()
-    mean, root = gp.posterior_parameters()
+    mean, root = gp.variational_parameters()
     mean.data = whiten @ torch.tensor(case["v"])
     root.data = whiten @ torch.linalg.cholesky(torch.tensor(case["C"]))
     assert_matches(gp.kl()[None], [case["value"]])
@@ -117,4 +159,9 @@ def test_gp_kl(case):
 @pytest.mark.parametrize("case", golden("gp_dnnor_eq11"))
 def test_the_logistic_likelihood_is_liu_equation_11_with_its_sign_corrected(case):
     lo, hi, f = (torch.tensor([case[name]]) for name in ("lo", "hi", "f"))
-    assert_matches(LINKS["logit"].log_between(lo - f, hi - f, hi - lo), [case["log_p"]])
+    assert_matches(LINKS["logit"]().log_between(lo - f, hi - f, hi - lo), [case["log_p"]])
+
+
+def test_no_kind_of_case_is_left_out():
+    tests = Path(__file__).read_text() + (ROOT / "tests/reports/test_metrics.py").read_text()
+    assert [name for name in GOLDEN if f'golden("{name}")' not in tests] == ["about"]

@@ -1,98 +1,95 @@
 """What holds for every head in the registry, under each choice of its options."""
 
 import typing
+from contextlib import suppress
 
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.metrics import cohen_kappa_score
 
 from ordbench.errors import InputError
 from ordbench.heads import HEADS, create_head
+from ordbench.heads.conformance import check_batch
+from ordbench.heads.links import LINKS
 from ordbench.heads.losses import qwk
+from ordbench.testing import check_head
+
+SMALL = {"gp": {"inducing_points": 16}, "gp_multiclass": {"inducing_points": 16}}
+
+
+def choices(name):
+    """Each option that has a few values, with all of them."""
+    fields = HEADS.load(name).Config.model_fields
+    listed = {k: typing.get_args(f.annotation) for k, f in fields.items()}
+    flags = {key: (False, True) for key, field in fields.items() if field.annotation is bool}
+    return {key: values for key, values in (listed | flags).items() if values}
 
 
 def variants():
     for name in HEADS.entries:
+        config = HEADS.load(name).Config
         yield pytest.param(name, {}, id=name)
-        for key, field in HEADS.load(name).Config.model_fields.items():
-            for value in typing.get_args(field.annotation):
-                if value != field.default:
-                    yield pytest.param(name, {key: value}, id=f"{name}-{value}")
+        for key, values in choices(name).items():
+            for value in values:
+                with suppress(InputError):  # Some apply only beside another option.
+                    if config.parse({key: value}).changed():
+                        options = SMALL.get(name, {}) | {key: value}
+                        yield pytest.param(name, options, id=f"{name}-{key}={value}")
 
 
-every_head = pytest.mark.parametrize(("name", "options"), list(variants()))
+@st.composite
+def any_options(draw, name):
+    options = dict(SMALL.get(name, {}))
+    for key, values in choices(name).items():
+        with suppress(InputError):
+            more = options | {key: draw(st.sampled_from(values))}
+            HEADS.load(name).Config.parse(more)
+            options = more
+    return options
 
 
-@every_head
-@settings(max_examples=12)
+@pytest.mark.parametrize(("name", "options"), list(variants()))
+def test_every_head_conforms(name, options):
+    check_head(name, **options)
+
+
+@pytest.mark.parametrize("name", HEADS.entries)
+@settings(max_examples=120)
 @given(
-    counts=st.lists(st.integers(0, 500), min_size=2, max_size=100).filter(any),
+    data=st.data(),
+    counts=st.lists(st.integers(0, 500), min_size=2, max_size=100).filter(any)
+    | st.integers(2, 100).map(lambda ranks: [0] * (ranks - 1) + [7]),
     scale=st.sampled_from([0.0, 1.0, 100.0, 1e4]),
     images=st.integers(1, 9),
-    autocast=st.booleans(),
+    one_rank=st.booleans(),
+    dtype=st.sampled_from([torch.float32, torch.bfloat16]),
 )
 def test_losses_and_gradients_are_finite_and_probabilities_sum_to_one(
-    name, options, counts, scale, images, autocast
+    name, data, counts, scale, images, one_rank, dtype
 ):
-    torch.manual_seed(0)
-    head = create_head(name, 6, counts, **options)
-    features = (scale * torch.randn(images, 6)).to(torch.bfloat16 if autocast else torch.float32)
-    features.requires_grad_()
-    with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
-        loss = head.loss(features, torch.randint(len(counts), (images,)))
-        prediction = head.eval().predict(features)
-    loss.backward()
-
-    assert loss.shape == ()
-    assert loss.isfinite()
-    assert all(t.grad.isfinite().all() for t in (features, *head.parameters()))
-    assert prediction.log_probs.dtype == torch.float32
-    assert torch.allclose(prediction.log_probs.exp().sum(1), torch.ones(images), atol=1e-4)
-    assert ((prediction.rank >= 0) & (prediction.rank < len(counts))).all()
-
-
-@every_head
-def test_a_head_learns_in_a_loop_that_calls_no_hook(name, options):
-    torch.manual_seed(0)
-    ranks = torch.arange(96) % 4
-    features = torch.randn(96, 8) * 0.15 + (ranks[:, None] - 1.5) * torch.randn(8).sign() / 2
-    head = create_head(name, 8, [24] * 4, **options)
-    if parameters := list(head.parameters()):
-        optimizer = torch.optim.Adam(parameters, 0.03)
-        for _ in range(80):
-            optimizer.zero_grad()
-            head.loss(features, ranks).backward()
-            optimizer.step()
-    # Kappa, as its loss gains little from telling neighbouring ranks apart.
-    kappa = cohen_kappa_score(ranks, head.eval().predict(features).rank, weights="quadratic")
-    assert kappa > 0.8 if parameters else kappa == 0
+    torch.manual_seed(sum(counts))
+    head = create_head(name, 6, counts, **data.draw(any_options(name)))
+    ranks = torch.randint(len(counts), (1 if one_rank else images,)).expand(images)
+    check_batch(head, (scale * torch.randn(images, 6)).to(dtype), ranks)
 
 
 @pytest.mark.parametrize("name", HEADS.entries)
-def test_a_state_dict_restores_predictions_which_do_not_depend_on_the_batch(name):
-    features, ranks = torch.randn(20, 5), torch.arange(20) % 3
-    trained, fresh = (create_head(name, 5, [7, 7, 6]) for _ in range(2))
-    trained.loss(features, ranks)
-    fresh.eval().predict(features)
-    fresh.load_state_dict(trained.state_dict())
-    expected = trained.eval().predict(features).log_probs
-    assert torch.allclose(fresh.predict(features[:3]).log_probs, expected[:3], atol=1e-5)
+def test_a_head_stays_in_float32_when_its_model_is_cast(name):
+    head, features = create_head(name, 4, [5, 6, 7]).eval(), torch.randn(5, 4).bfloat16()
+    ranks = torch.arange(5) % 3
+    before = head.loss(features, ranks)
+    assert torch.nn.Sequential(head).bfloat16()[0].loss(features, ranks) == before
 
 
 @pytest.mark.parametrize("name", HEADS.entries)
-def test_each_parameter_is_in_one_group(name):
-    head = create_head(name, 5, [7, 7, 6])
-    grouped = [id(tensor) for group in head.parameter_groups() for tensor in group.tensors]
-    assert sorted(grouped) == sorted(map(id, head.parameters()))
-
-
-@every_head
-@pytest.mark.parametrize("rank", [-1, 3])
-def test_a_rank_outside_the_scale_is_an_error(name, options, rank):
-    with pytest.raises(RuntimeError):
-        create_head(name, 2, [1, 1, 1], **options).loss(torch.randn(2, 2), torch.tensor([0, rank]))
+@pytest.mark.parametrize(
+    ("ranks", "message"),
+    [([0, 3], "0 to 2 .got 3"), ([-1, 0], "got -1"), ([0, 1.5], "got 1.5"), ([[0], [1]], "shape")],
+)
+def test_a_rank_outside_the_scale_is_an_error(name, ranks, message):
+    with pytest.raises(InputError, match=message):
+        create_head(name, 2, [1, 1, 1]).loss(torch.randn(2, 2), torch.tensor(ranks))
 
 
 @pytest.mark.parametrize(
@@ -102,6 +99,27 @@ def test_a_rank_outside_the_scale_is_an_error(name, options, rank):
         ("clm", {"link": "probbit"}, "Did you mean 'probit'"),
         ("clm", {"lnik": "probit"}, "Did you mean 'link'"),
         ("gp", {"width": 0}, "width: should be greater than 0"),
+        ("softmax", {"decoder": "interval"}, "needs a latent with learned thresholds"),
+        ("clm", {"loss": "bce"}, "needs a logit for each question"),
+        ("regression", {"loss": "qwk"}, "needs rank probabilities"),
+        ("red_svm", {"decoder": "median"}, "needs rank probabilities"),
+        ("clm", {"loss": "emd", "soft_labels": "beta"}, "soft_labels: applies only with loss: nll"),
+        ("corn", {"soft_labels": "beta"}, "only with loss: nll, not bce"),
+        (
+            "softmax",
+            {"soft_labels": "beta", "soft_share": 0.1},
+            "only with soft_labels: triangular",
+        ),
+        ("softmax", {"soft_weight": 0.5}, "soft_weight: applies only"),
+        (
+            "gp",
+            {"expectation": "piecewise_linear", "likelihood": "gaussian"},
+            "only with likelihood",
+        ),
+        ("gp", {"expectation": "piecewise_linear", "loss": "qwk"}, "only with loss: nll"),
+        ("gp", {"pieces": 5}, "only with expectation"),
+        ("unimodal", {"first_count": 0}, "only with distribution: poisson"),
+        ("unimodal", {"first_count": 2}, "Choose from: 1, 0"),
     ],
 )
 def test_a_mistake_is_named(name, options, message):
@@ -111,7 +129,12 @@ def test_a_mistake_is_named(name, options, message):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("constant", {}), *(("clm", {"link": link}) for link in ("logit", "probit", "cloglog"))],
+    [(name, {}) for name in ("constant", "niu", "coral", "corn")]
+    + [
+        ("clm", {"link": link, "thresholds": form})
+        for link in LINKS
+        for form in ("softplus", "squares")
+    ],
 )
 def test_without_evidence_the_prediction_is_the_rank_shares(name, options):
     head = create_head(name, 3, [6000, 1000, 3000], **options)
@@ -125,26 +148,36 @@ def test_the_kappa_loss_has_no_gradient_on_a_batch_of_one_rank():
     assert not logits.grad.any()
 
 
-def test_the_gp_is_less_sure_away_from_its_data():
-    torch.manual_seed(0)
-    features = torch.rand(200, 2) * 2 - 1
-    ranks = torch.bucketize(features.norm(dim=1), torch.tensor([0.55, 0.9]))
-    head = create_head("gp", 2, ranks.bincount().tolist(), width=4, inducing_points=30)
-    optimizer = torch.optim.Adam(head.parameters(), 0.05)
-    for _ in range(150):
-        optimizer.zero_grad()
-        head.loss(features, ranks).backward()
-        optimizer.step()
-    near, far = head.predict(features), head.predict(features + 50)
-    assert (near.rank == ranks).float().mean() > 0.9  # No linear head can fit rings.
-    assert far.variance.min() > 5 * near.variance.median()
+@pytest.mark.parametrize("link", LINKS)
+def test_squared_gaps_stay_finite_at_zero(link):
+    head = create_head("clm", 3, [5] * 4, link=link, thresholds="squares")
+    torch.nn.init.zeros_(head.thresholds.steps)
+    for scale in (1, 1e4):
+        check_batch(head, scale * torch.randn(8, 3), torch.arange(8) % 4)
 
 
-def test_the_gp_kernel_passes_a_gradient_to_wide_features():
-    torch.manual_seed(0)
-    features = (10 * torch.randn(64, 512)).requires_grad_()
-    head = create_head("gp", 512, [32, 32], linear_mean=False)
-    head.prepare(features)
-    torch.nn.init.normal_(head.gp.posterior_parameters()[0])
-    head.loss(features, torch.arange(64) % 2).backward()
-    assert features.grad.norm() > 1e-4
+def test_latent_batch_norm_standardises_before_the_scale():
+    head = create_head("clm", 3, [5] * 4, batch_norm=True)
+    head.log_tau.data.fill_(torch.tensor(4.0).log())
+    latent = head.latent(50 + 9 * torch.randn(200, 3))
+    assert [latent.mean().item(), latent.std().item()] == pytest.approx([0, 1 / 4], abs=1e-3)
+
+
+def test_niu_predicts_the_number_of_positive_logits_in_any_order():
+    head, logits = create_head("niu", 6, [5] * 7), 3 * torch.randn(500, 6)
+    head.logits = torch.nn.Identity()
+    prediction = head.predict(logits)
+    assert torch.equal(prediction.rank, (logits > 0).sum(1))
+    above = 1 - prediction.log_probs.exp().cumsum(1)[:, :-1]
+    assert torch.allclose(above, logits.sigmoid().sort(descending=True).values, atol=1e-5)
+
+
+def test_regression_rounds_until_its_cut_points_are_fitted():
+    head = create_head("regression", 1, [5] * 4, decoder="cut_points")
+    head.score = torch.nn.Identity()
+    ranks = torch.arange(400) % 4
+    shrunk = (1.2 + 0.2 * ranks + 0.1 * torch.rand(400))[:, None]
+    assert torch.equal(head.predict(shrunk).rank, shrunk.squeeze(1).round().long())
+    head.calibrate(shrunk, lambda predicted: -(predicted - ranks).abs().sum().item())
+    assert (head.predict(shrunk).rank == ranks).float().mean() > 0.98
+    assert (head.cuts.diff() >= 0).all()

@@ -59,3 +59,33 @@ def test_leaving_a_group_out_equals_scoring_without_it(name, seed):
 @pytest.mark.parametrize("name", ["qwk", "mae"])
 def test_an_undefined_value_never_wins(name):
     assert max([None, math.nan, 9.0], key=METRICS[name].merit) == 9.0
+
+
+# Six ranks, of which the truth has 0, 1 and 4, and no prediction is 2 or 5.
+ABSENT = {
+    "qwk": 1 - 4 * 11 / (4 * (17 + 26) - 2 * 5 * 8),
+    "mae": 5 / 4,
+    "accuracy": 1 / 4,
+    "one_off": 3 / 4,
+    "ms": 0,
+    "amae": (1 / 2 + 3 + 1) / 3,
+    "mmae": 3,
+    "top2": 2 / 4,
+    "top3": 3 / 4,
+    "nll": -math.log(0.5 * 0.3 * 0.1 * 0.15) / 4,
+    "rps": (0.33 + 0.57 + (0.15**2 + 2 * 0.75**2 + 0.55**2) + (0.2**2 + 0.85**2)) / 5 / 4,
+    "ece": (abs(0.5 + 0.5 - 1) + 0.55 + 0.65) / 4,
+    "unimodality": 1 / 4,
+}
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_every_metric_with_ranks_absent(name):
+    probs = [
+        [0.5, 0.3, 0, 0.2, 0, 0],
+        [0.3, 0.5, 0, 0.2, 0, 0],
+        [0.15, 0.1, 0, 0.2, 0.55, 0],
+        [0, 0, 0.2, 0.65, 0.15, 0],
+    ]
+    predictions = make_predictions([0, 0, 1, 4], [0, 1, 4, 3], 6, probs=probs)
+    assert METRICS[name](predictions) == pytest.approx(ABSENT[name])

@@ -1,0 +1,74 @@
+"""From a loss to a change of weights: optimisers, schedules and clipping."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import SGD, Adam, AdamW, Optimizer
+
+from ordbench.bench.trial import TrainSettings
+from ordbench.heads.base import Parameters, Update
+
+
+def schedule(settings: TrainSettings, step: int, steps_per_epoch: int) -> float:
+    """What multiplies the rates at a stage's step, counted from 0."""
+    warmup = settings.warmup_epochs * steps_per_epoch
+    factor = min(1, (step + 1) / warmup) if warmup else 1
+    if settings.schedule == "exponential":
+        return factor * math.exp(-settings.lr_decay * (step // steps_per_epoch))
+    if settings.schedule == "cosine":
+        share = max(0, step - warmup) / (settings.epochs * steps_per_epoch - warmup)
+        return factor * (1 + math.cos(math.pi * share)) / 2
+    return factor
+
+
+class Stepper:
+    """Carries out one of a stage's updates, batch after batch."""
+
+    def __init__(
+        self, update: Update, backbone: nn.Module, settings: TrainSettings, steps_per_epoch: int
+    ) -> None:
+        self.trains_backbone = update.backbone
+        self.settings, self.steps_per_epoch, self.steps = settings, steps_per_epoch, 0
+        self.factor = 1.0
+        rated = [(group, settings.head_lr or settings.lr) for group in update.parameters]
+        if update.backbone:
+            rated += [(group, settings.lr) for group in Parameters.by_shape(backbone)]
+        groups: list[dict[str, Any]] = [
+            {
+                "params": tensors,
+                "initial_lr": rate * group.rate_factor,
+                "weight_decay": settings.weight_decay * group.decay,
+            }
+            for group, rate in rated
+            if (tensors := [t for t in group.tensors if t.requires_grad and t.numel()])
+        ]
+        self.tensors = [tensor for group in groups for tensor in group["params"]]
+        self.optimizer = _optimizer(groups, settings) if groups else None
+
+    def step(self, loss: Tensor) -> None:
+        self.factor = schedule(self.settings, self.steps, self.steps_per_epoch)
+        self.steps += 1
+        if self.optimizer is None:  # Such as a GP's thresholds when the only one is fixed.
+            return
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["initial_lr"] * self.factor
+        self.optimizer.zero_grad()
+        loss.backward(inputs=self.tensors)
+        if self.settings.clip_norm is not None:
+            _clip(self.tensors, self.settings.clip_norm)
+        self.optimizer.step()
+
+
+def _optimizer(groups: list[dict[str, Any]], settings: TrainSettings) -> Optimizer:
+    if settings.optimizer == "sgd":
+        return SGD(groups, momentum=settings.momentum, fused=True)
+    return (AdamW if settings.optimizer == "adamw" else Adam)(groups, fused=True)
+
+
+def _clip(tensors: list[Tensor], most: float) -> None:
+    """The norm is taken in float64: in float32, gradients of 1e20 would give it as infinite."""
+    gradients = [tensor.grad for tensor in tensors if tensor.grad is not None]
+    norms = [torch.linalg.vector_norm(gradient, dtype=torch.float64) for gradient in gradients]
+    nn.utils.clip_grads_with_norm_(tensors, most, torch.stack(norms).norm())

@@ -1,0 +1,171 @@
+"""From one combination of a sweep's layers to checked settings, and the trials that they make."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import torch
+from pydantic import Field
+
+from ordbench.backbones import BACKBONES, Backbone
+from ordbench.bench.merging import Merged
+from ordbench.bench.sweep import Sweep
+from ordbench.bench.trial import TRAINING_REVISION, TrainSettings, Trial
+from ordbench.data import loading
+from ordbench.data.augment import Augment
+from ordbench.data.manifest import Dataset
+from ordbench.errors import InputError, SettingError, describe_error
+from ordbench.files import file_digest
+from ordbench.heads import HEADS, Head
+from ordbench.plugins import Plugin
+from ordbench.registry import PluginRegistry
+from ordbench.reports.metrics import METRICS
+from ordbench.settings import Settings
+
+T = TypeVar("T")
+
+
+class DataSettings(Settings):
+    path: str = Field(coerce_numbers_to_str=True)
+    augment: Augment = Augment()
+
+
+@dataclass(frozen=True)
+class Component(Generic[T]):
+    name: str
+    kind: type[T]
+    plugin: Plugin | None
+
+
+@dataclass(frozen=True)
+class Setting:
+    varied: dict[str, object]
+    dataset: Dataset
+    metric: str
+    head: Component[Head]
+    backbone: Component[Backbone]
+    options: dict[str, Settings]
+    weights_digest: str | None
+
+    def trials(self, seeds: Sequence[int]) -> tuple[Trial, ...]:
+        revisions = {
+            "backbone": self.backbone.kind.revision,
+            "head": self.head.kind.revision,
+            "loading": loading.REVISION,
+            "training": TRAINING_REVISION,
+        }
+        plugins = {"head": self.head.plugin, "backbone": self.backbone.plugin}
+        return tuple(
+            Trial.identify(
+                self.options,
+                dataset=self.dataset.manifest.digest,
+                fold=0,
+                seed=seed,
+                metric=self.metric,
+                head=self.head.name,
+                backbone=self.backbone.name,
+                revisions=revisions,
+                plugins={kind: plugin for kind, plugin in plugins.items() if plugin},
+                weights_digest=self.weights_digest,
+            )
+            for seed in seeds
+        )
+
+
+class Resolver:
+    """Reads each of a sweep's files once, however many settings name it."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep, self.folder = sweep, sweep.document.path.parent
+        self._open_dataset, self._digest = cache(Dataset.open), cache(file_digest)
+        self._components: dict[tuple[str, str], Component[Any]] = {}
+        self._tried: dict[str, bool] = {}
+
+    def resolve(self, task: str, method: str, merged: Merged) -> Setting:
+        @contextmanager
+        def located(section: str) -> Iterator[dict[str, Any]]:
+            """Point an error in a merged section at the layer that its value came from."""
+            owner = ("methods", method) if section in ("head", "train") else ("tasks", task)
+            try:
+                yield dict(merged.sections[section])
+            except SettingError as error:
+                key = (section, *error.key[:1])
+                place = merged.places.get(key, (*owner, *key))
+                shared = section in ("head", "train") and place[:2] != owner
+                problem = f"for the method {method!r}, " * shared + error.problem
+                raise self.sweep.document.error((*place, *error.key[1:]), problem) from None
+
+        with located("head") as values:
+            if "name" not in values:
+                raise SettingError(
+                    ("name",), f"is missing. Choose from: {', '.join(HEADS.entries)}"
+                )
+            head = self._component(HEADS, values.pop("name"))
+            head_options = head.kind.Config.parse(values)
+        with located("backbone") as values:
+            backbone = self._component(BACKBONES, values.pop("name", "small_cnn"))
+            backbone_options, digest = self._find_weights(backbone.kind.Config.parse(values))
+        with located("train") as values:
+            train = TrainSettings.parse(values)
+            if train.batch_size < (least := head_options.smallest_batch()):
+                problem = f"the head learns nothing from batches of fewer than {least} images"
+                raise SettingError(("batch_size",), problem)
+        with located("data") as values:
+            data = DataSettings.parse(values)
+            dataset = self._dataset(data.path)
+            data.augment.output_size(dataset.manifest.size)
+        metric = self.sweep.top.select.metric
+        with located("head"):
+            probabilities = self._has_probabilities(head, head_options, dataset)
+            if METRICS[metric].needs_probabilities and not probabilities:
+                problem = f"gives no rank probabilities, which select.metric {metric!r} needs"
+                raise SettingError(("name",), f"{head.name!r} {problem}")
+        options = {
+            "head": head_options,
+            "backbone": backbone_options,
+            "train": train,
+            "augment": data.augment,
+        }
+        return Setting(merged.varied, dataset, metric, head, backbone, options, digest)
+
+    def _component(self, registry: PluginRegistry[T], name: object) -> Component[T]:
+        key = (registry.kind, repr(name))
+        if key not in self._components:
+            plugin = registry.find(name, self.folder)
+            kind = registry.load(plugin or name)
+            self._components[key] = Component(plugin.name if plugin else str(name), kind, plugin)
+        return self._components[key]
+
+    def _path(self, written: str) -> Path:
+        return (self.folder / Path(written).expanduser()).resolve()
+
+    def _dataset(self, path: str) -> Dataset:
+        try:
+            return self._open_dataset(self._path(path))
+        except InputError as error:
+            raise SettingError(("path",), str(error)) from None
+
+    def _find_weights(self, options: Backbone.Config) -> tuple[Backbone.Config, str | None]:
+        if options.weights is None:
+            return options, None
+        path = self._path(options.weights)
+        if not path.is_file():
+            raise SettingError(("weights",), f"the file {path} does not exist. Check the path")
+        return options.model_copy(update={"weights": str(path)}), self._digest(path)
+
+    def _has_probabilities(self, head: Component[Head], options: Settings, data: Dataset) -> bool:
+        """Found by trying the head, which also shows a plug-in's mistakes before any training."""
+        key = repr((head, options, data.manifest.digest))
+        if key not in self._tried:
+            counts = data.manifest.folds[0].counts["train"]
+            try:
+                with torch.no_grad(), torch.random.fork_rng(devices=[]):
+                    built = head.kind(64, counts, options).eval()
+                    self._tried[key] = built.predict(torch.randn(2, 64)).log_probs is not None
+            except Exception as error:  # A plug-in may fail in any way.
+                problem = f"{head.name} fails on 64 features ({describe_error(error)})"
+                raise SettingError(("name",), f"{problem}. `ordbench check` says more") from None
+        return self._tried[key]

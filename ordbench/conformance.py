@@ -1,0 +1,59 @@
+"""Running a component's checks. `heads.conformance` and `backbones.conformance` hold them."""
+
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import safetensors.torch
+import torch
+from torch import nn
+
+from ordbench.errors import describe_error
+
+Subject = TypeVar("Subject")
+
+
+class BreachError(Exception):
+    """A component broke the rule that a check stands for."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    problem: str | None = None
+    """None if the rule holds."""
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise BreachError(problem)
+
+
+def run_checks(checks: Iterable[Callable[[Subject], None]], subject: Subject) -> Iterator[Finding]:
+    """Each is seeded, and named by its function. The caller's random state is left alone."""
+    for check in checks:
+        problem = None
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            torch.manual_seed(0)
+            try:
+                check(subject)
+            except BreachError as error:
+                problem = str(error)
+            except Exception as error:
+                problem = describe_error(error) + _place(error)
+        yield Finding(check.__name__.replace("_", " "), problem)
+
+
+def copy_state(source: nn.Module, target: nn.Module) -> None:
+    """The way that the store does it."""
+    state = {name: value.clone().contiguous() for name, value in source.state_dict().items()}
+    target.load_state_dict(safetensors.torch.load(safetensors.torch.save(state)))
+
+
+def _place(error: Exception) -> str:
+    """The last line that ran outside torch and ordbench."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("torch", "ordbench"):
+            return f" ({frame.f_code.co_filename}, line {line})"
+    return ""

@@ -1,0 +1,25 @@
+"""What the heads share that ask K − 1 questions, "is y > k?", with (N, K−1) logits."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ordbench.heads.losses import LossName
+from ordbench.heads.numerics import softplus
+
+BinaryLossName = Literal["bce", LossName]
+
+
+def exceeds(ranks: Tensor, questions: int) -> Tensor:
+    """(N,) to the (N, K−1) true answers [y > k]."""
+    return ranks[:, None] > torch.arange(questions, device=ranks.device)
+
+
+def cross_entropies(logits: Tensor, ranks: Tensor) -> Tensor:
+    """(N, K−1) values of BCE(z_k, [y > k])"""
+    return softplus(torch.where(exceeds(ranks, logits.shape[1]), -logits, logits))
+
+
+def summed_bce(logits: Tensor, ranks: Tensor) -> Tensor:
+    return cross_entropies(logits, ranks).sum(1).mean()

@@ -1,0 +1,198 @@
+"""The rules that every head keeps, built-in or not. Each check is named for its rule."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ordbench.conformance import Finding, copy_state, require, run_checks
+from ordbench.heads import HEADS, create_head
+from ordbench.heads.base import Head, Prediction
+
+Build = Callable[[Sequence[int]], Head]
+"""From rank counts to a new head for WIDTH features."""
+WIDTH = 8
+
+
+def check(name: str | type[Head], /, **options: Any) -> Iterator[Finding]:
+    """Raises InputError if the head cannot be loaded or an option is wrong."""
+    head = HEADS.load(name)
+    head.Config.parse(options)
+    return run_checks(CHECKS, partial(create_head, head, WIDTH, **options))
+
+
+def check_batch(head: Head, features: Tensor, ranks: Tensor, case: str = "") -> None:
+    """One step and one prediction. bfloat16 features come with autocast."""
+    features = features.clone().requires_grad_()
+    with torch.autocast(features.device.type, torch.bfloat16, features.dtype == torch.bfloat16):
+        loss = head.train().loss(features, ranks)
+        prediction = head.eval().predict(features)
+    require(isinstance(loss, Tensor) and loss.ndim == 0, "the loss has to be a scalar tensor")
+    require(loss.isfinite(), f"the loss is {loss.item()}{case}")
+    require(loss.requires_grad, "the loss has no gradient")
+    head.zero_grad()
+    loss.backward()
+    require(features.grad is not None, "no gradient reaches the features, so no backbone learns")
+    for name, tensor in (("the features", features), *head.named_parameters()):
+        finite = tensor.grad is None or tensor.grad.isfinite().all()
+        require(finite, f"the gradient of {name} is not finite{case}")
+    _check_prediction(prediction, len(features), head.num_ranks, case)
+
+
+def _check_prediction(prediction: Prediction, images: int, num_ranks: int, case: str) -> None:
+    require(isinstance(prediction, Prediction), "predict has to return a Prediction")
+    for name, value in vars(prediction).items():
+        if value is not None or name == "rank":
+            shape = (images, num_ranks) if name == "log_probs" else (images,)
+            fits = isinstance(value, Tensor) and value.shape == shape
+            require(fits, f"{name} has to be a tensor of shape {shape}{case}")
+            require(value.isfinite().all(), f"{name} is not finite{case}")
+    rank = prediction.rank
+    require(not rank.is_floating_point(), f"rank has to hold integers, not {rank.dtype}")
+    require(((rank >= 0) & (rank < num_ranks)).all(), f"a rank is outside the scale{case}")
+    if prediction.log_probs is not None:
+        require(prediction.log_probs.element_size() >= 4, f"log_probs is below float32{case}")
+        sums = prediction.log_probs.double().exp().sum(1)
+        worst = sums[(sums - 1).abs().argmax()].item()
+        require(abs(worst - 1) <= 1e-4, f"probabilities sum to {worst:.6g}{case}")
+    if prediction.variance is not None:
+        require((prediction.variance >= 0).all(), f"a variance is negative{case}")
+
+
+def takes_2_to_100_ranks(build: Build) -> None:
+    for num_ranks in (2, 3, 5, 100):
+        ranks = torch.arange(12) * 9 % num_ranks
+        check_batch(build([20] * num_ranks), _features(12), ranks, f" with {num_ranks} ranks")
+
+
+def takes_ranks_without_images(build: Build) -> None:
+    for counts in ([0, 30, 30], [30, 0, 0, 30], [30, 30, 0], [0, 30, 0]):
+        ranks = torch.arange(12) % len(counts)
+        check_batch(build(counts), _features(12), ranks, f" with rank counts {counts}")
+
+
+def takes_batches_of_one_rank(build: Build) -> None:
+    for images, rank in itertools.product((1, 6), range(3)):
+        case = f" for a batch of {images} of rank {rank}"
+        check_batch(build([20] * 3), _features(images), torch.full((images,), rank), case)
+
+
+def stays_finite_for_features_up_to_1e4(build: Build) -> None:
+    for scale, num_ranks in itertools.product((0, 30, 1e4), (2, 5, 100)):
+        ranks, case = torch.arange(12) * 9 % num_ranks, f" for features of size {scale:g}"
+        head = build([20] * num_ranks)
+        check_batch(head, scale * _features(12), ranks, case)
+        check_batch(head, 1e4 * _features(12), ranks, " for features of size 10000")
+
+
+def keeps_its_precision_under_bfloat16(build: Build) -> None:
+    for num_ranks in (5, 100):
+        features, ranks = 10 * _features(12).bfloat16(), torch.arange(12) * 9 % num_ranks
+        check_batch(build([20] * num_ranks), features, ranks, " under bfloat16 autocast")
+
+
+def refuses_a_rank_outside_the_scale(build: Build) -> None:
+    head = build([20] * 3)
+    for rank in (-100, -1, 3):  # torch's cross-entropy would pass over -100 in silence.
+        try:
+            head.loss(_features(2), torch.tensor([0, rank]))
+        except ValueError:
+            continue
+        require(False, f"the loss accepts rank {rank} on a scale of 0 to 2")
+
+
+def predicts_each_image_alone(build: Build) -> None:
+    head, features = _train(build([24] * 4), steps=2), _features(12)
+    whole = _outputs(head, features)
+    require(_agree(whole, _outputs(head, features)), "two calls in eval mode differ")
+    parts = torch.cat([_outputs(head, part) for part in features.split([1, 4, 7])])
+    require(_agree(whole, parts), "in eval mode, an image's result depends on its batch")
+
+
+def is_restored_by_its_state_dict(build: Build) -> None:
+    trained, fresh, features = _train(build([24] * 4), steps=2), build([24] * 4), _features(12)
+    _outputs(fresh, features)  # Nothing that this caches may outlive the loading.
+    copy_state(trained, fresh)
+    same = _agree(_outputs(trained, features), _outputs(fresh, features))
+    require(same, "a restored head predicts otherwise. Keep all state in parameters or buffers")
+
+
+def repeats_itself_for_one_torch_seed(build: Build) -> None:
+    runs = []
+    for _ in range(2):
+        torch.manual_seed(0)
+        runs.append(_outputs(_train(build([24] * 4), steps=2), _features(12)))
+    require(_agree(*runs), "two runs differ. Draw random numbers from torch alone")
+
+
+def updates_each_parameter(build: Build) -> None:
+    head, updated = build([24] * 4), set()
+    for update in (update for stage in head.stages() for update in stage.updates):
+        tensors = [id(tensor) for group in update.parameters for tensor in group.tensors]
+        require(len(set(tensors)) == len(tensors), "an update lists a parameter twice")
+        updated |= set(tensors)
+    for name, tensor in head.named_parameters():
+        require(id(tensor) in updated or not tensor.requires_grad, f"no stage updates {name}")
+
+
+def learns_in_a_loop_that_calls_no_hook(build: Build) -> None:
+    """A head without parameters is a floor, and need not."""
+    head = _train(build([24] * 4), steps=80)
+    if not list(head.parameters()):
+        return
+    features, ranks = _separable()
+    prediction = head.predict(features)
+    error = (prediction.rank - ranks).abs().float().mean()
+    require(error < 0.6, f"on ranks that a line separates, the MAE is still {error:.2f}")
+    if prediction.score is not None:
+        rises = prediction.score[ranks == 3].mean() > prediction.score[ranks == 0].mean()
+        require(rises, "the score has to grow with the rank")
+
+
+CHECKS = (
+    takes_2_to_100_ranks,
+    takes_ranks_without_images,
+    takes_batches_of_one_rank,
+    stays_finite_for_features_up_to_1e4,
+    keeps_its_precision_under_bfloat16,
+    refuses_a_rank_outside_the_scale,
+    predicts_each_image_alone,
+    is_restored_by_its_state_dict,
+    repeats_itself_for_one_torch_seed,
+    updates_each_parameter,
+    learns_in_a_loop_that_calls_no_hook,
+)
+
+
+def _features(images: int) -> Tensor:
+    return 2 * torch.rand(images, WIDTH) - 1
+
+
+def _separable() -> tuple[Tensor, Tensor]:
+    ranks = torch.arange(96) % 4
+    return 0.25 * _features(96) + (ranks[:, None] - 1.5) * (torch.arange(WIDTH) % 2 - 0.5), ranks
+
+
+def _train(head: Head, steps: int) -> Head:
+    features, ranks = _separable()
+    if parameters := list(head.parameters()):
+        optimizer = torch.optim.Adam(parameters, 0.03)
+        for _ in range(steps):
+            optimizer.zero_grad()
+            head.train().loss(features, ranks).backward()
+            optimizer.step()
+    return head.eval()
+
+
+@torch.no_grad()
+def _outputs(head: Head, features: Tensor) -> Tensor:
+    """All that a head predicts, a row an image."""
+    values = vars(head.eval().predict(features)).values()
+    return torch.column_stack([value.double() for value in values if value is not None])
+
+
+def _agree(a: Tensor, b: Tensor) -> bool:
+    return torch.allclose(a, b, rtol=1e-3, atol=1e-4)

@@ -1,0 +1,76 @@
+"""Bradshaw, Matthews and Ghahramani's GP hybrid network, which Liu et al. call CNNm-GP."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from ordbench.heads.base import Prediction
+from ordbench.heads.decoders import DECODERS, DecoderName
+from ordbench.heads.deep_gp import DeepGP
+from ordbench.heads.links import Probit
+from ordbench.heads.losses import LossName
+from ordbench.heads.quadrature import GaussHermite, Sobol
+from ordbench.heads.sparse_gp import GPOptions
+
+
+class SoftmaxLikelihood(nn.Module):
+    """p(k | f) = softmax(f)_k. The methods take f's (N, K) mean and variance and return (N, K)."""
+
+    def __init__(self, num_ranks: int) -> None:
+        super().__init__()
+        self.rule = Sobol(128, num_ranks)
+
+    def expected_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
+        return self.rule.mean(self.rule.points(mean, variance).log_softmax(2))
+
+    def predictive_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
+        return self.rule.log_mean_exp(self.rule.points(mean, variance).log_softmax(2))
+
+
+class RobustMaxLikelihood(nn.Module):
+    """p(k | f) = 1 − ε if f_k is the largest latent, and otherwise ε / (K − 1)."""
+
+    EPSILON = 1e-3
+
+    def __init__(self, num_ranks: int) -> None:
+        super().__init__()
+        self.rule, self.normal = GaussHermite(20), Probit()
+        self.hit, self.miss = 1 - self.EPSILON, self.EPSILON / (num_ranks - 1)
+
+    def expected_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
+        return math.log(self.miss) + self._largest(mean, variance) * math.log(self.hit / self.miss)
+
+    def predictive_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
+        return (self.miss + self._largest(mean, variance) * (self.hit - self.miss)).log()
+
+    def _largest(self, mean: Tensor, variance: Tensor) -> Tensor:
+        """P(f_k is the largest) = E Π_(j≠k) Φ((f_k − m_j) / s_j), scaled to sum to one."""
+        latents = self.rule.points(mean.flatten(), variance.flatten()).view(-1, *mean.shape, 1)
+        below = self.normal.log_cdf((latents - mean[:, None]) / variance.sqrt()[:, None])
+        own = torch.eye(mean.shape[1], dtype=torch.bool, device=mean.device)
+        return self.rule.log_mean_exp(below.masked_fill(own, 0).sum(3)).softmax(1)
+
+
+class MulticlassGP(DeepGP):
+    """One GP a rank. The ranks' order plays no part."""
+
+    class Config(GPOptions):
+        likelihood: Literal["softmax", "robustmax"] = "softmax"
+        loss: LossName = "nll"
+        decoder: DecoderName = "mode"
+
+    def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
+        super().__init__(in_features, rank_counts, config, outputs=len(rank_counts))
+        self.config = config
+        kind = SoftmaxLikelihood if config.likelihood == "softmax" else RobustMaxLikelihood
+        self.likelihood: SoftmaxLikelihood | RobustMaxLikelihood = kind(self.num_ranks)
+
+    def expected_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
+        return self.likelihood.expected_log_probs(mean, variance)
+
+    def predict(self, features: Tensor) -> Prediction:
+        log_probs = self.likelihood.predictive_log_probs(*self.latent(features))
+        return Prediction(DECODERS[self.config.decoder](log_probs), log_probs)

@@ -1,0 +1,63 @@
+"""What every head gets without writing it: full precision, and a check of the true ranks."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ordbench.errors import InputError
+
+Method = Callable[..., Any]
+
+
+def guard(head: type) -> None:
+    """Wrap the methods of a head's class that take features, unless a parent class has."""
+    for name in ("loss", "predict", "prepare", "calibrate"):
+        method = getattr(head, name)
+        if not hasattr(method, "guarded"):
+            wrapped = full_precision(_checking_ranks(method) if name == "loss" else method)
+            wrapped.guarded = True  # type: ignore[attr-defined]
+            setattr(head, name, wrapped)
+
+
+def full_precision(method: Method) -> Method:
+    """Run with autocast off, on features cast to the head's own precision."""
+
+    @functools.wraps(method)
+    def wrapped(self: Any, features: Tensor, *args: Any, **kwargs: Any) -> Any:
+        dtype = next((p.dtype for p in self.parameters()), torch.float32)
+        with torch.autocast(features.device.type, enabled=False):
+            return method(self, features.to(dtype), *args, **kwargs)
+
+    return wrapped
+
+
+def at_least_float32(convert: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    def converted(tensor: Tensor) -> Tensor:
+        result = convert(tensor)
+        too_coarse = result.dtype in (torch.float16, torch.bfloat16)
+        return tensor.to(result.device) if too_coarse else result
+
+    return converted
+
+
+def _checking_ranks(loss: Method) -> Method:
+    @functools.wraps(loss)
+    def checked(self: Any, features: Tensor, ranks: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if ranks.shape != features.shape[:1]:  # (N, 1) would broadcast into a wrong loss.
+            raise InputError(
+                f"ranks needs one value an image, the shape ({len(features)},), "
+                f"not {tuple(ranks.shape)}"
+            )
+        whole = ranks.long()
+        valid = (whole == ranks) & (whole >= 0) & (whole < self.num_ranks)
+        problem = f"a true rank is outside the scale of whole numbers 0 to {self.num_ranks - 1}"
+        if ranks.is_cuda:  # Reading the answer would stall the device in every step.
+            torch._assert_async(valid.all(), problem)
+        elif not valid.all():
+            raise InputError(f"{problem} (got {ranks[~valid][0].item()})")
+        return loss(self, features, whole, *args, **kwargs)
+
+    return checked

@@ -1,0 +1,53 @@
+"""Niu, Zhou, Wang, Gao and Hua, "Ordinal regression with multiple output CNN for age estimation"
+(CVPR 2016)."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from ordbench.heads.base import Head, Prediction
+from ordbench.heads.binary import BinaryLossName, summed_bce
+from ordbench.heads.decoders import DECODERS, DecoderName
+from ordbench.heads.links import Logit
+from ordbench.heads.losses import Loss
+from ordbench.heads.options import LossOptions
+from ordbench.heads.thresholds import at_shares
+
+MIN_GAP = 1e-7
+"""Between sorted logits, so that a tie leaves its rank a finite log-probability."""
+
+
+class Niu(Head):
+    """K − 1 independent logits z_k for P(y > k), trained by their summed cross-entropy.
+
+    They need not fall with k, so they are sorted before they become rank probabilities. That keeps
+    the paper's rank, the number of positive logits, as the median.
+    """
+
+    class Config(LossOptions):
+        loss: BinaryLossName = "bce"
+        decoder: DecoderName = "median"
+
+    def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
+        super().__init__(in_features, rank_counts, config)
+        self.config = config
+        self.link = Logit()
+        self.logits = nn.Linear(in_features, self.num_ranks - 1)
+        self.logits.bias.data.copy_(-at_shares(rank_counts, self.link))
+        self.criterion = Loss(config, self.num_ranks)
+
+    def log_probs(self, logits: Tensor) -> Tensor:
+        """(N, K−1) to (N, K)"""
+        rising = (-logits).sort(1).values
+        gaps = rising.diff().clamp_min(MIN_GAP)
+        return self.link.log_probs(logits.new_zeros(len(logits)), rising, gaps)
+
+    def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
+        logits = self.logits(features)
+        if self.config.loss == "bce":
+            return summed_bce(logits, ranks)
+        return self.criterion(self.log_probs(logits), ranks)
+
+    def predict(self, features: Tensor) -> Prediction:
+        log_probs = self.log_probs(self.logits(features))
+        return Prediction(DECODERS[self.config.decoder](log_probs), log_probs)

@@ -1,0 +1,47 @@
+"""Soft labels: (K, K) matrices whose row y is the target for true rank y, and peaks at y."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+SoftLabelName = Literal["none", "exponential", "binomial", "beta", "triangular"]
+Matrix = NDArray[np.float64]
+
+
+def exponential(num_ranks: int, temperature: float) -> Matrix:
+    """softmax(−|k − y| / T), from Díaz and Marathe's SORD."""
+    k = np.arange(num_ranks)
+    return special.softmax(-np.abs(k - k[:, None]) / temperature, axis=1)
+
+
+def binomial(num_ranks: int) -> Matrix:
+    """Binomial(K − 1, (y + ½) / K), whose mode is y for every K."""
+    k, n, p = np.arange(num_ranks), num_ranks - 1, _centres(num_ranks)
+    log_choose = -special.gammaln(k + 1) - special.gammaln(n - k + 1)  # But for a constant.
+    return special.softmax(log_choose + k * np.log(p) + (n - k) * np.log1p(-p), axis=1)
+
+
+def beta(num_ranks: int) -> Matrix:
+    """A beta distribution's mass in each of K equal parts of [0, 1], after Vargas et al.
+
+    Its mean is the middle of part y, and its SD half a part. At the two ends that would make the
+    density infinite, so they take Beta(1, 2K − 2) and its mirror image.
+    """
+    mean = _centres(num_ranks)
+    total = mean * (1 - mean) * (2 * num_ranks) ** 2 - 1
+    a = mean * total
+    a[0], a[-1] = 1, 2 * num_ranks - 2
+    return np.diff(special.betainc(a, a[::-1], np.linspace(0, 1, num_ranks + 1)))
+
+
+def triangular(num_ranks: int, share: float) -> Matrix:
+    """A triangle that reaches into the next ranks, leaving `share` in each, after Vargas et al."""
+    neighbours = share * (np.eye(num_ranks, k=1) + np.eye(num_ranks, k=-1))
+    return neighbours + np.diag(1 - neighbours.sum(1))
+
+
+def _centres(num_ranks: int) -> Matrix:
+    """(K, 1)"""
+    return (np.arange(num_ranks)[:, None] + 0.5) / num_ranks

@@ -1,0 +1,95 @@
+"""A user's class, named by the digest of its source."""
+
+import hashlib
+import importlib.util
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel
+
+from ordbench.errors import InputError, unknown
+from ordbench.files import cache_folder
+from ordbench.plugins.importing import import_sources
+from ordbench.plugins.sources import Sources, module_file
+
+
+class Plugin(BaseModel, frozen=True):
+    root: str
+    """The folder that imports start from, on the machine that planned the sweep."""
+    file: str
+    """From `root`."""
+    name: str
+    digest: str
+
+    @classmethod
+    def find(cls, reference: str, folder: Path | None) -> Self:
+        """`file.py:Class` or `module:Class`. A module in `folder` wins over an installed one."""
+        place, _, name = reference.rpartition(":")
+        if name.isidentifier() and place.endswith(".py") and folder is not None:
+            root, file = _locate_file(folder / Path(place.replace("\\", "/")).expanduser())
+        elif all(part.isidentifier() for part in (*place.split("."), name)):
+            root, file = _locate_module(place, folder)
+        else:
+            raise InputError(f"expected file.py:Class or module:Class, not {reference!r}")
+        return cls(root=str(root), file=file, name=name, digest=Sources.gather(root, file).digest)
+
+    def sources(self) -> Sources:
+        """Raises InputError unless the files are as they were found."""
+        with suppress(OSError, InputError):
+            sources = Sources.gather(Path(self.root), self.file)
+            if sources.digest == self.digest:
+                return sources
+        raise InputError(
+            f"{Path(self.root, self.file)} or a file that it imports changed after planning. "
+            "Run the sweep again."
+        )
+
+    def load(self) -> object:
+        module = import_sources(Path(self.root), self.sources())
+        if not hasattr(module, self.name):
+            classes = [name for name, value in vars(module).items() if isinstance(value, type)]
+            raise InputError(f"{self.file}: {unknown('class', self.name, classes)}")
+        return getattr(module, self.name)
+
+    def on_this_node(self, copy: Sources) -> Self:
+        """The original files if they are here and unchanged, and otherwise `copy`, unpacked.
+
+        The originals come first since they may need data or compiled files beside them.
+        """
+        for root in (self.root, *sys.path):
+            with suppress(InputError):
+                here = self.model_copy(update={"root": root})
+                here.sources()
+                return here
+        folder = cache_folder() / "plugins" / hashlib.sha256(copy.to_bytes()).hexdigest()[:20]
+        copy.unpack(folder)
+        return self.model_copy(update={"root": str(folder), "file": next(iter(copy.files))})
+
+
+def _locate_file(path: Path) -> tuple[Path, str]:
+    """A file inside a package is imported as part of it, so that relative imports work."""
+    if not path.is_file():
+        raise InputError(f"the file {path} does not exist. Check the path")
+    path = path.resolve()
+    root = path.parent
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root = root.parent
+    return root, path.relative_to(root).as_posix()
+
+
+def _locate_module(module: str, folder: Path | None) -> tuple[Path, str]:
+    roots = [] if folder is None else [folder]
+    importlib.invalidate_caches()
+    with suppress(ValueError):  # `__main__` may have no spec.
+        if spec := importlib.util.find_spec(module.partition(".")[0]):
+            places = spec.submodule_search_locations or [spec.origin or ""]
+            roots += [Path(place).parent for place in places]
+    for root in roots:
+        if file := module_file(root, module):
+            return root.resolve(), file
+    raise InputError(
+        f"there is no Python source for the module {module!r}. Install it, or name its file, "
+        "as in folder/file.py:Class"
+    )

@@ -1,0 +1,66 @@
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from ordbench.bench.optimisation import Stepper, schedule
+from ordbench.bench.trial import TrainSettings
+from ordbench.heads import Parameters, Update
+
+
+def factors(steps_per_epoch=4, **options):
+    settings = TrainSettings.parse({"epochs": 5} | options)
+    return [schedule(settings, step, steps_per_epoch) for step in range(5 * steps_per_epoch)]
+
+
+def test_the_exponential_schedule_is_vargas_et_als():
+    expected = [math.exp(-0.025 * epoch) for epoch in range(5) for _ in range(4)]
+    assert factors(schedule="exponential") == pytest.approx(expected)
+
+
+def test_the_cosine_schedule_is_torchs_after_a_linear_warm_up():
+    optimizer = torch.optim.SGD([torch.zeros(1)], lr=1)
+    cosine, expected = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 16), []
+    for _ in range(16):
+        expected += cosine.get_last_lr()
+        optimizer.step()
+        cosine.step()
+    assert factors(schedule="cosine", warmup_epochs=1) == pytest.approx(
+        [0.25, 0.5, 0.75, 1, *expected]
+    )
+
+
+@given(
+    st.sampled_from(["constant", "exponential", "cosine"]), st.floats(0, 4.99), st.integers(1, 9)
+)
+def test_no_step_has_a_rate_of_zero_or_above_the_set_one(name, warmup, steps):
+    assert all(0 < f <= 1 for f in factors(steps, schedule=name, warmup_epochs=warmup))
+
+
+def moves(gradient, **options):
+    """How far one step moves a backbone's weight and a head's, both 1 at first."""
+    backbone, head = nn.Linear(1, 1, bias=False), nn.Parameter(torch.ones(1))
+    nn.init.ones_(backbone.weight)
+    stepper = Stepper(Update([Parameters([head])]), backbone, TrainSettings.parse(options), 10)
+    stepper.step(gradient * (3 * backbone.weight + 4 * head).sum())
+    return [1 - backbone.weight.item(), 1 - head.item()]
+
+
+@pytest.mark.parametrize(
+    ("gradient", "options", "expected"),
+    [
+        (1, {"optimizer": "sgd"}, [0.3, 0.4]),
+        (1, {"optimizer": "sgd", "head_lr": 0.01}, [0.3, 0.04]),
+        (1, {"optimizer": "sgd", "warmup_epochs": 1}, [0.03, 0.04]),
+        (1, {"optimizer": "sgd", "clip_norm": 1}, [0.06, 0.08]),
+        (1e30, {"optimizer": "sgd", "clip_norm": 1}, [0.06, 0.08]),
+        (1, {"optimizer": "sgd", "clip_norm": 9}, [0.3, 0.4]),
+        (1, {"optimizer": "adam", "weight_decay": 0.5}, [0.1, 0.1]),
+        (1, {"optimizer": "adamw", "weight_decay": 0.5}, [0.15, 0.15]),
+    ],
+)
+def test_one_step_moves_as_the_options_say(gradient, options, expected):
+    assert moves(gradient, lr=0.1, **options) == pytest.approx(expected, rel=1e-4)
