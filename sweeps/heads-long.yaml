@@ -1,0 +1,17 @@
+# As heads-short.yaml, for 900 steps on the knee X-rays.
+name: heads-long
+seeds: [0, 1, 2]
+tasks:
+  knee: {data: {path: ../shards/knee, augment: flips}, train: {epochs: 10}}
+methods:
+  softmax: {head: {name: softmax}}
+  clm: {head: {name: clm}}
+  gp: {head: {name: gp}}
+  cnnpor: {head: {name: cnnpor}}
+  unimodal: {head: {name: unimodal}}
+  niu: {head: {name: niu}}
+  coral: {head: {name: coral}}
+  corn: {head: {name: corn}}
+  regression: {head: {name: regression}}
+  red_svm: {head: {name: red_svm}}
+  gp_multiclass: {head: {name: gp_multiclass}}
