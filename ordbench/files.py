@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and reading versioned records."""
 
+import errno
 import hashlib
 import json
 import os
@@ -12,7 +13,7 @@ from typing import TypeVar
 import platformdirs
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from ordbench.errors import InputError
+from ordbench.errors import InputError, StepError
 
 
 class Record(BaseModel):
@@ -67,3 +68,15 @@ def cache_folder() -> Path:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def naming_a_full_disk(folder: Path, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise StepError(
+            f"the disk of {folder} is full ({os.strerror(error.errno)}). {remedy}"
+        ) from None

@@ -1,5 +1,5 @@
 # Five heads with their defaults on RetinaMNIST. From the repository's root:
-#   ordbench shard retinamnist.npz shards/retina
+#   ordbench shard retinamnist shards/retina
 #   ordbench run sweeps/retinamnist.yaml
 name: retinamnist
 seeds: [0, 1, 2, 3, 4]

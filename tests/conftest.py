@@ -1,14 +1,19 @@
 import os
+import signal
+import sys
 
 import pytest
 import torch
 from hypothesis import settings
 
 from ordbench.bench.loopback import NO_TELEMETRY
-from ordbench.data.importing import import_dataset
+from ordbench.cli import main
+from ordbench.data import importing
+from ordbench.data.importing import ImportOptions, import_dataset
 from tests.support import graded_listing
 
 os.environ.update(NO_TELEMETRY)  # For the tests' own MLflow clients.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
@@ -19,6 +24,36 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ORDBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def cold_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ORDBENCH_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, and gives its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["ordbench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def folded(tmp_path_factory):
+    """The images of `dataset` in three folds and 18 shards."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(importing, "SHARD_IMAGES", 10)
+        folder = tmp_path_factory.mktemp("data") / "folded"
+        return import_dataset(graded_listing(), folder, ImportOptions(folds=3))
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,8 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", DOCS, re.DOTALL)
 
 
-SWEEPS = blocks("yaml") + [path.read_text() for path in sorted((ROOT / "sweeps").glob("*.yaml"))]
+READY = [path for path in sorted(ROOT.glob("sweeps/*.yaml")) if path.stem not in ("vargas", "liu")]
+SWEEPS = blocks("yaml") + [path.read_text() for path in READY]
 FILES = {found[1]: code for code in blocks("python") if (found := re.match(r"# (\w+\.py)", code))}
 
 

@@ -10,7 +10,7 @@ import yaml
 from ordbench.errors import InputError
 
 Place = tuple[str, ...]
-MOST_VALUES = 100_000
+MOST_BYTES, MOST_DEPTH, MOST_VALUES = 250_000, 20, 100_000
 _TAG = "tag:yaml.org,2002:"
 _INT = re.compile(r"[-+]?\d+")
 _FLOAT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -27,8 +27,10 @@ class Document:
     def read(cls, path: Path) -> Self:
         if not path.is_file():
             raise InputError(f"the sweep file {path} does not exist. Check the path.")
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path} has more than {MOST_BYTES:,} bytes, the limit. Split it.")
         try:
-            root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+            root = yaml.compose(path.read_bytes(), _ShallowLoader)
             reader = _Reader(path)
             return cls(path, root and reader.value(root, ()), reader.lines)
         except yaml.MarkedYAMLError as error:
@@ -37,7 +39,8 @@ class Document:
         except yaml.YAMLError:
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
         except RecursionError:
-            raise InputError(f"{path} nests too deeply, or an alias holds itself.") from None
+            problem = f"nests more than {MOST_DEPTH} deep, the limit, or an alias holds itself"
+            raise InputError(f"{path} {problem}.") from None
 
     def error(self, place: Place, problem: str) -> InputError:
         """An error at `place`, on its line or that of the nearest key above it."""
@@ -53,6 +56,15 @@ def plain_value(text: str) -> Any:
     return _WORDS.get(text.lower(), text)
 
 
+class _ShallowLoader(yaml.SafeLoader):
+    """Stops at once: PyYAML's time grows with the square of the depth."""
+
+    def fetch_more_tokens(self) -> None:
+        if self.flow_level + len(self.indents) > MOST_DEPTH:
+            raise RecursionError
+        super().fetch_more_tokens()
+
+
 class _Reader:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -63,6 +75,11 @@ class _Reader:
         self.values += 1
         if self.values > MOST_VALUES:  # Nested aliases multiply.
             raise InputError(f"{self.path} holds more than {MOST_VALUES:,} values. Split it.")
+        if not node.tag.startswith(_TAG) or "python/" in node.tag:
+            line = node.start_mark.line + 1
+            raise InputError(
+                f"{self.path}, line {line}: tags are not allowed. Leave out {node.tag}."
+            )
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
         if isinstance(node, yaml.SequenceNode):

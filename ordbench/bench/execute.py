@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -14,7 +15,7 @@ from ordbench.bench.records import Epoch, Failure, History, Result
 from ordbench.bench.store import Store
 from ordbench.bench.training import fit
 from ordbench.bench.trial import Trial
-from ordbench.data.loading import SplitImages
+from ordbench.data.loading import Reading, SplitImages
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError
 from ordbench.reports.metrics import score_all
@@ -27,6 +28,7 @@ def run_trial(
     device: str = "cpu",
     threads: int = 1,
     on_progress: Callable[[float], None] = lambda share: None,
+    loader_workers: int = Reading.workers,
 ) -> Result:
     """Train, score and store. `threads` is recorded, since it changes the order of sums."""
     if dataset.manifest.digest != trial.dataset:
@@ -39,11 +41,12 @@ def run_trial(
     on_progress(0.0)
 
     target = torch.device(device)
-    train, val = (
-        SplitImages.load(dataset, trial.fold, split, target) for split in ("train", "val")
-    )
+    reading = Reading(trial.read, loader_workers, trial.share, trial.seed)
+    load = partial(SplitImages.load, dataset, trial.fold, device=target, reading=reading)
+    train, val = load("train"), load("val")
     plugins = {kind: store.plugin_here(plugin) for kind, plugin in trial.plugins.items()}
-    model = Model.build(trial.model_copy(update={"plugins": plugins}), dataset.manifest).to(target)
+    model = Model.build(trial.model_copy(update={"plugins": plugins}), dataset.manifest, train)
+    model.to(target)
     settings = trial.options["train"]
 
     def record(epoch: Epoch) -> None:
@@ -55,7 +58,7 @@ def run_trial(
     outcome: dict[str, Any]
     try:
         outcome = {"state": "done", "epoch": fit(model, trial, train, val, record)}
-        test = SplitImages.load(dataset, trial.fold, "test", target)
+        test = load("test")
         predictions = {
             name: model.predict(split, settings["batch_size"])
             for name, split in (("val", val), ("test", test))

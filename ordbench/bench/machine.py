@@ -14,6 +14,8 @@ class Machine:
     """Also a trial's thread count."""
     gpus_per_trial: float | None = None
     """By default one if the cluster has any."""
+    loader_workers: int = 2
+    """A streaming trial's threads for fetching and decoding."""
 
     def __post_init__(self) -> None:
         if not 0 <= (self.gpus_per_trial or 0) <= 1:

@@ -130,6 +130,8 @@ def _params(placed: Placed) -> list[Param]:
         "seed": trial.seed,
         "fold": trial.fold,
         "data.digest": trial.dataset,
+        "data.read": trial.read,
+        "data.share": trial.share,
         "select.metric": trial.metric,
         "head.name": trial.head,
         "backbone.name": trial.backbone,

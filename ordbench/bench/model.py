@@ -30,12 +30,17 @@ class Model(nn.Module):
         self.augment = augment
 
     @classmethod
-    def build(cls, trial: Trial, manifest: Manifest) -> Self:
-        """The backbone has a stream of its own, so one seed gives every head the same weights."""
+    def build(cls, trial: Trial, manifest: Manifest, train: SplitImages | None = None) -> Self:
+        """The backbone has a stream of its own, so one seed gives every head the same weights.
+
+        `train` gives the rank counts, where it may be only a share of the fold's.
+        """
         head_class = HEADS.load(trial.plugins.get("head", trial.head))
         backbone = build_backbone(trial, manifest.size)
         torch.manual_seed(derive_seed(trial.seed, "head"))
         counts = manifest.folds[trial.fold].counts["train"]
+        if train is not None:
+            counts = np.bincount(train.ranks, minlength=len(counts)).tolist()
         head = create_head(head_class, backbone.out_features, counts, **trial.options["head"])
         return cls(backbone, head, Augment.parse(trial.options["augment"]))
 

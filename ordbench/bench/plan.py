@@ -11,13 +11,18 @@ from ordbench.files import Record
 from ordbench.settings import describe_setting
 
 
+class PlannedFold(BaseModel, frozen=True):
+    images: dict[str, int]
+    """In each split."""
+    test_groups: int
+
+
 class PlannedData(BaseModel, frozen=True):
     path: str
     ranks: tuple[str, ...]
     size: tuple[int, int]
-    images: dict[str, int]
-    """In each split."""
-    test_groups: int
+    folds: tuple[PlannedFold, ...]
+    protocol: str
     note: str
 
 
@@ -31,8 +36,11 @@ class Candidate(BaseModel, frozen=True):
 
 
 class Entry(BaseModel, frozen=True):
+    """Each fold chooses its own setting, since its test images validate in the other folds."""
+
     task: str
     method: str
+    fold: int
     candidates: tuple[Candidate, ...]
 
 
@@ -44,10 +52,12 @@ class Placed:
     method: str
     varied: dict[str, Any]
     trial: Trial
+    among_folds: bool
 
     @property
     def title(self) -> str:
-        parts = (self.task, self.method, describe_setting(self.varied), f"seed {self.trial.seed}")
+        fold, seed = f"fold {self.trial.fold}" * self.among_folds, f"seed {self.trial.seed}"
+        parts = (self.task, self.method, describe_setting(self.varied), fold, seed)
         return " / ".join(filter(None, parts))
 
 
@@ -65,7 +75,8 @@ class Plan(Record):
         for entry in self.entries:
             for candidate in entry.candidates:
                 for trial in (*candidate.trials, *candidate.fresh):
-                    yield Placed(entry.task, entry.method, candidate.varied, trial)
+                    among_folds = len(self.data[trial.dataset].folds) > 1
+                    yield Placed(entry.task, entry.method, candidate.varied, trial, among_folds)
 
     def by_id(self) -> dict[str, Placed]:
         """Equal methods share their trials, which then go by the first one's name."""

@@ -1,7 +1,6 @@
 """Checks that need the images or a model, made before any trial starts."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 
@@ -12,6 +11,7 @@ from ordbench.data.augment import Augment
 from ordbench.data.cache import cached_pixels
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError, describe_error
+from ordbench.remote import locate
 
 
 def preflight(plan: Plan, trials: Sequence[Trial], warm_cache: bool) -> None:
@@ -19,9 +19,9 @@ def preflight(plan: Plan, trials: Sequence[Trial], warm_cache: bool) -> None:
     for trial in {_backbone_key(trial): trial for trial in trials}.values():
         _try_backbone(plan, trial)
     for digest in dict.fromkeys(trial.dataset for trial in trials):
-        dataset = Dataset.open(Path(plan.data[digest].path))
+        dataset = Dataset.open(locate(plan.data[digest].path))
         dataset.index()
-        if warm_cache:
+        if warm_cache and any(t.dataset == digest and t.read == "cache" for t in trials):
             cached_pixels(dataset)
 
 

@@ -17,11 +17,12 @@ from ordbench.bench.trial import TRAINING_REVISION, TrainSettings, Trial
 from ordbench.data import loading
 from ordbench.data.augment import Augment
 from ordbench.data.manifest import Dataset
-from ordbench.errors import InputError, SettingError, describe_error
+from ordbench.errors import InputError, SettingError, StepError, describe_error
 from ordbench.files import file_digest
 from ordbench.heads import HEADS, Head
 from ordbench.plugins import Plugin
 from ordbench.registry import PluginRegistry
+from ordbench.remote import locate
 from ordbench.reports.metrics import METRICS
 from ordbench.settings import Settings
 
@@ -31,6 +32,8 @@ T = TypeVar("T")
 class DataSettings(Settings):
     path: str = Field(coerce_numbers_to_str=True)
     augment: Augment = Augment()
+    read: loading.Read = "cache"
+    share: float = Field(1.0, gt=0, le=1)
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,14 @@ class Component(Generic[T]):
 class Setting:
     varied: dict[str, object]
     dataset: Dataset
+    data: DataSettings
     metric: str
     head: Component[Head]
     backbone: Component[Backbone]
     options: dict[str, Settings]
     weights_digest: str | None
 
-    def trials(self, seeds: Sequence[int]) -> tuple[Trial, ...]:
+    def trials(self, seeds: Sequence[int], fold: int) -> tuple[Trial, ...]:
         revisions = {
             "backbone": self.backbone.kind.revision,
             "head": self.head.kind.revision,
@@ -62,12 +66,14 @@ class Setting:
             Trial.identify(
                 self.options,
                 dataset=self.dataset.manifest.digest,
-                fold=0,
+                fold=fold,
                 seed=seed,
                 metric=self.metric,
                 head=self.head.name,
                 backbone=self.backbone.name,
                 revisions=revisions,
+                read=self.data.read,
+                share=self.data.share,
                 plugins={kind: plugin for kind, plugin in plugins.items() if plugin},
                 weights_digest=self.weights_digest,
             )
@@ -129,7 +135,7 @@ class Resolver:
             "train": train,
             "augment": data.augment,
         }
-        return Setting(merged.varied, dataset, metric, head, backbone, options, digest)
+        return Setting(merged.varied, dataset, data, metric, head, backbone, options, digest)
 
     def _component(self, registry: PluginRegistry[T], name: object) -> Component[T]:
         key = (registry.kind, repr(name))
@@ -139,19 +145,17 @@ class Resolver:
             self._components[key] = Component(plugin.name if plugin else str(name), kind, plugin)
         return self._components[key]
 
-    def _path(self, written: str) -> Path:
-        return (self.folder / Path(written).expanduser()).resolve()
-
     def _dataset(self, path: str) -> Dataset:
         try:
-            return self._open_dataset(self._path(path))
-        except InputError as error:
+            place = locate(path, self.folder)
+            return self._open_dataset(place.resolve() if isinstance(place, Path) else place)
+        except (InputError, StepError) as error:
             raise SettingError(("path",), str(error)) from None
 
     def _find_weights(self, options: Backbone.Config) -> tuple[Backbone.Config, str | None]:
         if options.weights is None:
             return options, None
-        path = self._path(options.weights)
+        path = (self.folder / Path(options.weights).expanduser()).resolve()
         if not path.is_file():
             raise SettingError(("weights",), f"the file {path} does not exist. Check the path")
         return options.model_copy(update={"weights": str(path)}), self._digest(path)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, Field, NonNegativeInt, field_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, ValidationInfo, field_validator
 
 from ordbench.bench.document import Document, Place
 from ordbench.errors import SettingError, unknown
@@ -46,7 +46,29 @@ class Layer(Settings):
     grid: dict[str, Any] = Field(default_factory=dict)
 
 
-class TopLevel(Layer):
+class TaskLayer(Layer):
+    """A method cannot choose folds, as methods are compared fold by fold."""
+
+    folds: tuple[NonNegativeInt, ...] | None = None
+    """By default all that the data set has."""
+
+    @field_validator("seeds", "folds", mode="before", check_fields=False)
+    @classmethod
+    def _listed(cls, numbers: Any) -> Any:
+        if not isinstance(numbers, list | tuple) or not numbers:
+            raise ValueError(f"expected a list such as [0, 1, 2, 3, 4], not {numbers!r}")
+        return numbers
+
+    @field_validator("seeds", "folds", check_fields=False)
+    @classmethod
+    def _distinct(cls, numbers: tuple[int, ...], info: ValidationInfo) -> tuple[int, ...]:
+        if len(set(numbers)) < len(numbers):
+            noun = str(info.field_name).removesuffix("s")
+            raise ValueError(f"a repeated {noun} would count one run twice. List each once")
+        return numbers
+
+
+class TopLevel(TaskLayer):
     name: str
     seeds: tuple[NonNegativeInt, ...] = (0, 1, 2, 3, 4)
     select: Select = Select()
@@ -63,20 +85,6 @@ class TopLevel(Layer):
             raise ValueError("is too long for a folder's name")
         return name
 
-    @field_validator("seeds", mode="before")
-    @classmethod
-    def _listed(cls, seeds: Any) -> Any:
-        if not isinstance(seeds, list | tuple) or not seeds:
-            raise ValueError(f"expected a list such as [0, 1, 2, 3, 4], not {seeds!r}")
-        return seeds
-
-    @field_validator("seeds")
-    @classmethod
-    def _distinct(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
-        if len(set(seeds)) < len(seeds):
-            raise ValueError("a repeated seed would count one run twice. List each once")
-        return seeds
-
     @field_validator("tasks", "methods")
     @classmethod
     def _named(cls, layers: dict[str, Any]) -> dict[str, Any]:
@@ -89,7 +97,7 @@ class TopLevel(Layer):
 class Sweep:
     document: Document
     top: TopLevel
-    tasks: dict[str, Layer]
+    tasks: dict[str, TaskLayer]
     methods: dict[str, Layer]
     baseline: str
 
@@ -107,10 +115,8 @@ class Sweep:
         top = parse(
             TopLevel, {"name": path.stem} | content if isinstance(content, dict) else content, ()
         )
-        tasks, methods = (
-            {name: parse(Layer, {} if v is None else v, (key, name)) for name, v in layers.items()}
-            for key, layers in (("tasks", top.tasks), ("methods", top.methods))
-        )
+        tasks = {n: parse(TaskLayer, v or {}, ("tasks", n)) for n, v in top.tasks.items()}
+        methods = {n: parse(Layer, v or {}, ("methods", n)) for n, v in top.methods.items()}
         baseline = top.report.baseline or next(iter(methods))
         if baseline not in methods:
             raise document.error(("report", "baseline"), unknown("method", baseline, methods))

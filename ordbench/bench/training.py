@@ -35,7 +35,7 @@ def fit(
     """
     settings, metric = TrainSettings.parse(trial.options["train"]), METRICS[trial.metric]
     batches = partial(train.shuffled, settings.batch_size, model.augment)
-    steps = steps_per_epoch(len(train.rows), settings.batch_size)
+    steps = steps_per_epoch(len(train.ranks), settings.batch_size)
     if trial.weights_digest is None:
         model.backbone.prepare(train.in_order(settings.batch_size))
     numbers, kept = itertools.count(1), 0

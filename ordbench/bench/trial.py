@@ -57,6 +57,10 @@ class Trial(Record):
     options: dict[str, dict[str, Any]]
     """All settings of `augment`, `backbone`, `head` and `train`, defaults too."""
     revisions: dict[str, int]
+    read: Literal["cache", "stream"] = "cache"
+    """Streaming gives other batches."""
+    share: float = 1.0
+    """Of the training groups."""
     plugins: dict[str, Plugin] = Field(default_factory=dict)
     """Under `head` or `backbone`."""
     weights_digest: str | None = None

@@ -25,6 +25,7 @@ from ordbench.bench.plan import Plan
 from ordbench.bench.store import Store
 from ordbench.bench.trial import Trial
 from ordbench.errors import InputError, StepError
+from ordbench.remote import locate
 
 REPORT_SECONDS = 1.0  # A report stalls its trial until the driver answers.
 _TUNE_VARIABLES = {
@@ -39,7 +40,8 @@ _TUNE_VARIABLES = {
 class Cluster:
     cpus: int
     gpus: float
-    """These two are a trial's."""
+    loader_workers: int
+    """These three are a trial's."""
     scratch: Path
     home: str | None
     """What a private Ray's trials restore as their home folder."""
@@ -89,7 +91,13 @@ def connect(machine: Machine) -> Iterator[Cluster]:
                 logging.getLogger(name).setLevel(logging.CRITICAL)
             nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
             home = str(Path.home()) if machine.address is None else None
-            yield Cluster(machine.cpus_per_trial, machine.gpus_on(nodes), scratch, home)
+            yield Cluster(
+                machine.cpus_per_trial,
+                machine.gpus_on(nodes),
+                machine.loader_workers,
+                scratch,
+                home,
+            )
         except (tune.TuneError, ray.exceptions.RayError) as error:
             reason = str(error.__cause__ or error).strip().partition("\n")[0]
             raise StepError(
@@ -140,9 +148,9 @@ def _train(
             reported = time.time()
 
     trial = trials[config["trial"]]
-    dataset = Dataset.open(Path(paths[trial.dataset]))
+    dataset = Dataset.open(locate(paths[trial.dataset]))
     device = "cuda" if cluster.gpus else "cpu"
-    run_trial(trial, dataset, Store(location), device, cluster.cpus, report)
+    run_trial(trial, dataset, Store(location), device, cluster.cpus, report, cluster.loader_workers)
 
 
 class _Relay(tune.Callback):

@@ -1,5 +1,6 @@
 """The commands that plan, run and show sweeps."""
 
+import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -40,11 +41,15 @@ def plan(sweep: SweepFile, store: StoreLocation = DEFAULT_STORE) -> None:
     planned, opened = plan_sweep(sweep), Store(store)
     _show_standing(planned, standing(planned, opened))
     rows = []
-    for entry in planned.entries:
-        own = standing(planned.model_copy(update={"entries": (entry,)}), opened)
-        numbers = (len(entry.candidates), len(own.done), own.to_do)
-        rows.append([entry.task, entry.method, *map(str, numbers)])
-    show_table(Table("By method", ["task", "method", "settings", "done", "to do"], rows, (0, 1)))
+    for names, group in itertools.groupby(
+        planned.entries, lambda entry: (entry.task, entry.method)
+    ):
+        entries = tuple(group)
+        own = standing(planned.model_copy(update={"entries": entries}), opened)
+        numbers = (len(entries[0].candidates), len(entries), len(own.done), own.to_do)
+        rows.append([*names, *map(str, numbers)])
+    header = ["task", "method", "settings", "folds", "done", "to do"]
+    show_table(Table("By method", header, rows, (0, 1)))
 
 
 def run(
@@ -59,6 +64,9 @@ def run(
     gpus_per_trial: Annotated[
         float | None, Option(help="From 0 to 1; by default 1 if there is a GPU")
     ] = None,
+    loader_workers: Annotated[
+        int, Option(min=0, max=256, help="A streaming trial's threads for reading")
+    ] = 2,
 ) -> None:
     """Train the trials that the store lacks, then write the report."""
     from ordbench.bench.driver import recorded_threads, run_sweep
@@ -69,7 +77,8 @@ def run(
     from ordbench.cli.progress import SweepProgress
 
     planned, opened = plan_sweep(sweep), Store(store)
-    machine = Machine(address, cpus_per_trial or recorded_threads(planned, opened), gpus_per_trial)
+    cpus = cpus_per_trial or recorded_threads(planned, opened)
+    machine = Machine(address, cpus, gpus_per_trial, loader_workers)
     before = standing(planned, opened)
     _show_standing(planned, before)
     progress = SweepProgress(planned, before)

@@ -1,5 +1,8 @@
 """Printing. Users' text is never read as markup."""
 
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -9,6 +12,7 @@ from rich.table import Table as RichTable
 if TYPE_CHECKING:
     from ordbench.reports.tables import Table
 
+LOG_SECONDS = 10
 console = Console(markup=False, highlight=False, emoji=False)
 _errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
@@ -20,6 +24,28 @@ def say(text: str = "", style: str | None = None) -> None:
 
 def complain(text: str) -> None:
     _errors.print(text, soft_wrap=True)
+
+
+@contextmanager
+def progress_bar(title: str, total: int) -> Iterator[Callable[[], None]]:
+    """Yields what to call after each step. A log gets a line now and then."""
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    bar = Progress(*columns, console=_errors, transient=True, disable=not _errors.is_terminal)
+    task, done, said = bar.add_task(title, total=total), 0, time.monotonic()
+
+    def advance() -> None:
+        nonlocal done, said
+        done += 1
+        if not bar.disable:
+            bar.advance(task)
+        elif time.monotonic() - said >= LOG_SECONDS:
+            complain(f"{title}: {done:,} of {total:,}")
+            said = time.monotonic()
+
+    with nullcontext() if bar.disable else bar:
+        yield advance
 
 
 def show_table(table: "Table") -> None:

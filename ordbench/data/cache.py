@@ -2,7 +2,9 @@
 
 import math
 import os
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +12,31 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from ordbench.data.manifest import Dataset
-from ordbench.data.shards import stream_pixels
+from ordbench.data.sampling import Sampling, sample_batches
+from ordbench.data.shards import decode, read_shard
+from ordbench.data.workers import map_in_order, usable_cores
 from ordbench.errors import InputError
-from ordbench.files import cache_folder, replacing
+from ordbench.files import cache_folder, naming_a_full_disk, replacing
 
 DEFAULT_LIMIT_GB = 50
+
+
+@dataclass(frozen=True)
+class CachedPixels:
+    pixels: NDArray[np.uint8]
+    """The whole data set's, of which only `rows` are ever read."""
+    rows: NDArray[np.intp]
+    """The split's. Positions count along these."""
+
+    def in_order(self, batch_size: int) -> Iterator[NDArray[np.uint8]]:
+        for start in range(0, len(self.rows), batch_size):
+            yield self.pixels[self.rows[start : start + batch_size]]
+
+    def sampled(
+        self, ranks: NDArray[np.int64], batch_size: int, sampling: Sampling, seed: int
+    ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.uint8]]]:
+        for positions in sample_batches(ranks, batch_size, sampling, seed):
+            yield positions, self.pixels[self.rows[positions]]
 
 
 def cached_pixels(dataset: Dataset) -> NDArray[np.uint8]:
@@ -29,11 +51,31 @@ def cached_pixels(dataset: Dataset) -> NDArray[np.uint8]:
                 leftover.unlink()
             _make_room(path.parent, math.prod(shape), dataset)
             # Plain writes report a full disk as an error, where a mapped file would raise SIGBUS.
-            with replacing(path) as scratch, scratch.open("wb") as stream:
-                for pixels in stream_pixels(dataset):
-                    stream.write(pixels.tobytes())
+            with (
+                naming_a_full_disk(path.parent, _remedy(dataset, math.prod(shape))),
+                replacing(path) as scratch,
+                scratch.open("wb") as stream,
+            ):
+                stream.writelines(_decoded_shards(dataset))
         path.touch()
         return np.memmap(path, np.uint8, "r", shape=shape)
+
+
+def _decoded_shards(dataset: Dataset) -> Iterator[bytes]:
+    def decoded(number: int) -> bytes:
+        return b"".join(
+            decode(dataset, *sample).tobytes() for sample in read_shard(dataset, number)
+        )
+
+    workers = min(usable_cores(), 8)
+    return map_in_order(decoded, range(len(dataset.manifest.shards)), workers, workers)
+
+
+def _remedy(dataset: Dataset, needed: int) -> str:
+    return (
+        f"{dataset.folder} needs {needed / 1e9:.3g} GB when decoded. Point ORDBENCH_CACHE at a "
+        "larger disk, or stream it with `data: {read: stream}`."
+    )
 
 
 def _make_room(folder: Path, needed: int, dataset: Dataset) -> None:
@@ -46,7 +88,7 @@ def _make_room(folder: Path, needed: int, dataset: Dataset) -> None:
     if room < 0:
         raise InputError(
             f"{dataset.folder} needs {needed / 1e9:.3g} GB when decoded, but the cache may hold "
-            f"{setting} GB. Raise ORDBENCH_CACHE_GB, or import the images at a smaller --size."
+            f"{setting} GB. Raise ORDBENCH_CACHE_GB, or stream it with `data: {{read: stream}}`."
         )
     with suppress(FileNotFoundError, PermissionError):  # Another process got there first.
         for path in sorted(folder.glob("*.u8"), key=lambda path: -path.stat().st_mtime):

@@ -2,24 +2,24 @@
 
 import hashlib
 import io
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
 
-from ordbench.data.images import UNREADABLE, Fit, load_image, upright_size
+from ordbench.data.images import UNREADABLE, Framing, load_image, upright_size
 from ordbench.data.listing import Item
+from ordbench.data.workers import map_in_order, usable_cores
 
 LARGEST_KEPT_SIZE = 256
-_AHEAD = 256  # Images in flight, which bounds memory.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Encoded:
     item: Item
     pixel_digest: str
     blank: bool
+    bits: int | None
     offset: int
     length: int
 
@@ -33,46 +33,35 @@ def natural_size(items: Sequence[Item]) -> tuple[int, int]:
     sizes = set()
     for item in items:
         with suppress(*UNREADABLE):  # Reported when it is decoded.
-            sizes.add(upright_size(item.source))
-        if len(sizes) > 1:
-            break
-    if len(sizes) == 1 and max(size := sizes.pop()) <= LARGEST_KEPT_SIZE:
-        return size
-    return LARGEST_KEPT_SIZE, LARGEST_KEPT_SIZE
+            sizes.add(size := upright_size(item.source))
+            if len(sizes) > 1 or max(size) > LARGEST_KEPT_SIZE:
+                return LARGEST_KEPT_SIZE, LARGEST_KEPT_SIZE
+    return sizes.pop() if sizes else (LARGEST_KEPT_SIZE, LARGEST_KEPT_SIZE)
 
 
 def encode_all(
-    items: Sequence[Item],
-    size: tuple[int, int],
-    fit: Fit,
-    spool: IO[bytes],
-    on_image: Callable[[], None],
+    items: Sequence[Item], framing: Framing, spool: IO[bytes], on_image: Callable[[], None]
 ) -> tuple[list[Encoded], list[str]]:
     """The images that could be read, and what is wrong with each of the others."""
 
-    def encode(item: Item) -> tuple[bytes, str, bool] | str:
+    def encode(item: Item) -> tuple[bytes, str, bool, int | None] | str:
         try:
-            image = load_image(item.source, size, fit)
+            image, bits = load_image(item.source, framing)
         except UNREADABLE as error:
             return f"{item.image} cannot be read: {error}"
         png = io.BytesIO()
         image.save(png, "PNG", compress_level=3)
         pixels = image.tobytes()
         blank = pixels == pixels[:3] * (len(pixels) // 3)
-        return png.getvalue(), hashlib.sha256(pixels).hexdigest(), blank
+        return png.getvalue(), hashlib.sha256(pixels).hexdigest(), blank, bits
 
-    def results() -> Iterator[tuple[bytes, str, bool] | str]:
-        with ThreadPoolExecutor() as pool:  # Pillow releases the interpreter lock.
-            for start in range(0, len(items), _AHEAD):
-                yield from pool.map(encode, items[start : start + _AHEAD])
-
-    encoded, problems = [], []
-    for item, result in zip(items, results(), strict=True):
+    encoded, problems, cores = [], [], usable_cores()
+    for item, result in zip(items, map_in_order(encode, items, cores, 8 * cores), strict=True):
         if isinstance(result, str):
             problems.append(result)
         else:
-            png, digest, blank = result
-            encoded.append(Encoded(item, digest, blank, spool.tell(), len(png)))
+            png, digest, blank, bits = result
+            encoded.append(Encoded(item, digest, blank, bits, spool.tell(), len(png)))
             spool.write(png)
         on_image()
     return encoded, problems

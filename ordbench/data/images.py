@@ -1,18 +1,40 @@
 """From any image file to upright 8-bit RGB pixels of one size."""
 
+import io
+import warnings
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from ordbench.data.borders import without_borders
+from ordbench.data.listing import Member, Source
 
 Fit = Literal["stretch", "crop", "pad"]
-Source = Path | NDArray[np.uint8]
-UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+UNREADABLE = (OSError, ValueError, SyntaxError, EOFError)
 """What Pillow raises for a bad file."""
 BACKGROUND = (0, 0, 0)
+MOST_PIXELS = 150_000_000
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
+"""Named, as Pillow would hand a PostScript file called x.png to Ghostscript."""
 _RESAMPLE = Image.Resampling.BICUBIC
+_HEADROOM = 2
+"""A JPEG is decoded at no less than this many times the final size."""
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MOST_PIXELS rules.
+
+
+@dataclass(frozen=True)
+class Framing:
+    size: tuple[int, int]
+    """(height, width)"""
+    fit: Fit = "stretch"
+    crop_borders: bool = False
+    bits: int | None = None
+    """What white is in files of more than 8 bits. By default each file's own values decide."""
 
 
 def upright_size(source: Source) -> tuple[int, int]:
@@ -22,38 +44,62 @@ def upright_size(source: Source) -> tuple[int, int]:
         return (image.width, image.height) if on_its_side else (image.height, image.width)
 
 
-def load_image(source: Source, size: tuple[int, int], fit: Fit = "stretch") -> Image.Image:
-    """Decode in full, as Pillow's `verify` passes a truncated JPEG. `size` is (height, width)."""
+def load_image(source: Source, framing: Framing) -> tuple[Image.Image, int | None]:
+    """The image, and the bits that it was scaled by if it had more than 8.
+
+    It is decoded to its end, as Pillow's `verify` passes a truncated JPEG.
+    """
+    height, width = framing.size
     with _open(source) as opened:
-        image = _to_rgb(ImageOps.exif_transpose(opened))
+        least = _HEADROOM * max(height, width)
+        opened.draft(None, (least, least))
+        image, bits = _to_rgb(ImageOps.exif_transpose(opened), framing.bits)
     image.info.clear()  # Profiles and metadata stay out of the shards.
-    height, width = size
-    if fit == "crop":
-        return ImageOps.fit(image, (width, height), _RESAMPLE)
-    if fit == "pad":
-        return ImageOps.pad(image, (width, height), _RESAMPLE, BACKGROUND)
-    return image.resize((width, height), _RESAMPLE)
+    if framing.crop_borders:
+        image = without_borders(image)
+    if framing.fit == "crop":
+        return ImageOps.fit(image, (width, height), _RESAMPLE), bits
+    if framing.fit == "pad":
+        return ImageOps.pad(image, (width, height), _RESAMPLE, BACKGROUND), bits
+    return image.resize((width, height), _RESAMPLE), bits
 
 
 def _open(source: Source) -> Image.Image:
-    if isinstance(source, Path):
-        # Named formats only: Pillow would hand a PostScript file called x.png to Ghostscript.
-        return Image.open(source, formats=("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM"))
-    return Image.fromarray(source)
+    too_large = ValueError(f"it has more than {MOST_PIXELS:,} pixels, the limit. Shrink it")
+    try:
+        if isinstance(source, Member):
+            image = Image.open(io.BytesIO(source.read_bytes()), formats=_FORMATS)
+        elif isinstance(source, Path):
+            if source.exists() and not source.is_file():  # Opening a pipe would wait for ever.
+                raise ValueError("it is no regular file")
+            image = Image.open(source, formats=_FORMATS)
+        else:
+            return Image.fromarray(source)
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise ValueError(f"it is none of {', '.join(_FORMATS)}") from None
+    if image.width * image.height > MOST_PIXELS:
+        image.close()
+        raise too_large
+    return image
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
+def _to_rgb(image: Image.Image, bits: int | None) -> tuple[Image.Image, int | None]:
     if image.mode == "F" or image.mode.startswith("I"):
-        image = _to_eight_bits(np.asarray(image))
+        return _to_eight_bits(np.asarray(image), bits)
     if image.has_transparency_data:
         background = Image.new("RGBA", image.size, BACKGROUND)
         image = Image.alpha_composite(background, image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB"), None
 
 
-def _to_eight_bits(values: NDArray[np.generic]) -> Image.Image:
-    """Scale by the least of 8, 12 or 16 bits that holds the values; Pillow would clip at 255."""
+def _to_eight_bits(values: NDArray[np.generic], bits: int | None) -> tuple[Image.Image, int]:
+    """By default by the least of 8, 12 or 16 bits that holds the values. Pillow clips at 255."""
     if values.dtype.kind == "f" or values.min() < 0 or values.max() > 65535:
         raise ValueError("its pixels are floating-point, negative or wider than 16 bits")
-    white = next(top for top in (255, 4095, 65535) if values.max() <= top)
-    return Image.fromarray(np.rint(values.astype(np.float64) * 255 / white).astype(np.uint8))
+    bits = bits or next(depth for depth in (8, 12, 16) if int(values.max()) < 2**depth)
+    if int(values.max()) >= 2**bits:
+        raise ValueError(f"its brightest pixel, {values.max()}, does not fit in --bits {bits}")
+    levels = np.rint(np.arange(2**bits) * 255 / (2**bits - 1)).astype(np.uint8)
+    return Image.fromarray(levels[values]).convert("RGB"), bits

@@ -1,111 +1,156 @@
-"""From a listing to a whole data set on disk, or to nothing."""
+"""From a listing to a whole data set, or to nothing."""
 
 import hashlib
+import itertools
 import json
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from ordbench.data.audit import audit
+from ordbench.data.audit import audit, describe_audit, describe_depths, describe_leaks
+from ordbench.data.contact_sheet import contact_sheet
+from ordbench.data.destination import check_destination, staging
 from ordbench.data.encoding import Encoded, encode_all, natural_size
-from ordbench.data.images import Fit
-from ordbench.data.listing import SPLITS, Item, Listing, Split
-from ordbench.data.manifest import INDEX, MANIFEST, Dataset, File, Fold, Index, Manifest
+from ordbench.data.images import Fit, Framing
+from ordbench.data.listing import SPLITS, Item, Listing, Protocol
+from ordbench.data.manifest import (
+    CONTACT_SHEET,
+    INDEX,
+    MANIFEST,
+    Dataset,
+    File,
+    Fold,
+    Index,
+    Manifest,
+)
+from ordbench.data.protocols import given_sides, make_folds
 from ordbench.data.ranks import make_scale
 from ordbench.data.shards import Sample, write_shard
-from ordbench.data.splits import complete_splits, straddling
-from ordbench.errors import InputError, count, some
+from ordbench.data.splits import linked, straddling
+from ordbench.errors import InputError, count
+from ordbench.remote import Remote
 
-SHARD_PIXEL_BYTES = 128 * 2**20
-SHARD_IMAGES = 10_000
+# Small shards keep a stream's memory small.
+SHARD_PIXEL_BYTES = 32 * 2**20
+SHARD_IMAGES = 2000
 LEAKAGE_NOTE = "Some groups lie in more than one split, which flatters the scores."
 
 
 @dataclass(frozen=True)
 class ImportOptions:
+    """None leaves a choice to the source's format."""
+
     size: int | None = None
     fit: Fit = "stretch"
+    crop_borders: bool | None = None
+    bits: int | None = None
     order: Sequence[str] | None = None
+    folds: int | None = None
+    partitions: int | None = None
+    test_share: float | None = None
+    val_share: float | None = None
     seed: int = 0
     skip_bad: bool = False
     allow_leakage: bool = False
     overwrite: bool = False
     note: str = ""
 
+    def protocol(self, default: Protocol) -> Protocol:
+        if self.folds and self.partitions:
+            raise InputError("--folds and --partitions are two protocols. Give one.")
+        if self.folds and self.test_share is not None:
+            raise InputError("with --folds each fold is a test split. Leave out --test-share.")
+        if self.folds or self.partitions:
+            default = replace(default, folds=self.folds, partitions=self.partitions)
+        shares = {"test_share": self.test_share, "val_share": self.val_share}
+        chosen = replace(default, **{k: v for k, v in shares.items() if v is not None})  # type: ignore[arg-type]
+        if not (0 < chosen.val_share < 1 - chosen.test_share < 1):
+            raise InputError("--test-share and --val-share have to be above 0, and sum to below 1.")
+        return chosen
+
 
 def import_dataset(
     listing: Listing,
-    out: Path,
+    out: Path | Remote,
     options: ImportOptions = ImportOptions(),
     on_image: Callable[[], None] = lambda: None,
 ) -> Dataset:
-    _check_destination(out, options.overwrite)
-    if not listing.items:
+    check_destination(out, options.overwrite)
+    items, protocol = listing.items, options.protocol(listing.protocol)
+    if not items:
         raise _refusal(listing.problems, nothing_left=True)
-    scale = make_scale((item.label for item in listing.items), options.order)
-    leakage = _check_given_splits(listing.items, options)
-    warnings = [*listing.warnings, *scale.warnings, *leakage]
-    size = (options.size, options.size) if options.size else natural_size(listing.items)
+    scale = make_scale((item.label for item in items), options.order or listing.order)
+    leaks = _check_leakage(items, protocol, options.allow_leakage)
+    framing = Framing(
+        (options.size, options.size) if options.size else natural_size(items),
+        options.fit,
+        listing.crop_borders if options.crop_borders is None else options.crop_borders,
+        options.bits,
+    )
 
-    with _staging(out) as folder, tempfile.TemporaryFile(dir=folder) as spool:
-        images, unreadable = encode_all(listing.items, size, options.fit, spool, on_image)
+    with staging(out, options.overwrite) as folder, tempfile.TemporaryFile(dir=folder) as spool:
+        images, unreadable = encode_all(items, framing, spool, on_image)
         skipped = [*listing.problems, *unreadable]
         if not images or (skipped and not options.skip_bad):
             raise _refusal(skipped, nothing_left=not images)
 
-        images, index = _arrange(images, scale.rank_of, options.seed)
-        fold = _count(index, len(scale.names))
+        images, index, splitting = _arrange(images, scale.rank_of, protocol, options.seed)
+        folds = tuple(_count(index, fold, len(scale.names)) for fold in range(len(index.splits)))
         index.write(folder / INDEX)
+        found = audit(images, index, leaks)
         manifest = Manifest(
-            digest=_digest(images, index, size, len(scale.names)),
+            digest=_digest(images, index, framing.size, len(scale.names)),
             ranks=scale.names,
-            size=size,
-            fit=options.fit,
+            size=framing.size,
+            fit=framing.fit,
+            crop_borders=framing.crop_borders,
+            bits=framing.bits,
             grouped=images[0].item.group is not None,
-            folds=(fold,),
+            protocol=splitting,
+            folds=folds,
             index=File.describe(folder / INDEX, len(images)),
-            shards=tuple(_write_shards(folder, images, index, size, spool)),
+            shards=tuple(_write_shards(folder, images, index, framing.size, spool)),
             origin=listing.origin,
-            note=f"{options.note} {LEAKAGE_NOTE}".strip() if leakage else options.note,
-            warnings=(*warnings, *audit(images, list(index.splits[0]), fold, scale.names)),
+            note=f"{options.note} {LEAKAGE_NOTE}".strip() if leaks else options.note,
+            warnings=(
+                *listing.warnings,
+                *scale.warnings,
+                *_unused_choices(items[0], protocol, options),
+                *describe_audit(found, folds, scale.names),
+                *describe_depths(images),
+            ),
             skipped=tuple(skipped),
+            audit=found,
         )
+        (folder / CONTACT_SHEET).write_bytes(contact_sheet(Dataset(folder, manifest)))
         (folder / MANIFEST).write_bytes(manifest.to_bytes())
     return Dataset(out, manifest)
 
 
-def _check_destination(out: Path, overwrite: bool) -> None:
-    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
-        return
-    own = out.is_dir() and all(
-        path.name in (MANIFEST, INDEX) or any(path.match(f"{split}-*.tar") for split in SPLITS)
-        for path in out.iterdir()
-    )
-    if not (own and (out / MANIFEST).exists()):
-        raise InputError(f"{out} exists and holds other files than a data set. Name a new folder.")
-    if not overwrite:
-        raise InputError(f"{out} already holds a data set. Name a new folder, or pass --overwrite.")
-
-
-def _check_given_splits(items: Sequence[Item], options: ImportOptions) -> list[str]:
-    unmarked = [item.image for item in items if item.split is None]
-    if 0 < len(unmarked) < len(items):
+def _check_leakage(
+    items: Sequence[Item], protocol: Protocol, allowed: bool
+) -> dict[str, list[str]]:
+    sides = given_sides(items, protocol)
+    leaks = straddling([_group(item) for item in items], sides) if sides else {}
+    if leaks and not allowed:
         raise InputError(
-            f"some images lie in split folders, but {some(unmarked)} do not. "
-            "Move them, or add a split column to the table."
+            f"{describe_leaks(leaks)} That flatters scores. Mend it, draw new splits with "
+            "--folds or --partitions, or pass --allow-leakage."
         )
-    leaks = straddling([_group(item) for item in items], [item.split or "train" for item in items])
-    if not leaks:
-        return []
-    leakage = f"Found {count(len(leaks), 'group')} in more than one split: {some(leaks)}."
-    if not options.allow_leakage:
-        raise InputError(f"{leakage} That flatters scores. Mend it, or pass --allow-leakage.")
-    return [leakage]
+    return leaks
+
+
+def _unused_choices(item: Item, protocol: Protocol, options: ImportOptions) -> Iterator[str]:
+    if item.split is None and item.fold is None:
+        return
+    if protocol.folds or protocol.partitions:
+        yield "The given splits or folds were set aside, and all images were split anew."
+    elif options.test_share or (options.val_share and item.split):
+        yield "--test-share and --val-share size only the splits that are not given."
 
 
 def _refusal(problems: Sequence[str], nothing_left: bool) -> InputError:
@@ -118,51 +163,31 @@ def _refusal(problems: Sequence[str], nothing_left: bool) -> InputError:
     )
 
 
-@contextmanager
-def _staging(out: Path) -> Iterator[Path]:
-    """A hidden folder that becomes `out` if the block succeeds, and vanishes otherwise."""
-    out = out.resolve()
-    nearest = next(parent for parent in out.parents if parent.exists())
-    with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=nearest) as scratch:
-        folder = Path(scratch) / "new"
-        folder.mkdir()
-        yield folder
-        out.parent.mkdir(parents=True, exist_ok=True)
-        if out.exists():
-            out.rename(Path(scratch) / "old")
-        folder.rename(out)
-
-
 def _group(item: Item) -> str:
     return item.image if item.group is None else item.group
 
 
 def _arrange(
-    images: Sequence[Encoded], rank_of: dict[str, int], seed: int
-) -> tuple[list[Encoded], Index]:
-    """Split the images and put them in shard order: by split, shuffled for streaming readers."""
-    ranks = [rank_of[image.item.label] for image in images]
-    groups = [_group(image.item) for image in images]
-    given: list[Split] = [image.item.split or "train" for image in images]
-    splits = complete_splits(given, ranks, groups, [image.pixel_digest for image in images], seed)
+    images: Sequence[Encoded], rank_of: dict[str, int], protocol: Protocol, seed: int
+) -> tuple[list[Encoded], Index, str]:
+    """Split the images and put them in shard order: by shard name, shuffled for streaming."""
+    items = [image.item for image in images]
+    ranks = np.array([rank_of[item.label] for item in items], dtype=np.int64)
+    groups = np.array([_group(item) for item in items], dtype=object)
+    units = linked(groups, (image.pixel_digest for image in images))
+    folds, splitting = make_folds(items, ranks, units, protocol, seed)
     order = sorted(
-        range(len(images)),
-        key=lambda i: (
-            SPLITS.index(splits[i]),
-            hashlib.sha256(images[i].item.image.encode()).digest(),
-        ),
+        range(len(items)), key=lambda i: hashlib.sha256(items[i].image.encode()).digest()
     )
-    index = Index(
-        images=np.array([image.item.image for image in images], dtype=object)[order],
-        groups=np.array(groups, dtype=object)[order],
-        ranks=np.array(ranks, dtype=np.int64)[order],
-        splits=(np.array(splits, dtype=object)[order],),
-    )
-    return [images[i] for i in order], index
+    if len(folds) == 1:
+        order.sort(key=lambda i: SPLITS.index(folds[0][i]))
+    names = np.array([item.image for item in items], dtype=object)
+    index = Index(names[order], groups[order], ranks[order], tuple(fold[order] for fold in folds))
+    return [images[i] for i in order], index, splitting
 
 
-def _count(index: Index, num_ranks: int) -> Fold:
-    rows = {split: index.rows(0, split) for split in SPLITS}
+def _count(index: Index, fold: int, num_ranks: int) -> Fold:
+    rows = {split: index.rows(fold, split) for split in SPLITS}
     return Fold(
         counts={
             s: np.bincount(index.ranks[r], minlength=num_ranks).tolist() for s, r in rows.items()
@@ -174,18 +199,23 @@ def _count(index: Index, num_ranks: int) -> Fold:
 def _digest(images: Sequence[Encoded], index: Index, size: tuple[int, int], num_ranks: int) -> str:
     columns = (index.images, index.groups, index.ranks, *index.splits)
     content = [size, num_ranks, [i.pixel_digest for i in images], *(c.tolist() for c in columns)]
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+    digest = hashlib.sha256()
+    for piece in json.JSONEncoder().iterencode(content):
+        digest.update(piece.encode())
+    return digest.hexdigest()
 
 
 def _write_shards(
     folder: Path, images: Sequence[Encoded], index: Index, size: tuple[int, int], spool: IO[bytes]
 ) -> Iterator[File]:
+    """With one fold, a shard holds one split and is named for it."""
     step = min(SHARD_IMAGES, max(1, SHARD_PIXEL_BYTES // (3 * size[0] * size[1])))
-    for split in SPLITS:
-        rows = index.rows(0, split).tolist()
+    names = index.splits[0] if len(index.splits) == 1 else ["all"] * len(images)
+    for name, run in itertools.groupby(range(len(images)), names.__getitem__):
+        rows = list(run)
         for number, start in enumerate(range(0, len(rows), step)):
             samples = (
                 Sample(r, images[r].png(spool), index.ranks[r], index.images[r], index.groups[r])
                 for r in rows[start : start + step]
             )
-            yield write_shard(folder / f"{split}-{number:05d}.tar", samples)
+            yield write_shard(folder / f"{name}-{number:05d}.tar", samples)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from ordbench.errors import InputError, some
 
@@ -24,14 +24,44 @@ IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
+class Member:
+    """A file inside an uncompressed tar."""
+
+    tar: Path
+    offset: int
+    size: int
+    owner: object = None
+    """Keeps a temporary `tar` alive."""
+
+    def read_bytes(self) -> bytes:
+        with self.tar.open("rb") as file:
+            file.seek(self.offset)
+            return file.read(self.size)
+
+
+Source: TypeAlias = "Path | Member | NDArray[uint8]"
+
+
+@dataclass(frozen=True, slots=True)
 class Item:
     image: str
     """The image's id: its path under the source folder, if it has one."""
-    source: "Path | NDArray[uint8]"
+    source: Source
     label: str
     group: str | None = None
     split: Split | None = None
+    fold: str | None = None
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Without `folds` or `partitions`, what the source gives is kept, and the rest is made."""
+
+    folds: int | None = None
+    partitions: int | None = None
+    test_share: float = 0.2
+    val_share: float = 0.1
 
 
 @dataclass(frozen=True)
@@ -42,6 +72,10 @@ class Listing:
     warnings: Sequence[str] = ()
     origin: str = ""
     """How the labels were found, for the user to confirm."""
+    # What is customary for a named data set:
+    order: Sequence[str] | None = None
+    protocol: Protocol = Protocol()
+    crop_borders: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,30 +87,39 @@ class Labels:
     label: str | None = None
     group: str | None = None
     split: str | None = None
+    fold: str | None = None
+    group_pattern: str | None = None
+    category: str | None = None
+    map_ages: bool = False
 
 
-def is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES
+def is_image(name: str) -> bool:
+    return f".{name.rpartition('.')[2].lower()}" in IMAGE_SUFFIXES
 
 
-def files_under(folder: Path) -> list[Path]:
-    """Every file below `folder`, relative to it and sorted, without operating systems' clutter."""
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _CLUTTER
 
-    def wanted(name: str) -> bool:
-        return not name.startswith(".") and name.lower() not in _CLUTTER
+
+def files_under(folder: Path) -> list[str]:
+    """Every file's POSIX path from `folder`, sorted, without operating systems' clutter."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"cannot list {error.filename}: {error.strerror}")
 
-    found: list[Path] = []
+    found: list[str] = []
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(parent)
         # Links are followed, except those that lead back up and would never end.
         above = {step.resolve() for step in (here, *here.parents)}
-        folders[:] = [f for f in folders if wanted(f) and (here / f).resolve() not in above]
-        relative = here.relative_to(folder)
-        found += [relative / name for name in names if wanted(name)]
-    # Such bytes arrive as lone surrogates, which no stored format can hold.
-    if garbled := [ascii(str(path)) for path in found if re.search("[\udc80-\udcff]", str(path))]:
-        raise InputError(f"in {folder}, the name of {some(garbled)} is not UTF-8. Rename it.")
-    return sorted(found, key=Path.as_posix)
+        folders[:] = [f for f in folders if not is_clutter(f) and (here / f).resolve() not in above]
+        prefix = "".join(f"{part}/" for part in here.relative_to(folder).parts)
+        found += [prefix + name for name in names if not is_clutter(name)]
+    require_utf8(found, folder)
+    return sorted(found)
+
+
+def require_utf8(names: Sequence[str], place: Path) -> None:
+    """Other bytes arrive as lone surrogates, which no stored format can hold."""
+    if garbled := [ascii(name) for name in names if re.search("[\ud800-\udfff]", name)]:
+        raise InputError(f"in {place}, the name of {some(garbled)} is not UTF-8. Rename it.")

@@ -10,19 +10,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ordbench.data.listing import Split
 from ordbench.errors import InputError
 from ordbench.files import Record, file_digest, parse_record
+from ordbench.remote import Remote
 
 MANIFEST = "manifest.json"
 INDEX = "index.parquet"
+CONTACT_SHEET = "contact-sheet.png"
 _REMEDY = "Copy the data set again, or import it again with `ordbench shard`."
 
 
 class File(BaseModel, frozen=True):
-    name: str
+    name: str = Field(pattern=r"^\w[\w.-]*$")
     size: int
     sha256: str
     images: int
@@ -39,13 +41,33 @@ class Fold(BaseModel, frozen=True):
     groups: dict[Split, int]
 
 
+class Copies(BaseModel, frozen=True):
+    """Images with the same pixels."""
+
+    images: tuple[str, ...]
+    ranks: tuple[int, ...]
+    parted: bool
+    """Whether they lie in more than one split, which only given splits can do."""
+
+
+class Audit(BaseModel, frozen=True):
+    leaks: dict[str, list[str]] = Field(default_factory=dict)
+    """The groups in more than one given split or fold."""
+    duplicates: tuple[Copies, ...] = ()
+    blank: tuple[str, ...] = ()
+
+
 class Manifest(Record):
-    digest: str
+    digest: str = Field(pattern="^[0-9a-f]{64}$")
     """Of the pixels, ids, ranks, groups and splits, so it does not depend on any encoder."""
     ranks: tuple[str, ...]
     size: tuple[int, int]
     fit: str
+    crop_borders: bool = False
+    bits: int | None = None
     grouped: bool
+    protocol: str = ""
+    """How the folds were made, in a sentence."""
     folds: tuple[Fold, ...]
     index: File
     shards: tuple[File, ...]
@@ -54,6 +76,15 @@ class Manifest(Record):
     """Shown in every report on this data set."""
     warnings: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
+    audit: Audit = Audit()
+
+    @property
+    def first_rows(self) -> NDArray[np.intp]:
+        """Each shard's first row in the index."""
+        return np.cumsum([0, *(shard.images for shard in self.shards[:-1])])
+
+    def shard_of(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        return np.searchsorted(self.first_rows, rows, side="right") - 1
 
 
 @dataclass(frozen=True)
@@ -77,28 +108,45 @@ class Index:
 
 @dataclass(frozen=True)
 class Dataset:
-    folder: Path
+    folder: Path | Remote
     manifest: Manifest
 
     @classmethod
-    def open(cls, folder: Path) -> Self:
-        """Read the manifest, and check that each file it names is there at its full size."""
+    def open(cls, folder: Path | Remote) -> Self:
+        """Read the manifest. Local files are also checked to be there at their full size."""
         path = folder / MANIFEST
-        if not path.is_file():
-            problem = f"has no {MANIFEST}" if folder.exists() else "does not exist"
-            raise InputError(f"{folder} {problem}. Make a data set with `ordbench shard`.")
-        manifest = parse_record(Manifest, path.read_bytes(), path, _REMEDY)
-        for file in (manifest.index, *manifest.shards):
-            path = folder / file.name
-            if not path.is_file() or path.stat().st_size != file.size:
-                raise InputError(f"{path} is missing or not the size its manifest says. {_REMEDY}")
+        try:
+            manifest = parse_record(Manifest, path.read_bytes(), path, _REMEDY)
+        except (FileNotFoundError, NotADirectoryError):
+            absent = isinstance(folder, Path) and not folder.exists()
+            problem = "does not exist" if absent else f"has no {MANIFEST}"
+            raise InputError(
+                f"{folder} {problem}. Make a data set with `ordbench shard`."
+            ) from None
+        if sum(shard.images for shard in manifest.shards) != manifest.index.images:
+            raise InputError(f"the shards in {path} do not add up to its images. {_REMEDY}")
+        if isinstance(folder, Path):
+            for file in (manifest.index, *manifest.shards):
+                path = folder / file.name
+                if not path.is_file() or path.stat().st_size != file.size:
+                    problem = "is missing or not the size its manifest says"
+                    raise InputError(f"{path} {problem}. {_REMEDY}")
         return cls(folder, manifest)
 
     def read(self, file: File) -> io.BytesIO:
         """A file's checked content. A tar reader would take a damaged shard for a short one."""
         path = self.folder / file.name
-        content = path.read_bytes()
-        if hashlib.sha256(content).hexdigest() != file.sha256:
+
+        def is_whole(content: bytes) -> bool:
+            return hashlib.sha256(content).hexdigest() == file.sha256
+
+        try:
+            content = path.read_bytes()
+            if not (whole := is_whole(content)) and isinstance(path, Remote):
+                whole = is_whole(content := path.read_bytes())  # It may have been cut on the way.
+        except FileNotFoundError:
+            raise InputError(f"{path} is missing. {_REMEDY}") from None
+        if not whole:
             raise InputError(f"{path} does not match the digest in its manifest. {_REMEDY}")
         return io.BytesIO(content)
 

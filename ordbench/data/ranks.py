@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from ordbench.errors import InputError, some
 
+MOST_RANKS = 1000
 # A comma before three digits may be a thousands separator, so it is not read as a decimal mark.
 _NUMBER = r"\d+(?:\.\d*|,(?!\d{3}$)\d+)?"
 _PLAIN = re.compile(rf"[+-]?{_NUMBER}(?:[eE][+-]?\d{{1,2}})?")
@@ -23,6 +24,11 @@ class Scale:
 
 def make_scale(labels: Iterable[str], order: Sequence[str] | None = None) -> Scale:
     distinct = sorted(set(labels), key=lambda label: (len(label), label))
+    if max(len(distinct), len(order or ())) > MOST_RANKS:
+        raise InputError(
+            f"there are {max(len(distinct), len(order or ())):,} labels, such as {some(distinct)}, "
+            f"and at most {MOST_RANKS:,} ranks are allowed. Check the label column, or bin it."
+        )
     scale = _numeric(distinct) if order is None else _declared(distinct, order)
     if len(scale.names) < 2:
         raise InputError(f"every image has the label {scale.names[0]!r}; two ranks are the least.")

@@ -13,17 +13,21 @@ def steps_per_epoch(images: int, batch_size: int) -> int:
 
 
 def sample_batches(
-    ranks: NDArray[np.int64], batch_size: int, sampling: Sampling, seed: int
+    ranks: NDArray[np.int64],
+    batch_size: int,
+    sampling: Sampling,
+    seed: int | np.random.Generator,
+    steps: int | None = None,
 ) -> NDArray[np.intp]:
-    """(steps, batch) positions in `ranks`. Every sampling takes N // batch_size steps.
+    """(steps, batch) positions in `ranks`. By default, N // batch_size steps.
 
     plain        a shuffle; the images left over after the last full batch wait for another epoch
     balanced     each rank equally often in the epoch
     every_rank   each rank equally often in each batch, which shrinks to a multiple of the ranks
     """
     rng = np.random.default_rng(seed)
-    batch_size = min(batch_size, len(ranks))
-    steps = steps_per_epoch(len(ranks), batch_size)
+    if steps is None:
+        batch_size, steps = min(batch_size, len(ranks)), steps_per_epoch(len(ranks), batch_size)
     if sampling == "plain":
         return rng.permutation(len(ranks))[: steps * batch_size].reshape(steps, -1)
 

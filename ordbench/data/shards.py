@@ -2,7 +2,9 @@
 
 import io
 import json
+import tarfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +14,9 @@ from PIL import Image
 from webdataset import TarWriter
 from webdataset.tariterators import group_by_keys, tar_file_expander
 
+from ordbench.data.images import UNREADABLE
 from ordbench.data.manifest import Dataset, File
+from ordbench.data.workers import map_in_order
 from ordbench.errors import InputError
 
 
@@ -38,19 +42,47 @@ def write_shard(path: Path, samples: Iterable[Sample]) -> File:
     return File.describe(path, images)
 
 
-def stream_pixels(dataset: Dataset) -> Iterator[NDArray[np.uint8]]:
-    """Each image as (H, W, 3), in the index's order.
+def read_shard(dataset: Dataset, number: int) -> Iterator[tuple[int, bytes]]:
+    """Each row in the shard, with its PNG.
 
     WebDataset gets checked bytes and its decoders stay off, so that it runs no shell for a path
     and unpickles no member.
     """
-    for shard in dataset.manifest.shards:
-        members = tar_file_expander([{"url": shard.name, "stream": dataset.read(shard)}])
-        samples = list(group_by_keys(members))
-        if len(samples) != shard.images:
-            raise InputError(
-                f"{dataset.folder / shard.name} holds {len(samples)} images, but its manifest "
-                f"says {shard.images}. Import the data set again."
-            )
-        for sample in samples:
-            yield np.asarray(Image.open(io.BytesIO(sample["png"]), formats=["PNG"]))
+    shard, first = dataset.manifest.shards[number], int(dataset.manifest.first_rows[number])
+    members = tar_file_expander([{"url": shard.name, "stream": dataset.read(shard)}])
+    try:
+        for row, sample in zip(
+            range(first, first + shard.images), group_by_keys(members), strict=True
+        ):
+            if int(sample["__key__"]) != row:
+                raise ValueError
+            yield row, sample["png"]
+    except (ValueError, KeyError, tarfile.TarError):
+        raise _mismatch(dataset, number) from None
+
+
+def read_rows(dataset: Dataset, rows: NDArray[np.intp], workers: int) -> dict[int, bytes]:
+    """These rows' PNGs, from reading each shard that holds one."""
+    wanted = set(rows.tolist())
+
+    def read(number: int) -> list[tuple[int, bytes]]:
+        return [(row, png) for row, png in read_shard(dataset, number) if row in wanted]
+
+    shards = np.unique(dataset.manifest.shard_of(rows)).tolist()
+    return dict(pair for part in map_in_order(read, shards, workers, workers) for pair in part)
+
+
+def decode(dataset: Dataset, row: int, png: bytes) -> NDArray[np.uint8]:
+    """(H, W, 3)"""
+    with suppress(*UNREADABLE, Image.DecompressionBombError):
+        image = Image.open(io.BytesIO(png), formats=["PNG"])
+        if (image.height, image.width) == dataset.manifest.size and image.mode == "RGB":
+            return np.asarray(image)
+    raise _mismatch(dataset, int(dataset.manifest.shard_of(np.array(row))))
+
+
+def _mismatch(dataset: Dataset, number: int) -> InputError:
+    return InputError(
+        f"{dataset.folder / dataset.manifest.shards[number].name} does not hold the images that "
+        "its manifest lists. Import the data set again."
+    )

@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ordbench.reports.comparison import TEST, Comparison
+from ordbench.reports.comparison import Comparison
 from ordbench.reports.metrics import METRICS
-from ordbench.reports.results import Results, summarise
+from ordbench.reports.results import Results
 from ordbench.settings import describe_value
 
 
@@ -38,9 +38,10 @@ def summary_csv(results: Results) -> str:
     for task in results.tasks:
         for method in task.methods:
             for name in METRICS:
-                summary = summarise([run.test.get(name) for run in method.headline])
-                rows.append([task.name, method.name, name, summary.mean, summary.sd, summary.n])
-    return _csv(["task", "method", "metric", "mean", "sd", "n"], rows)
+                s = task.summarise(method.headline, "test", name)
+                over = "folds" if len(task.folds) > 1 else "seeds"
+                rows.append([task.name, method.name, name, s.mean, s.sd, s.n, over, s.runs])
+    return _csv(["task", "method", "metric", "mean", "sd", "n", "over", "runs"], rows)
 
 
 def pairwise_csv(metric: str, comparisons: Mapping[str, Sequence[Comparison]]) -> str:
@@ -49,7 +50,7 @@ def pairwise_csv(metric: str, comparisons: Mapping[str, Sequence[Comparison]]) -
     for task, family in comparisons.items():
         for c in family:
             d = c.difference
-            test = "none" if math.isnan(d.p) else TEST
+            test = "none" if math.isnan(d.p) else c.test
             numbers = (d.diff, d.lo, d.hi, d.p, c.p_holm)
             rows.append([task, metric, c.a, c.b, *numbers, test, c.verdict, c.pairs, c.note])
     return _csv([*header, "n", "note"], rows)

@@ -1,6 +1,7 @@
 """Everything that a report is made from."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from ordbench.reports.predictions import Predictions
 
+Scored = Literal["val", "test"]
 Scores = Mapping[str, float | None]
 
 
@@ -37,7 +39,7 @@ class Method:
     name: str
     runs: Sequence[Run]
     headline: Sequence[Run]
-    """The runs of the setting chosen on validation. Empty while there is no choice yet."""
+    """The runs of the setting chosen on validation, in each fold that has chosen."""
     settings: int
     """How many settings there were to choose from."""
     reseeded: bool
@@ -49,6 +51,20 @@ class Task:
     data: Sequence[str]
     """A few sentences on the data set."""
     methods: Sequence[Method]
+    folds: Sequence[int] = (0,)
+    test_over_train: float = np.nan
+    """The ratio of a fold's numbers of images."""
+
+    def summarise(self, runs: Sequence[Run], split: Scored, metric: str) -> "Summary":
+        """Over the seeds; with several folds, over the folds' means."""
+        scored = [(run.fold, getattr(run, split).get(metric)) for run in runs]
+        scored = [(fold, value) for fold, value in scored if value is not None]
+        values = [value for _, value in scored]
+        if len(self.folds) > 1:
+            values = fold_means(scored)
+        mean = float(np.mean(values)) if values else np.nan
+        sd = float(np.std(values, ddof=1)) if values[1:] else np.nan
+        return Summary(mean, sd, len(values), len(scored))
 
 
 @dataclass(frozen=True)
@@ -66,10 +82,13 @@ class Summary:
     mean: float
     sd: float
     n: int
+    """The seeds or folds behind them."""
+    runs: int
 
 
-def summarise(values: Sequence[float | None]) -> Summary:
-    """The mean and sample SD of the defined values."""
-    defined = [value for value in values if value is not None]
-    mean = float(np.mean(defined)) if defined else np.nan
-    return Summary(mean, float(np.std(defined, ddof=1)) if defined[1:] else np.nan, len(defined))
+def fold_means(values: Iterable[tuple[int, float]]) -> list[float]:
+    """From (fold, value) pairs, in the order of the folds."""
+    by_fold = defaultdict(list)
+    for fold, value in values:
+        by_fold[fold].append(value)
+    return [float(np.mean(by_fold[fold])) for fold in sorted(by_fold)]

@@ -60,6 +60,23 @@ def seeds_and_groups(differences: ArrayLike, left_out: ArrayLike) -> Difference:
     return Difference(diff, diff - margin, diff + margin, float(p), var_seed, var_test)
 
 
+def corrected_t(differences: ArrayLike, test_over_train: float) -> Difference:
+    """Nadeau and Bengio's test for (J,) differences from folds or partitions of one data set.
+
+    Their training sets overlap, so the variance is (1/J + n_test/n_train) s², and not s²/J.
+    """
+    d = np.asarray(differences, float)
+    diff = float(d.mean())
+    if len(d) < 2 or not np.isfinite(d).all():
+        return Difference(diff)
+    se = float((1 / len(d) + test_over_train) * d.var(ddof=1)) ** 0.5
+    if se < _NO_SPREAD:
+        return Difference(diff)
+    margin = -float(stdtrit(len(d) - 1, 0.025)) * se
+    p = 2 * float(stdtr(len(d) - 1, -abs(diff) / se))
+    return Difference(diff, diff - margin, diff + margin, p)
+
+
 def holm(p_values: ArrayLike) -> NDArray[np.float64]:
     """Holm's adjusted p-values. A NaN counts in the family and stays NaN."""
     p = np.asarray(p_values, float)

@@ -1,9 +1,11 @@
 """What format 1 wrote has to open in every later release. Never regenerate these fixtures."""
 
+import io
 import shutil
 
 import fsspec
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
@@ -28,8 +30,9 @@ def report(store):
 
 
 def test_a_stored_sweep_gives_its_stored_summary():
-    stored = (FORMAT_1 / "store/sweeps/tiny/report/summary.csv").read_text()
-    assert report(Store(FORMAT_1 / "store"))["summary.csv"] == stored
+    stored = pd.read_csv(FORMAT_1 / "store/sweeps/tiny/report/summary.csv")
+    rebuilt = pd.read_csv(io.StringIO(report(Store(FORMAT_1 / "store"))["summary.csv"]))
+    assert rebuilt[stored.columns].equals(stored)
 
 
 def test_its_sweep_file_still_names_the_same_trials():

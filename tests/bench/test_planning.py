@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from ordbench.bench.planning import fresh_seeds, plan_sweep
 from ordbench.bench.trial import TrainSettings, Trial
 from ordbench.errors import InputError
+from tests.support import write_sweep
 
 SWEEP = """\
 name: links
@@ -62,7 +63,14 @@ def test_ids_ignore_names_order_spelling_and_defaults(plan, old, new):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("1e-3", "2e-3"), ("qwk", "mae"), ("flips", "hflip"), ("cnn}", "cnn, frozen: true}")],
+    [
+        ("1e-3", "2e-3"),
+        ("qwk", "mae"),
+        ("flips", "hflip"),
+        ("cnn}", "cnn, frozen: true}"),
+        ("flips", "flips, share: 0.5"),
+        ("flips", "flips, read: stream"),
+    ],
 )
 def test_ids_follow_what_changes_the_numbers(plan, old, new):
     assert not ids(plan(old, new)) & ids(plan())
@@ -139,6 +147,16 @@ def test_fresh_seeds_are_new_and_distinct(seeds):
         ("{head: {name: softmax}}", "", "methods.softmax.head.name: is missing"),
         ("baseline: softmax", "baseline: sofmax", "report.baseline: .*mean 'softmax'"),
         ("[0, 1]", "[0, 0]", "repeated seed"),
+        ("[0, 1]", "[" * 21 + "]" * 21, "nests more than 20 deep"),
+        pytest.param("tasks:", "#" * 250_000 + "\ntasks:", "more than 250,000 bytes", id="large"),
+        ("[0, 1]", "!!python/object/apply:os.getpid []", "line 2: tags are not allowed"),
+        ("tasks:", "folds: [1]\ntasks:", "line 5: folds: there is no fold 1: .* has only fold 0"),
+        ("tasks:", "folds: [0, 0]\ntasks:", "repeated fold"),
+        ("flips", "flips, share: 25", "data.share: should be less than or equal to 1"),
+        ("flips", "flips, read: steam", "data.read: .*mean 'stream'"),
+        ("path: grey", "path: 'pipe:cat grey'", "pipe:cat grey does not exist"),
+        ("path: grey", "path: 'ssh://a/b'", "unknown kind of URL 'ssh'"),
+        ("path: grey", "path: 's3://key:secret@a/b'", "cannot hold credentials(?!.*secret)"),
         ("[0, 1]", "5", "seeds: expected a list"),
         ("name: links", "name:", "a name needs some text"),
         ("name: links", "name: ../x", "cannot name a folder"),
@@ -182,3 +200,16 @@ def test_ids_follow_a_weights_files_content_and_not_its_name(plan, tmp_path):
     a, b, c = (ids(plan("cnn}", f"cnn, weights: {name}}}")) for name in "abc")
     assert a == b
     assert not a & (c | ids(plan()))
+
+
+def test_a_task_has_all_folds_unless_it_names_some(tmp_path, folded):
+    data = {"data": {"path": str(folded.folder)}}
+    tasks = {"all": data, "some": data | {"folds": [2, 0]}}
+    planned = plan_sweep(write_sweep(tmp_path, None, tasks=tasks, seeds=[7]))
+    titles = [placed.title for placed in planned.placed() if placed.method == "clm"]
+    assert titles == [
+        f"{task} / clm / fold {fold} / seed 7"
+        for task, folds in (("all", (0, 1, 2)), ("some", (0, 2)))
+        for fold in folds
+    ]
+    assert len(planned.by_id()) == 6

@@ -16,6 +16,7 @@ from ordbench.bench.planning import plan_sweep
 from ordbench.bench.records import History, Result
 from ordbench.bench.store import Store
 from ordbench.bench.training import fit
+from ordbench.data import loading
 from ordbench.data.loading import SplitImages
 from ordbench.errors import InputError
 from ordbench.heads import HEADS, create_head
@@ -118,14 +119,42 @@ def test_with_one_seed_heads_start_from_the_same_backbone_and_see_the_same_batch
 
 
 def test_training_never_reads_a_test_image(trial, dataset, store, monkeypatch):
-    fetched, fetch = [], SplitImages._fetch
-    monkeypatch.setattr(
-        SplitImages, "_fetch", lambda s, rows: fetched.extend(rows) or fetch(s, rows)
-    )
+    fetched, pixels = [], loading.cached_pixels(dataset)
+
+    class Watched:
+        def __getitem__(self, rows):
+            fetched.extend(rows)
+            return pixels[rows]
+
+    monkeypatch.setattr(loading, "cached_pixels", lambda _: Watched())
     run_trial(trial("gp"), dataset, store)
     test = list(dataset.index().rows(0, "test"))
     assert fetched[-len(test) :] == test
     assert not set(fetched[: -len(test)]) & set(test)
+
+
+def test_a_share_of_the_groups_trains_and_sets_the_rank_counts(trial, dataset, store, monkeypatch):
+    counts = []
+    monkeypatch.setattr(
+        "ordbench.bench.execute.fit", lambda model, *_: counts.append(model.head.rank_counts)
+    )
+    for share in (1, 1 / 3):
+        run_trial(trial(data={"share": share}), dataset, store)
+    assert counts == [(42, 42, 42), (14, 14, 14)]
+
+
+@pytest.mark.parametrize("head", ["gp", "cnnpor"])
+def test_a_streamed_trial_learns_without_the_cache_and_alike_with_any_workers(
+    tmp_path, folded, store, cold_cache, head
+):
+    methods = {"m": {"head": {"name": head}, "data": {"read": "stream"}, "train": {"epochs": 6}}}
+    planned = next(plan_sweep(write_sweep(tmp_path, folded.folder, methods=methods)).placed()).trial
+    runs = []
+    for workers in (0, 3):
+        assert run_trial(planned, folded, store, loader_workers=workers).val["qwk"] > 0.5
+        runs.append(store.predictions(planned.id, "test").to_parquet())
+    assert runs[0] == runs[1]
+    assert not cold_cache.exists()
 
 
 def test_stages_and_updates_train_only_what_they_list(trial, dataset):
@@ -223,7 +252,7 @@ def test_a_backbone_is_built_for_the_crop_and_standardised_on_training_images(tr
     fit(model, planned, train, val, lambda epoch: None)
     assert sizes == {(10, 10)}
     assert model.backbone.standardise.mean.item() == pytest.approx(
-        train.pixels[train.rows].mean() / 255
+        next(train.in_order(1000)).mean().item()
     )
 
 

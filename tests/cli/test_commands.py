@@ -2,29 +2,13 @@
 
 import json
 import shutil
-import signal
 import sys
 
 import pytest
 
-from ordbench.cli import main
 from tests.support import FIXTURES, ROOT, ordbench, write_images, write_sweep
 
 FORMAT_1 = FIXTURES / "format1"
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["ordbench", *map(str, arguments)])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return end.value.code, *capsys.readouterr()
-
-    return call
 
 
 def test_shard_then_inspect(cli, tmp_path):
@@ -35,6 +19,22 @@ def test_shard_then_inspect(cli, tmp_path):
     described = json.loads(cli("inspect", "out", "--json")[1])
     assert (described["ranks"], described["size"]) == (["[b]", "a"], [5, 5])
     assert described["counts"] == {"train": [7, 7], "val": [1, 1], "test": [2, 2]}
+
+
+def test_inspect_counts_a_fold_checks_the_shards_and_draws_a_sheet(cli, tmp_path, folded):
+    copy = shutil.copytree(folded.folder, tmp_path / "copy")
+    status, out, _ = cli("inspect", copy, "--fold", 2, "--sheet", "s.png")
+    assert (status, "in fold 2 of 0 to 2" in out, "Audit: 0 groups across" in out) == (
+        0,
+        True,
+        True,
+    )
+    assert (tmp_path / "s.png").read_bytes() == (copy / "contact-sheet.png").read_bytes()
+    assert len(json.loads(cli("inspect", copy, "--json")[1])["folds"]) == 3
+    shard = copy / "all-00007.tar"
+    shard.write_bytes(shard.read_bytes()[:-1] + b"x")
+    status, _, errors = cli("inspect", copy)
+    assert (status, "all-00007.tar does not match" in errors) == (2, True)
 
 
 def test_check_lists_each_rule_and_fails_with_status_1(cli, tmp_path, monkeypatch):
@@ -77,6 +77,15 @@ def test_list_puts_the_name_first_and_the_docs_cover_it(cli, kind, name):
         ("shard in out --labels gone.csv", "gone.csv does not exist"),
         ("shard in out --group-col patient", "--labels"),
         ("shard sweep.yaml out", "not a whole .npz"),
+        ("shard in out --group-pattern (", "no regular expression"),
+        ("shard in out --folds 3 --partitions 2", "two protocols"),
+        ("shard in out --test-share 0.95", "sum to below 1"),
+        ("shard in out --category urban", "--category is for --format aesthetics"),
+        ("shard in out --format eyepacs", "holds no trainLabels.csv"),
+        ("shard in .", "Name a new folder inside it"),
+        ("shard in http://127.0.0.1/out", "cannot be written to"),
+        ("inspect simplecache::s3://a/b", "unknown kind of URL"),
+        ("inspect pipe:true", "does not exist"),
         ("inspect in", "has no manifest.json"),
         ("list head", "Did you mean 'heads'"),
         ("check clmm", "Did you mean 'clm'"),

@@ -1,9 +1,12 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 from ordbench.data.encoding import natural_size
-from ordbench.data.images import load_image, upright_size
+from ordbench.data.images import Framing, load_image, upright_size
 from ordbench.data.listing import Item
 from tests.support import FIXTURES
 
@@ -11,7 +14,7 @@ AWKWARD = FIXTURES / "awkward"
 
 
 def load(path):
-    return np.asarray(load_image(path, upright_size(path)))
+    return np.asarray(load_image(path, Framing(upright_size(path)))[0])
 
 
 def test_sixteen_bits_are_scaled_and_not_clipped():
@@ -42,7 +45,7 @@ def test_transparency_lies_on_black_and_cmyk_becomes_rgb():
 def test_fits(fit, corner, edge):
     wide = np.full((40, 120), 9, np.uint8)
     wide[:, 30:90] = 99
-    pixels = np.asarray(load_image(wide, (12, 12), fit))
+    pixels = np.asarray(load_image(wide, Framing((12, 12), fit))[0])
     assert (pixels[0, 0, 0], pixels[6, 0, 0]) == (corner, edge)
 
 
@@ -52,3 +55,48 @@ def test_fits(fit, corner, edge):
 )
 def test_images_keep_their_size_if_it_is_shared_and_small(shapes, size):
     assert natural_size([Item("", np.zeros(shape, np.uint8), "") for shape in shapes]) == size
+
+
+@pytest.mark.parametrize("fit", ["stretch", "crop", "pad"])
+def test_a_jpeg_decoded_at_reduced_scale_is_as_good_as_in_full(tmp_path, fit):
+    noise = np.random.default_rng(0).integers(256, size=(50, 80, 3), dtype=np.uint8)
+    Image.fromarray(noise).resize((1600, 1000), Image.Resampling.BICUBIC).save(tmp_path / "x.jpg")
+    with Image.open(tmp_path / "x.jpg") as stored:
+        sources = (tmp_path / "x.jpg", np.asarray(stored))
+    quick, full = (np.asarray(load_image(s, Framing((48, 48), fit))[0], float) for s in sources)
+    assert np.abs(quick - full).mean() < 2
+
+    (tmp_path / "x.jpg").write_bytes((tmp_path / "x.jpg").read_bytes()[:-5000])
+    with pytest.raises(OSError, match="truncated"):
+        load_image(tmp_path / "x.jpg", Framing((48, 48), fit))
+
+
+@pytest.mark.parametrize("side", [13_000, 60_000])
+def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
+    Image.new("L", (1, 1)).save(tmp_path / "x.png")
+    content = bytearray((tmp_path / "x.png").read_bytes())
+    content[16:24] = struct.pack(">II", side, side)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    (tmp_path / "x.png").write_bytes(content)
+    with pytest.raises(ValueError, match="more than 150,000,000 pixels"):
+        load_image(tmp_path / "x.png", Framing((8, 8)))
+
+
+@pytest.mark.parametrize("level", [25, 200])
+@pytest.mark.parametrize("box", [(150, 20, 510, 380), (100, -50, 600, 450)])
+def test_borders_are_cut_around_a_bright_or_dark_fundus(level, box):
+    image = Image.new("RGB", (700, 400), (3, 2, 3))
+    ImageDraw.Draw(image).ellipse(box, (level, level // 2, 0))
+    ImageDraw.Draw(image).text((5, 5), "L", "white")
+    cropped, _ = load_image(np.asarray(image), Framing((40, 40), crop_borders=True))
+    red = np.asarray(cropped)[..., 0] > level / 2
+    assert all(edge.any() for edge in (red[0], red[-1], red[:, 0], red[:, -1]))
+    assert not red[0, 0]
+
+
+@pytest.mark.parametrize(
+    "pixels", [np.zeros((60, 90), np.uint8), np.tri(60, 90, dtype=np.uint8) * 99 + 99]
+)
+def test_an_image_without_borders_stays_whole(pixels):
+    whole, cropped = (load_image(pixels, Framing((9, 9), crop_borders=c))[0] for c in (False, True))
+    assert whole == cropped

@@ -1,10 +1,11 @@
 import os
+import zipfile
 
 import numpy as np
 import openpyxl
 import pytest
 
-from ordbench.data.importers import list_source
+from ordbench.data.importers import cells, list_source
 from ordbench.data.listing import Labels
 from ordbench.errors import InputError
 from tests.support import write_images
@@ -141,3 +142,35 @@ def test_medmnist_keeps_its_splits(tmp_path):
 def test_a_wrong_medmnist_file_is_refused_and_never_unpickled(tmp_path, changes, message):
     with pytest.raises(InputError, match=message):
         medmnist(tmp_path, **changes)
+
+
+def test_groups_come_from_a_pattern_in_the_name_which_is_suggested_for_left_and_right(tmp_path):
+    write_images(tmp_path, ["0/10_left.jpeg", "1/10_right.jpeg", "1/7L.png", "1/7R.png", "0/x.png"])
+    (hint,) = list_source(tmp_path, Labels()).warnings
+    listing = list_source(tmp_path, Labels(group_pattern=hint.split("'")[1]))
+    assert [item.group for item in listing.items] == ["10", "10", "7", "7"]
+    assert listing.problems[0].startswith("0/x.png does not match --group-pattern")
+    by_folder = list_source(tmp_path, Labels(group_pattern="^./"))
+    assert {item.group for item in by_folder.items} == {"0/", "1/"}
+
+
+def test_a_fold_column_gives_folds_unless_there_are_splits(folder):
+    def given(content, **columns):
+        listing = read(folder, content, **columns)
+        return listing.items[0].split, listing.items[0].fold
+
+    assert given("image,grade,Fold\n007,0,3\n") == (None, "3")
+    assert given("image,grade,fold\n007,0,Valid\n") == ("val", None)
+    both = "image,grade,fold,split\n007,0,3,train\n"
+    assert (given(both), given(both, fold="fold")) == (("train", None), (None, "3"))
+    assert "--fold-col" in read(folder, both).warnings[1]
+
+
+def test_a_table_past_the_limits_is_refused(folder, monkeypatch):
+    with pytest.raises(InputError, match="more than 5,000,000 rows"):
+        read(folder, CLEAN + "\n" * 5_000_000)
+    monkeypatch.setattr(cells, "MOST_BYTES", 100_000)
+    with zipfile.ZipFile(folder / "big.xlsx", "w", zipfile.ZIP_DEFLATED) as workbook:
+        workbook.writestr("xl/sharedStrings.xml", " " * 200_000)
+    with pytest.raises(InputError, match="100,000 bytes when unpacked"):
+        list_source(folder, Labels(folder / "big.xlsx"))

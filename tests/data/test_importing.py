@@ -1,27 +1,25 @@
 import json
+import os
+import re
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import webdataset
+from PIL import Image
 
-from ordbench.data import cache, importing
+from ordbench.data import encoding, importing
 from ordbench.data.cache import cached_pixels
 from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.data.listing import Item, Listing
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError
-from tests.support import FIXTURES, graded_listing
+from tests.support import FIXTURES, graded_listing, program, unavailable
 
 ORIGINALS = {item.image: item for item in graded_listing().items}
-
-
-@pytest.fixture
-def cold_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("ORDBENCH_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
 
 
 def test_any_webdataset_reader_gets_the_images_back(dataset):
@@ -69,23 +67,144 @@ def test_bad_images_are_all_listed_and_leave_nothing_unless_skipped(tmp_path):
 
 def test_a_group_in_two_given_splits_is_refused_unless_allowed(tmp_path):
     items = [replace(i, split="test" if i.image == "p7L" else "train") for i in ORIGINALS.values()]
-    with pytest.raises(InputError, match=r"p7 \(train and test\).*--allow-leakage"):
+    with pytest.raises(InputError, match=r"p7 \(test and train\).*--allow-leakage"):
         import_dataset(Listing(items), tmp_path / "out")
     allowed = import_dataset(Listing(items), tmp_path / "out", ImportOptions(allow_leakage=True))
-    assert "p7 (train and test)" in allowed.manifest.warnings[0]
+    assert allowed.manifest.audit.leaks == {"p7": ["test", "train"]}
     assert "flatters" in allowed.manifest.note
     assert "The test split has no images of rank 0, 2." in allowed.manifest.warnings
 
 
 def test_blank_and_identical_images_are_kept_and_flagged(tmp_path):
-    black = [Item(name, FIXTURES / "awkward" / "black.jpeg", "0", name) for name in "ab"]
-    dataset = import_dataset(
-        Listing([*ORIGINALS.values(), *black]), tmp_path / "o", ImportOptions(8)
-    )
-    assert dataset.manifest.warnings == (
+    black = FIXTURES / "awkward" / "black.jpeg"
+    more = [Item("a", black, "0", "a"), Item("b", black, "2", "b")]
+    more.append(replace(ORIGINALS["p1L"], image="c", group="c"))
+    listing = Listing([*ORIGINALS.values(), *more])
+    manifest = import_dataset(listing, tmp_path / "o", ImportOptions(8, partitions=9)).manifest
+    assert manifest.warnings == (
         "Kept 2 blank images: a, b.",
-        "Kept 1 set of identical images, 0 of them in more than one split: a = b.",
+        "Kept 2 sets of identical images: a (0) = b (2), c (1) = p1L (1).",
+        "Their labels conflict in 1 set: a (0) = b (2).",
     )
+    assert [copies.parted for copies in manifest.audit.duplicates] == [False, False]
+
+    given = [
+        replace(item, split="test" if item.image == "c" else "train") for item in listing.items
+    ]
+    parted = import_dataset(Listing(given), tmp_path / "given", ImportOptions(8)).manifest
+    assert parted.warnings[-1] == "The given splits part 1 set of them: c (1) = p1L (1)."
+
+
+def test_sixteen_bit_files_scaled_unequally_are_pointed_out(tmp_path):
+    items = [
+        Item(
+            str(n), np.full((8, 8), top, np.uint16) // np.arange(1, 9, dtype=np.uint16), str(n % 2)
+        )
+        for n, top in enumerate([4000, 4001, 9000, 60000])
+    ]
+    guessed = import_dataset(Listing(items), tmp_path / "a")
+    assert "2 by 12 bits, 2 by 16 bits" in guessed.manifest.warnings[-1]
+    told = import_dataset(Listing(items), tmp_path / "b", ImportOptions(bits=16))
+    assert sorted(cached_pixels(told).max((1, 2, 3))) == [16, 16, 35, 233]
+    with pytest.raises(InputError, match="9000, does not fit in --bits 12"):
+        import_dataset(Listing(items), tmp_path / "c", ImportOptions(bits=12))
+
+
+def test_the_contact_sheet_has_a_row_of_images_for_each_rank(dataset):
+    sheet = np.asarray(Image.open(dataset.folder / "contact-sheet.png"))
+    rows = [sheet[4 + 100 * rank :, 150:][:96, np.arange(1000) % 100 < 96] for rank in range(3)]
+    assert [row.mean() for row in rows] == pytest.approx([70, 120, 170], abs=15)
+
+
+def test_the_digest_ignores_the_number_of_cores(dataset, tmp_path, monkeypatch):
+    for cores in (1, 7):
+        monkeypatch.setattr(encoding, "usable_cores", lambda cores=cores: cores)
+        assert import_dataset(graded_listing(), tmp_path / str(cores)).manifest == dataset.manifest
+
+
+def test_an_interrupted_overwrite_keeps_the_old_data_set(dataset, tmp_path):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    out = shutil.copytree(dataset.folder, tmp_path / "out")
+    with pytest.raises(KeyboardInterrupt):
+        import_dataset(graded_listing(30), out, ImportOptions(overwrite=True), interrupt)
+    assert (list(tmp_path.iterdir()), Dataset.open(out).manifest) == ([out], dataset.manifest)
+
+
+def test_an_import_that_finishes_second_does_not_replace_the_first(tmp_path):
+    def meanwhile():
+        if not (tmp_path / "out").exists():
+            import_dataset(graded_listing(30), tmp_path / "out")
+
+    with pytest.raises(InputError, match="already holds"):
+        import_dataset(graded_listing(), tmp_path / "out", on_image=meanwhile)
+    assert Dataset.open(tmp_path / "out").manifest.index.images == 60
+
+
+PREAMBLE = """
+import os, sys
+from pathlib import Path
+import numpy as np
+from ordbench.data import cache, importing, listing, manifest
+items = [listing.Item(str(n), np.random.randint(0, 255, (64, 64, 3), np.uint8), str(n % 2))
+         for n in range(100)]
+noise = listing.Listing(items)
+"""
+
+
+@pytest.mark.slow
+def test_a_killed_import_leaves_no_data_set_and_the_next_one_tidies_up(tmp_path):
+    kill = "importing.import_dataset(noise, Path('out'), on_image=lambda: os._exit(9))"
+    subprocess.run([sys.executable, "-c", PREAMBLE + kill], cwd=tmp_path)
+    assert [path.name[0] for path in tmp_path.iterdir()] == ["."]
+    import_dataset(graded_listing(), tmp_path / "out")
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("action", "remedy"),
+    [
+        ("importing.import_dataset(noise, Path('small/out'))", "twice the data"),
+        (
+            "cache.cached_pixels(importing.import_dataset(noise, Path('o')))",
+            "read: stream",
+        ),
+    ],
+)
+def test_a_full_disk_is_named_and_nothing_is_left_on_it(tmp_path, action, remedy):
+    unshare = [program("unshare"), "--map-root-user", "--mount"]
+    if subprocess.run([*unshare, "true"]).returncode:
+        unavailable("mount namespaces cannot be made here")
+    (tmp_path / "small").mkdir()
+    script = 'mount -t tmpfs -o size=500k none small && "$@"; find small -type f -size +0'
+    command = [*unshare, "sh", "-c", script, "sh", sys.executable, "-c", PREAMBLE + action]
+    environment = os.environ | {"ORDBENCH_CACHE": "small"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert re.search(f"StepError: the disk of .*small.* is full.*{remedy}", done.stderr)
+    assert done.stdout == ""
+
+
+@pytest.mark.slow
+def test_processes_that_start_on_a_cold_cache_build_it_once(dataset, tmp_path, cold_cache):
+    script = """
+import time
+decode = cache._decoded_shards
+cache._decoded_shards = lambda dataset: print("built") or time.sleep(2) or decode(dataset)
+dataset = manifest.Dataset.open(Path(sys.argv[1]))
+print("ready", flush=True), input()
+print(cache.cached_pixels(dataset).sum())
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-c", PREAMBLE + script, dataset.folder]
+    processes = [subprocess.Popen(command, **pipes) for _ in range(4)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        print(file=process.stdin, flush=True)
+    lines = [line for process in processes for line in process.communicate()[0].split()]
+    assert sorted(lines) == [str(cached_pixels(dataset).sum())] * 4 + ["built"]
 
 
 def test_only_a_data_set_is_overwritten_and_only_when_asked(dataset, tmp_path):
@@ -115,12 +234,17 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
         Dataset.open(tmp_path)
 
 
-def test_a_cold_cache_is_built_once_and_again_if_cut(dataset, cold_cache, monkeypatch):
-    builds, stream = [], cache.stream_pixels
-    monkeypatch.setattr(cache, "stream_pixels", lambda d: builds.append(d) or stream(d))
-    with ThreadPoolExecutor(4) as pool:
-        expected = np.array(next(pool.map(cached_pixels, [dataset] * 4)))
-    assert len(builds) == 1
+@pytest.mark.parametrize(("field", "value"), [("digest", "../../x"), ("name", "../x.tar")])
+def test_a_manifest_cannot_point_outside_its_folder(dataset, tmp_path, field, value):
+    manifest = dataset.manifest.model_dump()
+    (manifest if field == "digest" else manifest["shards"][0])[field] = value
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match="damaged"):
+        Dataset.open(tmp_path)
+
+
+def test_a_cut_cache_file_is_built_again(dataset, cold_cache):
+    expected = np.array(cached_pixels(dataset))
     next(cold_cache.rglob("*.u8")).write_bytes(b"cut")
     assert np.array_equal(cached_pixels(dataset), expected)
 

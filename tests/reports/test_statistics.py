@@ -12,7 +12,7 @@ from scipy import stats
 from ordbench.reports.comparison import compare_to_baseline
 from ordbench.reports.metrics import score_all
 from ordbench.reports.results import Method, Run, Task
-from ordbench.reports.significance import holm, seeds_and_groups
+from ordbench.reports.significance import corrected_t, holm, seeds_and_groups
 from tests.support import FIXTURES, make_predictions
 
 EXPECTED = json.loads((FIXTURES / "golden" / "statistics.json").read_text())
@@ -92,3 +92,14 @@ def test_the_interval_leaves_out_zero_exactly_when_p_is_below_five_percent(
     d = seeds_and_groups(gap + rng.normal(size=seeds), left_out)
     assert 0 <= d.p <= 1
     assert (d.p < 0.05) == (d.lo > 0 or d.hi < 0)
+
+
+def test_the_corrected_t_test_equals_the_reference_from_r():
+    scores = pd.read_csv(FIXTURES / "golden" / "heads_seeds.csv").pivot(
+        index="seed", columns="method"
+    )
+    expected = EXPECTED["heads_seeds"]["corrected_t_clm_gp"]
+    d = corrected_t(scores.qwk.clm - scores.qwk.gp, expected["test_over_train"])
+    assert d.p == pytest.approx(expected["p"])
+    assert d.hi - d.diff == pytest.approx(stats.t.ppf(0.975, 4) * d.diff / expected["t"])
+    assert math.isnan(corrected_t([0.1 + 0.2, 0.3], 0.25).p)

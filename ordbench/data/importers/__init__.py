@@ -4,19 +4,31 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from ordbench.data.importers.detection import detect, own_table
+from ordbench.data.importers.name_groups import with_name_groups
 from ordbench.data.listing import Labels, Listing
 from ordbench.errors import InputError, unknown
 from ordbench.registry import Entry, Registry
 
+_COLUMNS = ("image", "label", "group", "split", "fold")
+# Each format's description, and the fields of `Labels` that it reads.
+_FORMATS = {
+    "folders": ("A folder a rank, perhaps in split folders", ()),
+    "table": ("An image folder with a CSV, TSV or xlsx table", ("table", *_COLUMNS)),
+    "webdataset": ("Someone else's WebDataset tars", _COLUMNS),
+    "medmnist": ("A MedMNIST .npz file", ()),
+    "eyepacs": ("EyePACS retinopathy photographs, grouped by patient", ("table",)),
+    "aptos": ("APTOS 2019 retinopathy photographs", ("table",)),
+    "adience": ("Adience faces in eight age groups, with their folds", ("table", "map_ages")),
+    "aesthetics": ("Flickr photographs with votes on their beauty", ("table", "category")),
+    "historical": ("Historical colour photographs by decade", ()),
+}
 FORMATS: Registry[Callable[[Path, Labels], Listing]] = Registry(
-    "format",
-    {
-        "folders": Entry(f"{__name__}.folders:read", "A folder a rank, perhaps in split folders"),
-        "table": Entry(f"{__name__}.table:read", "An image folder with a CSV, TSV or xlsx table"),
-        "medmnist": Entry(f"{__name__}.medmnist:read", "A MedMNIST .npz file"),
-    },
+    "format", {name: Entry(f"{__name__}.{name}:read", text) for name, (text, _) in _FORMATS.items()}
 )
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+_FLAGS = {"table": "--labels", "category": "--category", "map_ages": "--map-ages"} | {
+    column: f"--{column}-col" for column in _COLUMNS
+}
 
 
 def list_source(source: Path, labels: Labels, format_name: str | None = None) -> Listing:
@@ -24,24 +36,17 @@ def list_source(source: Path, labels: Labels, format_name: str | None = None) ->
     if format_name is not None and format_name not in FORMATS.entries:
         raise InputError(f"--format: {unknown('format', format_name, FORMATS.entries)}")
     if not source.exists():
-        raise InputError(f"{source} does not exist. Give a folder of images or a MedMNIST file.")
-    if source.is_dir() and labels.table is None and format_name in (None, "table"):
-        labels = replace(labels, table=_own_table(source))
-    format_name = format_name or (
-        "medmnist" if source.is_file() else "folders" if labels == Labels() else "table"
-    )
-    if format_name != "table" and labels != Labels():
-        raise InputError(
-            f"--labels and the column flags need an image folder and the table format, "
-            f"but {source} is read as {format_name}."
-        )
-    return FORMATS.load(format_name)(source, labels)
-
-
-def _own_table(folder: Path) -> Path | None:
-    """A table called `labels` wins over rank folders, since only a table can name groups."""
-    tables = [path for suffix in TABLE_SUFFIXES if (path := folder / f"labels{suffix}").is_file()]
-    if len(tables) > 1:
-        names = " and ".join(table.name for table in tables)
-        raise InputError(f"{folder} holds {names}. Choose one with --labels.")
-    return tables[0] if tables else None
+        raise InputError(f"{source} does not exist. Give a folder of images, or a .npz or .tar.")
+    if labels.group and labels.group_pattern:
+        raise InputError("--group-col and --group-pattern both name the groups. Give one.")
+    format_name = format_name or detect(source, labels)
+    if source.is_file() and format_name not in ("medmnist", "webdataset"):
+        raise InputError(f"{source} is a file, but the format {format_name} reads a folder.")
+    if format_name == "table" and labels.table is None:
+        labels = replace(labels, table=own_table(source))
+    for field, flag in _FLAGS.items():
+        if getattr(labels, field) and field not in _FORMATS[format_name][1]:
+            takers = [name for name, (_, fields) in _FORMATS.items() if field in fields]
+            problem = f"{flag} is for --format {' or '.join(takers)}"
+            raise InputError(f"{source} is read as {format_name}, but {problem}.")
+    return with_name_groups(FORMATS.load(format_name)(source, labels), labels.group_pattern)

@@ -8,8 +8,8 @@ from ordbench.errors import InputError, count, some
 
 def read(source: Path, labels: Labels) -> Listing:
     files = files_under(source)
-    images = [path for path in files if is_image(path)]
-    top = {path.parts[0] for path in images if len(path.parts) > 1}
+    images = [name for name in files if is_image(name)]
+    top = {name.partition("/")[0] for name in images if "/" in name}
     splits = {name for name in top if name.lower() in SPLIT_NAMES}
     if splits and splits != top:
         raise InputError(
@@ -19,13 +19,13 @@ def read(source: Path, labels: Labels) -> Listing:
     depth = 1 if splits else 0
     items = [
         Item(
-            path.as_posix(),
-            source / path,
-            label=path.parts[depth],
-            split=SPLIT_NAMES[path.parts[0].lower()] if splits else None,
+            name,
+            source / name,
+            label=parts[depth],
+            split=SPLIT_NAMES[parts[0].lower()] if splits else None,
         )
-        for path in images
-        if len(path.parts) > depth + 1
+        for name in images
+        if len(parts := name.split("/")) > depth + 1
     ]
     if not items:
         raise InputError(
@@ -33,7 +33,7 @@ def read(source: Path, labels: Labels) -> Listing:
             "Put each rank's images in a folder of its own, or give a table with --labels."
         )
     warnings = []
-    if rest := sorted({path.as_posix() for path in files} - {item.image for item in items}):
+    if rest := sorted(set(files) - {item.image for item in items}):
         warnings.append(
             f"Left out {count(len(rest), 'file')}, not an image in a rank folder: {some(rest)}."
         )

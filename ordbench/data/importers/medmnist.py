@@ -21,7 +21,7 @@ def read(source: Path, labels: Labels) -> Listing:
         with np.load(source, allow_pickle=False) as archive:
             missing = [name for name in names if name not in archive]
             arrays = {name: archive[name] for name in names if name in archive}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"cannot read {source}: {error}. Download it again.") from None
     if missing:
         raise InputError(f"{source} is not a MedMNIST file: it lacks {', '.join(missing)}.")

@@ -1,0 +1,137 @@
+"""Import speed and scaling, and the memory of importing and streaming, on generated images.
+
+    python benchmarks/data.py speed
+    python benchmarks/data.py scaling
+
+Each measurement is a process of its own, so that its peak memory is its own. Linux only.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+
+def photographs(folder: Path, number: int) -> None:
+    """A fundus photograph enlarged to 3,000 × 2,000 pixels, with a sensor's noise."""
+    with Image.open(str(resources.files("skimage") / "data/retina.jpg")) as retina:
+        pixels = np.asarray(retina.resize((3000, 2000), Image.Resampling.BICUBIC))
+    noise = np.random.default_rng(0).normal(0, 3, (*pixels.shape[:2], 1))
+    noisy = (pixels + noise).clip(0, 255).astype(np.uint8)
+    for index in range(number):
+        (folder / str(index % 5)).mkdir(parents=True, exist_ok=True)
+        shifted = Image.fromarray(np.roll(noisy, index, 1))
+        shifted.save(folder / str(index % 5) / f"{index}.jpg", quality=90)
+
+
+def thumbnails(folder: Path, number: int, side: int) -> None:
+    """Noise, which PNG cannot shrink, with a table that names two images a patient."""
+    rng, rows = np.random.default_rng(0), ["image,grade,patient"]
+    (folder / "images").mkdir(parents=True)
+    for index in range(number):
+        pixels = rng.integers(256, size=(side, side, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / "images" / f"{index:06d}.jpg")
+        rows.append(f"{index:06d},{rng.choice(5, p=[0.7, 0.1, 0.15, 0.03, 0.02])},p{index // 2}")
+    (folder / "labels.csv").write_text("\n".join(rows))
+
+
+def plain_loop(source: str, out: str) -> None:
+    Path(out).mkdir()
+    for path in Path(source).rglob("*.jpg"):
+        Image.open(path).convert("RGB").resize((128, 128)).save(Path(out, path.name))
+
+
+def streamed_epoch(shards: str, sampling: str) -> None:
+    """Batches of 64 for training and then for validation, without a model."""
+    import torch
+
+    from ordbench.data.augment import Augment
+    from ordbench.data.loading import Reading, SplitImages
+    from ordbench.data.manifest import Dataset
+
+    dataset, cpu = Dataset.open(Path(shards)), torch.device("cpu")
+    train, val = (SplitImages.load(dataset, 0, s, cpu, Reading("stream")) for s in ("train", "val"))
+    started = time.perf_counter()
+    images = sum(len(ranks) for _, ranks in train.shuffled(64, Augment(), sampling, seed=0))
+    images += sum(len(batch) for batch in val.in_order(64))
+    print(f"{images / (time.perf_counter() - started):,.0f} images a second")
+
+
+def measure(*arguments: object, cores: int | None = None) -> tuple[float, float, str]:
+    """A Python command's seconds, its peak memory in MB, and the last line it printed."""
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    started = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+    ) as process:
+        lines = process.stdout.read().splitlines() or [""]
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{arguments} failed")
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6, lines[-1]
+
+
+def speed(folder: Path, images: int) -> None:
+    source = folder / "photographs"
+    photographs(source, images)
+    megabytes = statistics.mean(path.stat().st_size for path in source.rglob("*.jpg")) / 1e6
+    print(f"{images} JPEGs of {megabytes:.1f} MB to 128 px; whole commands, median of three")
+    shard = ("-m", "ordbench", "shard", "--size", 128)
+    commands = {
+        "Pillow loop, 1 core": ((__file__, "plain_loop"), 1),
+        "ordbench shard, 1 core": (shard, 1),
+        "ordbench shard --crop-borders, 1 core": ((*shard, "--crop-borders"), 1),
+        f"ordbench shard, {len(os.sched_getaffinity(0))} cores": (shard, None),
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in commands}
+    for turn in range(3):
+        for number, (name, (command, cores)) in enumerate(commands.items()):
+            out = folder / f"out-{turn}-{number}"
+            seconds[name].append(measure(*command, source, out, cores=cores)[0])
+    medians = [statistics.median(times) for times in seconds.values()]
+    for name, median in zip(seconds, medians, strict=True):
+        print(f"{name:40}{median:7.1f} s{medians[0] / median:6.1f} ×")
+
+
+def scaling(folder: Path, side: int) -> None:
+    for images in (10_000, 100_000):
+        source, out = folder / f"in-{images}", folder / f"out-{images}"
+        thumbnails(source, images, side)
+        seconds, peak, _ = measure("-m", "ordbench", "shard", source, out)
+        each = 1000 * seconds / images
+        print(f"{images:7,} import: {seconds:.1f} s, {each:.2f} ms an image, peak {peak:.0f} MB")
+        for sampling in ("plain", "every_rank"):
+            _, peak, rate = measure(__file__, "streamed_epoch", out, sampling)
+            print(f"{images:7,} stream, {sampling}: {rate}, peak {peak:.0f} MB", flush=True)
+
+
+def main() -> None:
+    workers = {"plain_loop": plain_loop, "streamed_epoch": streamed_epoch}
+    if sys.argv[1:2] and sys.argv[1] in workers:
+        workers[sys.argv[1]](*sys.argv[2:])
+        return
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("benchmark", choices=["speed", "scaling"])
+    parser.add_argument("--images", type=int, default=400, help="for speed")
+    parser.add_argument("--side", type=int, default=64, help="of the images for scaling")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if options.benchmark == "speed":
+            speed(Path(folder), options.images)
+        else:
+            scaling(Path(folder), options.side)
+
+
+if __name__ == "__main__":
+    main()

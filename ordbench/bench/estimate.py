@@ -1,0 +1,57 @@
+"""How much of a sweep's work is done, learning each kind of trial's pace as it goes."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ordbench.bench.plan import Plan
+from ordbench.bench.selection import Standing
+from ordbench.bench.trial import Trial
+
+
+@dataclass
+class _Kind:
+    """Trials with one data set and backbone. Work is images times their side, a first guess."""
+
+    work: float = 0
+    done: float = 0
+    timed: float = 0
+    seconds: float = 0
+
+
+class Estimate:
+    def __init__(self, plan: Plan, standing: Standing) -> None:
+        self._plan = plan
+        self._kinds: dict[str, _Kind] = defaultdict(_Kind)
+        self._latest: dict[str, tuple[float, float]] = {}
+        self._started: float | None = None
+        self.elapsed = 0.0
+        for trial in standing.ready:  # Those on fresh seeds are taken to be like these.
+            self._kind(trial).work += self._work(trial) * standing.to_do / len(standing.ready)
+
+    def advanced(self, trial: Trial, share: float, now: float) -> None:
+        self._started = now if self._started is None else self._started
+        self.elapsed = now - self._started
+        kind, (before, then) = self._kind(trial), self._latest.get(trial.id, (0, None))
+        gained = max(share - before, 0) * self._work(trial)
+        kind.done += gained
+        if then is not None:
+            kind.timed += gained
+            kind.seconds += now - then
+        self._latest[trial.id] = (max(share, before), now)
+
+    def share(self) -> float:
+        kinds = list(self._kinds.values())
+        if not (timed := sum(kind.timed for kind in kinds)):
+            return 0
+        usual = sum(kind.seconds for kind in kinds) / timed
+        paced = [(kind, kind.seconds / kind.timed if kind.timed else usual) for kind in kinds]
+        total = sum(max(kind.work, kind.done) * pace for kind, pace in paced)
+        return sum(kind.done * pace for kind, pace in paced) / total if total else 0
+
+    def _kind(self, trial: Trial) -> _Kind:
+        return self._kinds[repr((trial.dataset, trial.backbone, trial.options["backbone"]))]
+
+    def _work(self, trial: Trial) -> float:
+        data = self._plan.data[trial.dataset]
+        images = data.folds[trial.fold].images["train"] * trial.share
+        return trial.options["train"]["epochs"] * images * max(data.size)

@@ -1,0 +1,108 @@
+"""Where an import's files go: a whole data set appears there, or nothing does."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ordbench.data.manifest import CONTACT_SHEET, INDEX, MANIFEST
+from ordbench.errors import InputError, StepError
+from ordbench.files import cache_folder, naming_a_full_disk
+from ordbench.remote import Remote
+
+_PREFIX = ".ordbench-import-"
+
+
+def check_destination(out: Path | Remote, overwrite: bool) -> None:
+    if isinstance(out, Remote):
+        if out.is_http:
+            raise InputError(f"{out} cannot be written to. Import into a folder, and serve that.")
+        if out.call(lambda fs, path: fs.invalidate_cache() or fs.find(f"{path}/")):
+            raise InputError(f"{out} is not empty, and a URL is never overwritten. Name a new one.")
+        return
+    if out.resolve() == Path.cwd() or os.path.ismount(out.resolve()):
+        raise InputError(f"{out} cannot be replaced in one step. Name a new folder inside it.")
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    if not _holds_only_a_data_set(out):
+        raise InputError(f"{out} exists and holds other files than a data set. Name a new folder.")
+    if not overwrite:
+        raise InputError(f"{out} already holds a data set. Name a new folder, or pass --overwrite.")
+
+
+@contextmanager
+def staging(out: Path | Remote, overwrite: bool) -> Iterator[Path]:
+    """A hidden folder whose files become `out` if the block succeeds, and vanish otherwise."""
+    if isinstance(out, Remote):
+        parent = cache_folder()
+        parent.mkdir(parents=True, exist_ok=True)
+    else:
+        out = out.resolve()
+        parent = next(parent for parent in out.parents if parent.exists())
+    _remove_abandoned(parent)
+    remedy = "An import needs twice the data set's size while it runs. Nothing was written."
+    with (
+        naming_a_full_disk(parent, remedy),
+        tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent) as scratch,
+        FileLock(Path(scratch, "lock")),
+    ):
+        folder = Path(scratch, "new")
+        folder.mkdir()
+        yield folder
+        check_destination(out, overwrite)  # Another import may have finished meanwhile.
+        if isinstance(out, Remote):
+            _upload(folder, out)
+        else:
+            _move(folder, out)
+
+
+def _holds_only_a_data_set(folder: Path) -> bool:
+    """A damaged one counts too, as importing again is the remedy for that."""
+    own = (MANIFEST, INDEX, CONTACT_SHEET, "*-[0-9][0-9][0-9][0-9][0-9].tar", ".DS_Store")
+    if not ((folder / MANIFEST).is_file() and (folder / INDEX).is_file()):
+        return False
+    return all(any(map(path.match, own)) for path in folder.iterdir())
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """What killed imports left, unless it is a data set that one was about to replace."""
+    for new in parent.glob(f"{_PREFIX}*/new"):  # A live import holds its lock before making this.
+        with suppress(Timeout, OSError), FileLock(new.with_name("lock"), timeout=0):
+            shutil.rmtree(new if new.with_name("old").exists() else new.parent)
+
+
+def _move(folder: Path, out: Path) -> None:
+    for path in folder.iterdir():
+        with path.open("rb+") as written:
+            os.fsync(written.fileno())
+    out.parent.mkdir(parents=True, exist_ok=True)
+    old = folder.with_name("old")
+    try:
+        if out.exists():
+            out.rename(old)
+        folder.rename(out)
+    except BaseException:
+        if old.exists() and not out.exists():
+            old.rename(out)
+        raise
+
+
+def _upload(folder: Path, out: Remote) -> None:
+    """The manifest goes last: without it, there is no data set."""
+    sent = []
+    try:
+        for path in sorted(folder.iterdir(), key=lambda path: path.name == MANIFEST):
+            sent.append(out / path.name)
+            sent[-1].write_bytes(path.read_bytes())
+    except BaseException as error:
+        with suppress(StepError, InputError):
+            for remote in sent:
+                with suppress(FileNotFoundError):
+                    remote.call(lambda fs, target: fs.rm_file(target))
+        if isinstance(error, FileNotFoundError):
+            raise InputError(f"the bucket of {out} does not exist. Create it first.") from None
+        raise

@@ -1,0 +1,99 @@
+"""Files behind a URL, through fsspec, with the few methods of `Path` that data sets need."""
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import fsspec
+
+from ordbench.errors import InputError, StepError, describe_error, unknown
+
+T = TypeVar("T")
+SCHEMES = ("http", "https", "s3", "gs", "az", "memory")
+"""Others, and chains of them, may run programs or unpickle what they cache."""
+PAUSES = (0.25, 1, 2, 4, 8)
+"""Seconds before each new attempt."""
+STALL_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __truediv__(self, name: str) -> "Remote":
+        return Remote(f"{self.url}/{name}")
+
+    @property
+    def is_http(self) -> bool:
+        return self.url.startswith("http")
+
+    def read_bytes(self) -> bytes:
+        return self.call(lambda filesystem, path: filesystem.cat_file(path))
+
+    def write_bytes(self, content: bytes) -> None:
+        self.call(lambda filesystem, path: filesystem.pipe_file(path, content))
+
+    def call(self, action: Callable[[Any, str], T]) -> T:
+        """`action(file system, path)`, tried again after errors that may pass."""
+        filesystem, path = self._open()
+        pauses = iter(PAUSES)
+        while True:
+            try:
+                return action(filesystem, path)
+            except FileNotFoundError:
+                raise
+            except Exception as error:  # Each client has errors of its own.
+                reason = describe_error(error)
+                if _is_refusal(error):
+                    raise InputError(
+                        f"{self} was refused ({reason}). Check your credentials."
+                    ) from None
+                if (pause := next(pauses, None)) is None:
+                    raise StepError(
+                        f"{self} could not be reached in {len(PAUSES) + 1} attempts ({reason}). "
+                        "Check the address and the network, and run the command again."
+                    ) from None
+                time.sleep(pause)
+
+    def _open(self) -> tuple[Any, str]:
+        options = {}
+        if self.is_http:
+            import aiohttp  # Its default would end any download after five minutes.
+
+            timeout = aiohttp.ClientTimeout(sock_connect=STALL_SECONDS, sock_read=STALL_SECONDS)
+            options["client_kwargs"] = {"timeout": timeout, "trust_env": True}
+        try:
+            return fsspec.url_to_fs(self.url, **options)
+        except (ImportError, ValueError) as error:
+            raise InputError(f"cannot open {self}: {error}") from None
+
+
+def locate(text: str, folder: Path = Path()) -> Path | Remote:
+    """A URL, or a path from `folder`."""
+    if not re.match(r"[\w+.:-]+://", text):
+        return folder / Path(text).expanduser()
+    scheme, _, rest = text.partition("://")
+    if scheme == "file":
+        return Path(rest)
+    if scheme not in SCHEMES:
+        raise InputError(unknown("kind of URL", scheme, SCHEMES))
+    if "::" in re.sub(r"^\[.*?\]", "", rest):
+        raise InputError(f"a URL cannot be a chain with '::' (got {scheme}://…).")
+    if "@" in urlsplit(text).netloc or "?" in rest:  # Plans and messages would repeat the secret.
+        raise InputError(
+            f"a URL cannot hold credentials or a query (got {scheme}://…). "
+            "Put credentials in the environment, or for HTTP in ~/.netrc."
+        )
+    return Remote(text.rstrip("/"))
+
+
+def _is_refusal(error: Exception) -> bool:
+    denied = isinstance(error, PermissionError) or getattr(error, "status", None) in (401, 403)
+    return denied or "Credentials" in type(error).__name__

@@ -1,0 +1,27 @@
+# Vargas, Gutiérrez and Hervás-Martínez, "Cumulative link models for deep ordinal classification":
+# three links × three rates × three batch sizes × five runs on each data set, and softmax.
+#   ordbench shard EYEPACS_FOLDER shards/eyepacs --size 128
+#   ordbench shard ADIENCE_FOLDER shards/adience --size 256
+#   ordbench run sweeps/vargas.yaml
+# The paper picks its best setting on the test set. Here validation does, and the winner is trained
+# again on fresh seeds; runs.csv has the whole design.
+name: vargas
+select: {metric: qwk}
+train: {epochs: 100, optimizer: adam, schedule: exponential, sampling: balanced}
+grid: {train.lr: [1e-2, 1e-3, 1e-4]}
+tasks:
+  retinopathy:
+    data: {path: ../shards/eyepacs, augment: vargas_fundus}
+    backbone: {name: vargas_cnn}
+    grid: {train.batch_size: [5, 10, 15]}
+  adience:
+    data: {path: ../shards/adience, augment: vargas_faces}
+    backbone: {name: vargas_resnet}
+    folds: [4]  # The paper tests on the last fold only.
+    grid: {train.batch_size: [64, 128, 256]}
+methods:
+  softmax: {head: {name: softmax}}
+  clm:
+    head: {name: clm, loss: qwk, thresholds: squares}
+    grid: {head.link: [logit, probit, cloglog]}
+report: {baseline: softmax}

@@ -1,0 +1,28 @@
+import pytest
+
+from ordbench.bench.estimate import Estimate
+from ordbench.bench.planning import plan_sweep
+from ordbench.bench.selection import standing
+from ordbench.bench.store import Store
+from tests.support import write_sweep
+
+
+def test_each_backbone_gets_the_pace_that_it_has_shown(tmp_path, dataset):
+    sweep = write_sweep(
+        tmp_path,
+        dataset.folder,
+        grid={"backbone.frozen": [True, False]},
+        select={"reseed": False},
+        methods={"m": {"head": {"name": "clm"}}},
+        tasks={"t": {"data": {"path": str(dataset.folder)}}},
+    )
+    plan = plan_sweep(sweep)
+    left = standing(plan, Store(tmp_path / "store"))
+    (quick, _, slow, _), estimate = left.ready, Estimate(plan, left)
+    estimate.advanced(quick, 0, now=100)
+    assert estimate.share() == 0
+    estimate.advanced(quick, 1, now=101)
+    assert estimate.share() == pytest.approx(1 / 4)
+    estimate.advanced(slow, 0, now=101)
+    estimate.advanced(slow, 0.5, now=105.5)
+    assert (estimate.elapsed, estimate.share()) == pytest.approx((5.5, 5.5 / 20))

@@ -1,0 +1,89 @@
+"""Folds from the plan to the report, with real training and without Ray."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from ordbench.bench.execute import run_trial
+from ordbench.bench.planning import plan_sweep
+from ordbench.bench.records import Result
+from ordbench.bench.results import gather
+from ordbench.bench.selection import standing
+from ordbench.bench.store import Store
+from ordbench.reports.render import build_report
+from tests.support import write_sweep
+
+METHODS = {
+    "softmax": {"head": {"name": "softmax"}},
+    "clm": {"head": {"name": "clm"}, "grid": {"train.lr": [0.003, 0.03]}},
+}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, folded):
+    folder = tmp_path_factory.mktemp("folds")
+    plan, store = plan_sweep(write_sweep(folder, folded.folder, methods=METHODS)), Store(folder)
+    while ready := standing(plan, store).ready:
+        for trial in ready:
+            run_trial(trial, folded, store)
+    return plan, store
+
+
+def report(plan, store):
+    files = build_report(gather(plan, store)).files
+    names = ("runs", "summary", "pairwise")
+    return files["report.md"], *(pd.read_csv(io.StringIO(files[f"{n}.csv"])) for n in names)
+
+
+def test_each_image_is_tested_once_over_the_folds(finished, folded):
+    plan, store = finished
+    trials = [entry.candidates[0].trials[0] for entry in plan.entries if entry.method == "softmax"]
+    tested = np.concatenate([store.predictions(trial.id, "test").image for trial in trials])
+    assert sorted(tested) == sorted(folded.index().images)
+
+
+def test_each_fold_chooses_on_its_own_validation_split(finished):
+    _, runs, _, _ = report(*finished)
+    for _, own in runs.query("method == 'clm'").groupby("fold"):
+        winner = own.query("seed < 1000").groupby("train.lr").val_qwk.mean().idxmax()
+        assert own.query("headline")["train.lr"].tolist() == [winner] * 2
+
+
+def test_the_report_averages_seeds_and_tests_over_folds(finished, folded):
+    page, runs, summary, pairwise = report(*finished)
+    means = runs.query("headline").groupby(["method", "fold"]).test_qwk.mean()
+    row = summary.set_index(["method", "metric"]).loc["clm", "qwk"]
+    expected = [means["clm"].mean(), means["clm"].std(), 3, 6]
+    assert row[["mean", "sd", "n", "runs"]].tolist() == pytest.approx(expected)
+
+    d, folds = means["clm"] - means["softmax"], folded.manifest.folds
+    test, train = (sum(sum(fold.counts[s]) for fold in folds) for s in ("test", "train"))
+    t = d.mean() / np.sqrt((1 / 3 + test / train) * d.var())
+    row = pairwise.iloc[0]
+    assert (row.test, row.n) == ("corrected t", 3)
+    assert [row["diff"], row.p] == pytest.approx([d.mean(), 2 * stats.t.sf(abs(t), 2)])
+    assert "3-fold cross-validation" in page
+    assert "Obuchowski" not in page
+
+
+def test_a_lost_run_leaves_its_fold_the_same_weight(finished):
+    plan, store = finished
+    lost = plan.entries[0].candidates[0].trials[0].id
+    result = store.load(lost, Result)
+    store.forget(lost, Result)
+    page, runs, summary, _ = report(plan, store)
+    store.save(lost, result)
+    means = runs.query("method == 'softmax'").groupby("fold").test_qwk.mean()
+    assert summary.iloc[0][["mean", "n", "runs"]].tolist() == pytest.approx([means.mean(), 3, 5])
+    assert "5 of 6" in page
+
+
+def test_one_named_fold_gets_the_test_for_one_split(finished, folded, tmp_path):
+    plan = plan_sweep(write_sweep(tmp_path, folded.folder, methods=METHODS, folds=[2]))
+    page, runs, summary, pairwise = report(plan, finished[1])
+    assert (set(runs.fold), set(runs.state), set(summary.over)) == ({2}, {"done"}, {"seeds"})
+    assert pairwise.test.tolist() == ["seeds-and-groups"]
+    assert "Folds used, counting from 0: 2." in page

@@ -1,0 +1,111 @@
+import gzip
+import io
+import json
+import pickle
+import tarfile
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from ordbench.data.cache import cached_pixels
+from ordbench.data.importers import list_source
+from ordbench.data.importing import import_dataset
+from ordbench.data.listing import Labels
+from ordbench.errors import InputError
+from tests.support import FIXTURES
+
+
+def png(level=0):
+    content = io.BytesIO()
+    Image.new("L", (4, 4), level).save(content, "PNG")
+    return content.getvalue()
+
+
+def write_tar(path, members):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path, "w:gz" if path.suffix == ".gz" else "w") as tar:
+        for name, content in members.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            tar.addfile(info, io.BytesIO(content))
+    return path
+
+
+def samples(number):
+    pairs = (((f"{n}.png", png(n)), (f"{n}.cls", b"%d\n" % (n % 2))) for n in range(number))
+    return dict(member for pair in pairs for member in pair)
+
+
+def test_dotted_names_stay_separate_samples():
+    listing = list_source(FIXTURES / "awkward/dotted_keys.tar", Labels())
+    assert [item.image.rpartition("face")[2] for item in listing.items] == [
+        ".1.103_o.jpg",
+        ".2.104_o.jpg",
+    ]
+    assert not listing.problems
+
+
+def test_our_own_shards_come_back_whole(dataset, tmp_path):
+    again = import_dataset(list_source(dataset.folder, Labels()), tmp_path / "again")
+
+    def content(data):
+        index, pixels = data.index(), map(bytes, cached_pixels(data))
+        return sorted(zip(pixels, index.ranks, index.groups, index.splits[0], strict=True))
+
+    assert content(again) == content(dataset)
+
+
+def test_splits_follow_shard_names_and_equal_keys_stay_apart(tmp_path):
+    write_tar(tmp_path / "in/train/x0.tar", samples(20))
+    write_tar(tmp_path / "in/test/x0.tar.gz", samples(4))
+    dataset = import_dataset(list_source(tmp_path / "in", Labels()), tmp_path / "out")
+    test = dataset.index().rows(0, "test")
+    assert sorted(cached_pixels(dataset)[test, 0, 0, 0]) == [0, 1, 2, 3]
+    assert dataset.manifest.index.images == 24
+
+
+def test_json_fields_are_columns_and_two_images_need_a_choice(tmp_path):
+    fields = json.dumps({"grade": 2, "patient": "007", "boxes": [1]}).encode()
+    tar = write_tar(
+        tmp_path / "x.tar", {"a.png": png(), "a.mask.png": png(), "a.json": fields, "b.png": png()}
+    )
+    with pytest.raises(InputError, match=r"could be png, mask\.png.*--image-col"):
+        list_source(tar, Labels())
+    listing = list_source(tar, Labels(image="png"))
+    assert [(item.image, item.label, item.group) for item in listing.items] == [
+        ("x.tar/a.png", "2", "007")
+    ]
+    assert listing.problems == [f"{tar}: b: the sample has no label"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[: 10 * 2048],
+        lambda content: content[: 10 * 2048 + 100],
+        lambda content: content[: 10 * 2048 + 520],
+        lambda content: content[:20480] + bytes([content[20480] ^ 1]) + content[20481:],
+        lambda content: gzip.compress(content)[:-30],
+        lambda content: b"",
+    ],
+    ids=["between samples", "in a header", "in an image", "a flipped bit", "gzipped", "empty"],
+)
+def test_a_cut_or_altered_tar_is_named_and_not_taken_for_a_short_one(tmp_path, damage):
+    tar = write_tar(tmp_path / "x.tar", samples(25))
+    tar.write_bytes(damage(tar.read_bytes()))
+    with pytest.raises(InputError, match=r"x\.tar is cut short or damaged"):
+        list_source(tar, Labels())
+
+
+def test_no_member_is_unpickled_or_extracted(tmp_path, monkeypatch):
+    class MakesAFile:
+        def __reduce__(self):
+            return open, ("made", "w")
+
+    monkeypatch.chdir(tmp_path)
+    extra = {f"0.{kind}": pickle.dumps(MakesAFile()) for kind in ("pkl", "pyd", "pth", "npy")}
+    tar = write_tar(tmp_path / "in/x.tar", samples(9) | extra | {"../up.cls": b"1"})
+    dataset = import_dataset(list_source(tar, Labels()), tmp_path / "out")
+    assert np.sort(cached_pixels(dataset)[:, 0, 0, 0]).tolist() == list(range(9))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]
