@@ -107,14 +107,13 @@ def inspect(
     dataset: Annotated[str, Argument(help="A folder or URL made by `ordbench shard`")],
     as_json: Annotated[bool, Option("--json", help="Print JSON, with the whole audit")] = False,
     fold: Annotated[int, Option(min=0, help="The fold to count")] = 0,
-    sheet: Annotated[Path | None, Option(help="Also write the contact sheet to this PNG")] = None,
+    sheet: Annotated[Path | None, Option(help="Copy the contact sheet to this PNG")] = None,
     verify: Annotated[
         bool | None, Option(help="Check each shard's digest; by default unless at a URL")
     ] = None,
 ) -> None:
     """Show a data set's counts and audit."""
-    from ordbench.data.contact_sheet import contact_sheet
-    from ordbench.data.manifest import Dataset
+    from ordbench.data.manifest import CONTACT_SHEET, Dataset
     from ordbench.files import write_atomically
     from ordbench.remote import locate
 
@@ -128,7 +127,11 @@ def inspect(
                 opened.read(file)
                 advance()
     if sheet:
-        write_atomically(sheet, contact_sheet(opened))
+        try:
+            content = (opened.folder / CONTACT_SHEET).read_bytes()
+        except FileNotFoundError:
+            raise InputError(f"{dataset} has no {CONTACT_SHEET}. Import it again.") from None
+        write_atomically(sheet, content)
     if as_json:
         described = manifest.model_dump(exclude={"index", "shards"})
         print(json.dumps(described | manifest.folds[fold].model_dump()))

@@ -1,23 +1,20 @@
 """A few training images of each rank on one picture: the quickest check of an import."""
 
 import io
+from collections.abc import Callable, Sequence
 
-import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from ordbench.data.manifest import Dataset
-from ordbench.data.shards import decode, read_rows
+from ordbench.data.manifest import Index
 
 COLUMNS, SIDE, GAP, LABEL_WIDTH = 10, 96, 4, 150
 _CELL = SIDE + GAP
 
 
-def contact_sheet(dataset: Dataset) -> bytes:
-    """A PNG with a row a rank, lowest first. The shards are shuffled, so their first images do."""
-    index, ranks = dataset.index(), dataset.manifest.ranks
+def contact_sheet(index: Index, ranks: Sequence[str], png_of: Callable[[int], bytes]) -> bytes:
+    """A PNG with a row a rank, lowest first. The index is shuffled, so its first images do."""
     train = index.rows(0, "train")
     by_rank = [train[index.ranks[train] == rank] for rank in range(len(ranks))]
-    pngs = read_rows(dataset, np.concatenate([rows[:COLUMNS] for rows in by_rank]), workers=1)
     sheet = Image.new("RGB", (LABEL_WIDTH + COLUMNS * _CELL, GAP + len(ranks) * _CELL), "white")
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(15)
     for rank, (name, rows) in enumerate(zip(ranks, by_rank, strict=True)):
@@ -27,7 +24,7 @@ def contact_sheet(dataset: Dataset) -> bytes:
         draw.text((8, top + 28), label, "black", font)
         draw.text((8, top + 50), f"{len(rows):,} in train", "grey", font)
         for column, row in enumerate(rows[:COLUMNS]):
-            image = Image.fromarray(decode(dataset, row, pngs[row]))
+            image = Image.open(io.BytesIO(png_of(row)))
             sheet.paste(
                 ImageOps.pad(image, (SIDE, SIDE), color="white"),
                 (LABEL_WIDTH + column * _CELL, top),

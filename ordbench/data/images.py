@@ -21,7 +21,7 @@ MOST_PIXELS = 150_000_000
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 """Named, as Pillow would hand a PostScript file called x.png to Ghostscript."""
 _RESAMPLE = Image.Resampling.BICUBIC
-_HEADROOM = 2
+_HEADROOM = 1.5
 """A JPEG is decoded at no less than this many times the final size."""
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MOST_PIXELS rules.
@@ -51,7 +51,7 @@ def load_image(source: Source, framing: Framing) -> tuple[Image.Image, int | Non
     """
     height, width = framing.size
     with _open(source) as opened:
-        least = _HEADROOM * max(height, width)
+        least = round(_HEADROOM * max(height, width))
         opened.draft(None, (least, least))
         image, bits = _to_rgb(ImageOps.exif_transpose(opened), framing.bits)
     image.info.clear()  # Profiles and metadata stay out of the shards.

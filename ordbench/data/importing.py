@@ -35,7 +35,7 @@ from ordbench.errors import InputError, count
 from ordbench.remote import Remote
 
 # Small shards keep a stream's memory small.
-SHARD_PIXEL_BYTES = 32 * 2**20
+SHARD_PIXEL_BYTES = 16 * 2**20
 SHARD_IMAGES = 2000
 LEAKAGE_NOTE = "Some groups lie in more than one split, which flatters the scores."
 
@@ -126,7 +126,8 @@ def import_dataset(
             skipped=tuple(skipped),
             audit=found,
         )
-        (folder / CONTACT_SHEET).write_bytes(contact_sheet(Dataset(folder, manifest)))
+        sheet = contact_sheet(index, scale.names, lambda row: images[row].png(spool))
+        (folder / CONTACT_SHEET).write_bytes(sheet)
         (folder / MANIFEST).write_bytes(manifest.to_bytes())
     return Dataset(out, manifest)
 

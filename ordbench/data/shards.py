@@ -11,8 +11,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from webdataset import TarWriter
-from webdataset.tariterators import group_by_keys, tar_file_expander
 
 from ordbench.data.images import UNREADABLE
 from ordbench.data.manifest import Dataset, File
@@ -31,13 +29,19 @@ class Sample:
 
 
 def write_shard(path: Path, samples: Iterable[Sample]) -> File:
+    """Members have no time or owner, so the bytes are reproducible.
+
+    WebDataset's writer gives the same, but importing it loads torch, which takes 3 s and 500 MB.
+    """
     images = 0
-    # An open file keeps the path from being read as a URL; mtime=0 makes the bytes reproducible.
-    with path.open("wb") as stream, TarWriter(stream, encoder=False, mtime=0) as tar:
+    with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as tar:
         for sample in samples:
             ids = json.dumps({"image": sample.image, "group": sample.group})
-            members = {"png": sample.png, "cls": str(sample.rank).encode(), "json": ids.encode()}
-            tar.write({"__key__": f"{sample.row:08d}", **members})
+            members = {"cls": str(sample.rank).encode(), "json": ids.encode(), "png": sample.png}
+            for extension, content in members.items():
+                info = tarfile.TarInfo(f"{sample.row:08d}.{extension}")
+                info.size = len(content)
+                tar.addfile(info, io.BytesIO(content))
             images += 1
     return File.describe(path, images)
 
@@ -48,6 +52,8 @@ def read_shard(dataset: Dataset, number: int) -> Iterator[tuple[int, bytes]]:
     WebDataset gets checked bytes and its decoders stay off, so that it runs no shell for a path
     and unpickles no member.
     """
+    from webdataset.tariterators import group_by_keys, tar_file_expander
+
     shard, first = dataset.manifest.shards[number], int(dataset.manifest.first_rows[number])
     members = tar_file_expander([{"url": shard.name, "stream": dataset.read(shard)}])
     try:
