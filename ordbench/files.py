@@ -59,10 +59,15 @@ def write_atomically(path: Path, content: bytes) -> None:
         scratch.write_bytes(content)
 
 
+def user_path(text: str | Path) -> Path:
+    """With `~` expanded. `Path.expanduser` would raise for a name such as `~old`."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def cache_folder() -> Path:
     """Where a node keeps what it can rebuild."""
     folder = os.environ.get("ORDBENCH_CACHE") or platformdirs.user_cache_dir("ordbench")
-    return Path(folder).expanduser().absolute()
+    return user_path(folder).absolute()
 
 
 def file_digest(path: Path) -> str:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import fsspec
 
 from ordbench.errors import InputError, StepError, describe_error, unknown
+from ordbench.files import user_path
 
 T = TypeVar("T")
 SCHEMES = ("http", "https", "s3", "gs", "az", "memory")
@@ -78,7 +79,7 @@ class Remote:
 def locate(text: str, folder: Path = Path()) -> Path | Remote:
     """A URL, or a path from `folder`."""
     if not re.match(r"[\w+.:-]+://", text):
-        return folder / Path(text).expanduser()
+        return folder / user_path(text)
     scheme, _, rest = text.partition("://")
     if scheme == "file":
         return Path(rest)

@@ -35,7 +35,7 @@ def create_backbone(
     config = backbone.Config.parse(options)
     built = backbone(image_size, config)
     if config.weights is not None:
-        built.load_weights(Path(config.weights).expanduser())
+        built.load_weights(Path(config.weights))
     return built.freeze() if config.frozen else built
 
 

@@ -57,7 +57,7 @@ def run_sweep(plan: Plan, store: Store, machine: Machine, observer: Observer) ->
     with ExitStack() as mirroring, ExitStack() as ray:
         if ready:
             private = machine.address is None
-            preflight(plan, ready, warm_cache=private)
+            preflight(plan, ready, on_this_node=private)
             ray.enter_context(environment(private_ray_variables() if private else NO_TELEMETRY))
             from ordbench.bench import tune  # Ray reads those variables as it is imported.
 

@@ -14,14 +14,17 @@ from ordbench.errors import InputError, describe_error
 from ordbench.remote import locate
 
 
-def preflight(plan: Plan, trials: Sequence[Trial], warm_cache: bool) -> None:
+def preflight(plan: Plan, trials: Sequence[Trial], on_this_node: bool) -> None:
     """Build each backbone once, which also fetches its weights, and check the data sets."""
     for trial in {_backbone_key(trial): trial for trial in trials}.values():
         _try_backbone(plan, trial)
     for digest in dict.fromkeys(trial.dataset for trial in trials):
         dataset = Dataset.open(locate(plan.data[digest].path))
         dataset.index()
-        if warm_cache and any(t.dataset == digest and t.read == "cache" for t in trials):
+        reads = {trial.read for trial in trials if trial.dataset == digest}
+        if on_this_node and "stream" in reads:  # Or a damaged test shard would cost a whole trial.
+            dataset.verify()
+        if on_this_node and "cache" in reads:
             cached_pixels(dataset)
 
 

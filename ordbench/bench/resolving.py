@@ -18,7 +18,7 @@ from ordbench.data import loading
 from ordbench.data.augment import Augment
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError, SettingError, StepError, describe_error
-from ordbench.files import file_digest
+from ordbench.files import file_digest, user_path
 from ordbench.heads import HEADS, Head
 from ordbench.plugins import Plugin
 from ordbench.registry import PluginRegistry
@@ -155,7 +155,7 @@ class Resolver:
     def _find_weights(self, options: Backbone.Config) -> tuple[Backbone.Config, str | None]:
         if options.weights is None:
             return options, None
-        path = (self.folder / Path(options.weights).expanduser()).resolve()
+        path = (self.folder / user_path(options.weights)).resolve()
         if not path.is_file():
             raise SettingError(("weights",), f"the file {path} does not exist. Check the path")
         return options.model_copy(update={"weights": str(path)}), self._digest(path)

@@ -12,7 +12,7 @@ from ordbench.bench.plan import Plan
 from ordbench.bench.records import Failure, History, Result
 from ordbench.bench.trial import Trial
 from ordbench.errors import InputError, unknown
-from ordbench.files import Record, cache_folder, parse_record, write_atomically
+from ordbench.files import Record, cache_folder, parse_record, user_path, write_atomically
 from ordbench.plugins import Plugin, Sources
 from ordbench.reports.predictions import Predictions
 
@@ -38,7 +38,7 @@ class Store:
         else:  # fsspec would read `::` in a folder's name as a chain of URLs.
             self._fs, self._root = (
                 LocalFileSystem(),
-                Path(location).expanduser().resolve().as_posix(),
+                user_path(location).resolve().as_posix(),
             )
         self._local = isinstance(self._fs, LocalFileSystem)
         self.location: str = self._root if self._local else str(location).rstrip("/")

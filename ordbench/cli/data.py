@@ -123,9 +123,7 @@ def inspect(
         raise InputError(f"--fold: {dataset} has {count(len(manifest.folds), 'fold')}, from 0.")
     if isinstance(opened.folder, Path) if verify is None else verify:
         with progress_bar("Checking files", len(manifest.shards) + 1) as advance:
-            for file in (manifest.index, *manifest.shards):
-                opened.read(file)
-                advance()
+            opened.verify(advance)
     if sheet:
         try:
             content = (opened.folder / CONTACT_SHEET).read_bytes()

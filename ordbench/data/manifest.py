@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -149,6 +150,11 @@ class Dataset:
         if not whole:
             raise InputError(f"{path} does not match the digest in its manifest. {_REMEDY}")
         return io.BytesIO(content)
+
+    def verify(self, on_file: Callable[[], None] = lambda: None) -> None:
+        for file in (self.manifest.index, *self.manifest.shards):
+            self.read(file)
+            on_file()
 
     def index(self) -> Index:
         table = pq.ParquetFile(self.read(self.manifest.index)).read()

@@ -82,8 +82,8 @@ def make_folds(
     made = [name for name in SPLITS[1:] if SPLITS.index(name) not in given]
     if len(made) == 2:
         return [complete(given, seed)], f"One random split of {sizes} images, {drawn}."
-    taken = f", with {made[0]} taken out of train, {drawn}" if made else ""
-    return [complete(given, seed)], f"The given splits{taken}."
+    taken = f", but for {made[0]}, which is taken out of train, {drawn}" if made else ""
+    return [complete(given, seed)], f"The splits are as given{taken}."
 
 
 def _percent(share: float) -> str:

@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from ordbench.errors import InputError, unknown
-from ordbench.files import cache_folder
+from ordbench.files import cache_folder, user_path
 from ordbench.plugins.importing import import_sources
 from ordbench.plugins.sources import Sources, module_file
 
@@ -28,7 +28,7 @@ class Plugin(BaseModel, frozen=True):
         """`file.py:Class` or `module:Class`. A module in `folder` wins over an installed one."""
         place, _, name = reference.rpartition(":")
         if name.isidentifier() and place.endswith(".py") and folder is not None:
-            root, file = _locate_file(folder / Path(place.replace("\\", "/")).expanduser())
+            root, file = _locate_file(folder / user_path(place.replace("\\", "/")))
         elif all(part.isidentifier() for part in (*place.split("."), name)):
             root, file = _locate_module(place, folder)
         else:

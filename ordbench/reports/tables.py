@@ -84,7 +84,8 @@ def _scores(results: Results, task: Task, metrics: Sequence[str]) -> Table:
         ]
         for method in task.methods
     ]
-    header = ["method", "n", *map(_arrowed, metrics), f"val {results.metric}"]
+    n = "runs" if len(task.folds) > 1 else "n"
+    header = ["method", n, *map(_arrowed, metrics), f"val {results.metric}"]
     over = f", as mean ± SD over {len(task.folds)} folds" * (len(task.folds) > 1)
     return Table(f"Test scores{over}", header, rows)
 

@@ -85,6 +85,7 @@ def test_list_puts_the_name_first_and_the_docs_cover_it(cli, kind, name):
         ("shard in .", "Name a new folder inside it"),
         ("shard in http://127.0.0.1/out", "cannot be written to"),
         ("inspect simplecache::s3://a/b", "unknown kind of URL"),
+        ("inspect ~nobody-at-all", "does not exist"),
         ("inspect pipe:true", "does not exist"),
         ("inspect in", "has no manifest.json"),
         ("list head", "Did you mean 'heads'"),
@@ -124,3 +125,12 @@ def test_report_needs_neither_the_images_nor_torch(tmp_path, monkeypatch, sweep)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.endswith("Report: out/report.html\n")
     assert "<table>" in (tmp_path / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize("read", ["cache", "stream"])
+def test_an_altered_shard_stops_a_run_before_any_training(cli, tmp_path, dataset, cold_cache, read):
+    shard = shutil.copytree(dataset.folder, tmp_path / "copy") / "test-00000.tar"
+    shard.write_bytes(b"x" + shard.read_bytes()[1:])
+    status, _, errors = cli("run", write_sweep(tmp_path, "copy", data={"read": read}))
+    assert (status, f"{shard} does not match" in errors) == (2, True)
+    assert not (tmp_path / "ordbench-store").exists()

@@ -19,7 +19,7 @@ USUAL_NAMES = {
     ),
     "label": (
         "label grade level rank diagnosis class score target rating stage severity agegroup",
-        "cls labelid classid age decade",
+        "cls labelid classid decade",
     ),
     "group": ("group groupid patient patientid subject subjectid person personid userid",),
     "split": ("split set subset partition",),
