@@ -43,6 +43,7 @@ def rows(listing):
         CLEAN.replace(".png", "").replace("sub/", "").replace(".JPG", ""),
         CLEAN.replace("sub/é", ".\\sub\\e\u0301"),
         CLEAN + CLEAN,
+        CLEAN.replace("2,1\n", "2,1.0\n").replace("007.png", "007.0"),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(folder, content):

@@ -68,6 +68,9 @@ def test_aesthetics(shard, cli, tmp_path):
     assert "no images of rank 1 in 5 of 5 folds" in warnings
     assert "no row" not in warnings
     assert shard(source)[1].index.images == 62
+    table = source / "beauty-icwsm15-dataset.tsv"
+    table.write_text(table.read_text().replace("\tu", ".0\tu").replace("category", "Category"))
+    assert shard(source)[1].index.images == 62
     assert "Did you mean 'urban'" in cli("shard", source, "x", "--category", "urbn")[2]
 
 

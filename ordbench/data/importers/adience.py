@@ -5,11 +5,12 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from ordbench.data.importers.cells import whole
 from ordbench.data.importers.collector import Collector
 from ordbench.data.importers.columns import read_table
 from ordbench.data.importers.named import label_file, label_folder
 from ordbench.data.listing import Labels, Listing
-from ordbench.errors import InputError, count, some
+from ordbench.errors import count, some
 
 AGES = ((0, 2), (4, 6), (8, 12), (15, 20), (25, 32), (38, 43), (48, 53), (60, 100))
 FOLDS = 5
@@ -22,13 +23,13 @@ def read(source: Path, labels: Labels) -> Listing:
     for fold in range(FOLDS):
         path = label_file(source, folder, f"fold_{fold}_data.txt")
         table = read_table(path, _COLUMNS)
-        if "face_id" not in table.header:
-            raise InputError(f"{path} has no column face_id, so it is not one of Adience's folds.")
-        table.columns["face"] = table.header.index("face_id")
+        table.require("face_id", path)
         for line, cells in table.rows:
             with found.row(path, line):
                 row = table.values(cells)
-                name = f"{row['group']}/landmark_aligned_face.{row['face']}.{row['image']}"
+                name = (
+                    f"{row['group']}/landmark_aligned_face.{whole(row['face_id'])}.{row['image']}"
+                )
                 if ages := _age_group(row["label"], labels.map_ages):
                     found.add(found.find(name), str(ages), row["group"], fold=str(fold))
                 else:

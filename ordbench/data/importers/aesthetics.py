@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from ordbench.data.importers.cells import whole
 from ordbench.data.importers.collector import Collector
 from ordbench.data.importers.columns import read_table
 from ordbench.data.importers.named import label_file
@@ -17,9 +18,7 @@ from ordbench.errors import InputError, count, some, unknown
 def read(source: Path, labels: Labels) -> Listing:
     path = label_file(source, labels, "beauty-icwsm15-dataset.tsv")
     table = read_table(path, Labels(image="flickr_photo_id", label="beauty_scores"))
-    if "category" not in table.header:
-        raise InputError(f"{path} has no column category, so it is not this data set's table.")
-    table.columns["category"] = table.header.index("category")
+    table.require("category", path)
     found, gone, categories = Collector(source, source), [], set()
     by_id = defaultdict(list)  # Flickr names a download <id>_<secret>_<size>.jpg.
     for image in found.images:
@@ -29,7 +28,7 @@ def read(source: Path, labels: Labels) -> Listing:
         with found.row(path, line):
             row = table.values(cells)
             categories.add(row["category"])
-            files = [found.find(image) for image in by_id.get(row["image"], ())]
+            files = [found.find(image) for image in by_id.get(whole(row["image"]), ())]
             if (labels.category or row["category"]).lower() != row["category"].lower():
                 continue
             if len(files) > 1:

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -88,3 +89,8 @@ def _sheets(path: Path, content: bytes) -> list[Reading]:
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
         raise damaged(error) from None
     return [partial(rows, sheet.title) for sheet in workbook.worksheets]
+
+
+def whole(cell: str) -> str:
+    """An id without the point that a spreadsheet or pandas may have added: 12 for 12.0."""
+    return re.sub(r"^(\d+)\.0+$", r"\1", cell)

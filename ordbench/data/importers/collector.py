@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
+from ordbench.data.importers.cells import whole
 from ordbench.data.listing import Item, Listing, Split, files_under, is_image
 from ordbench.errors import InputError, count, some
 
@@ -47,6 +48,7 @@ class Collector:
     def matches(self, cell: str) -> list[str]:
         """They count as having a row."""
         found = [self._exact[cell]] if cell in self._exact else self._search(cell)
+        found = found or self._search(whole(cell))
         self._mentioned.update(found)
         return found
 

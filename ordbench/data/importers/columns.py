@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ordbench.data.importers.cells import Row, readings
+from ordbench.data.importers.cells import Row, readings, whole
 from ordbench.data.listing import SPLIT_NAMES, Labels
 from ordbench.errors import InputError
 
@@ -42,7 +42,15 @@ class Table:
         """A row's cell for each role."""
         if any(cells[len(self.header) :]):
             raise InputError("the row has more cells than the header")
-        return {role: cells[i] if i < len(cells) else "" for role, i in self.columns.items()}
+        row = {role: cells[i] if i < len(cells) else "" for role, i in self.columns.items()}
+        return row | {role: whole(row[role]) for role in ("group", "fold") if role in row}
+
+    def require(self, name: str, path: Path) -> None:
+        """Add a column that a named format needs, with its name as its role."""
+        names = [_fold(cell) for cell in self.header]
+        if _fold(name) not in names:
+            raise InputError(f"{path} has no column {name}, so it is not this data set's table.")
+        self.columns[name] = names.index(_fold(name))
 
 
 def read_table(path: Path, labels: Labels) -> Table:
