@@ -34,7 +34,7 @@ from ordbench.data.splits import linked, straddling
 from ordbench.errors import InputError, count
 from ordbench.remote import Remote
 
-# Small shards keep a stream's memory small.
+# Small shards keep a stream's memory small. Its batches follow from them: see loading.REVISION.
 SHARD_PIXEL_BYTES = 16 * 2**20
 SHARD_IMAGES = 2000
 LEAKAGE_NOTE = "Some groups lie in more than one split, which flatters the scores."

@@ -131,6 +131,7 @@ def test_report_needs_neither_the_images_nor_torch(tmp_path, monkeypatch, sweep)
 def test_an_altered_shard_stops_a_run_before_any_training(cli, tmp_path, dataset, cold_cache, read):
     shard = shutil.copytree(dataset.folder, tmp_path / "copy") / "test-00000.tar"
     shard.write_bytes(b"x" + shard.read_bytes()[1:])
-    status, _, errors = cli("run", write_sweep(tmp_path, "copy", data={"read": read}))
+    tasks = {"t": {"data": {"path": "copy", "read": read}}}
+    status, _, errors = cli("run", write_sweep(tmp_path, None, tasks=tasks))
     assert (status, f"{shard} does not match" in errors) == (2, True)
     assert not (tmp_path / "ordbench-store").exists()

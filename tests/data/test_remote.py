@@ -132,7 +132,7 @@ def test_a_sweep_reads_s3_and_http_as_it_does_a_folder(s3, dataset, tmp_path):
             "s3": {"data": {"path": "s3://shards/run", "read": "stream"}},
             "http": {"data": {"path": url}},
         }
-        # The same digest anywhere is the same trial, so each place gets a sweep of its own.
+        # A plan reads equal data sets from one place, so each place gets a sweep of its own.
         for name, task in tasks.items():
             sweep = write_sweep(tmp_path, None, tasks={name: task}, seeds=[0])
             done = ordbench("run", sweep, cwd=tmp_path)
