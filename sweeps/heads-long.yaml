@@ -1,6 +1,6 @@
 # As heads-short.yaml, for 900 steps on the knee X-rays.
 name: heads-long
-seeds: [0, 1, 2]
+seeds: [0]
 tasks:
   knee: {data: {path: ../shards/knee, augment: flips}, train: {epochs: 10}}
 methods:
