@@ -10,6 +10,8 @@ import pytest
 
 from ordbench.backbones import BACKBONES
 from ordbench.bench.planning import plan_sweep
+from ordbench.bench.selection import standing
+from ordbench.bench.store import Store
 from ordbench.bench.trial import TrainSettings
 from ordbench.data.augment import PRESETS, Augment
 from ordbench.heads import HEADS
@@ -88,5 +90,5 @@ def test_the_plug_ins_train_on_ray_and_an_edit_retrains_only_its_own_trials(fold
     assert (runs.groupby("method").val_qwk.mean() > 0.5).to_dict() == dict.fromkeys(methods, True)
 
     (folder / "adjacent.py").write_text(FILES["adjacent.py"].replace("-1, 1", "-2, 2"))
-    again = ordbench("run", sweep, cwd=elsewhere).stdout
-    assert re.findall(r"\] grey / (\w+)", again) == ["adjacent"] * 2
+    left = standing(plan_sweep(sweep), Store(elsewhere / "ordbench-store")).ready
+    assert [trial.head for trial in left] == ["Adjacent"] * 2

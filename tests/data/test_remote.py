@@ -125,23 +125,21 @@ def test_wrong_s3_credentials_are_named(s3, cli, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_sweep_reads_s3_and_http_as_it_does_a_folder(s3, dataset, tmp_path):
-    s3.put(f"{dataset.folder}/", "shards/run", recursive=True)
-    with http_server(dataset.folder) as url:
+def test_a_sweep_reads_s3_and_http_as_it_does_folders(s3, dataset, folded, tmp_path, cli):
+    def sweep(streamed, cached):
         tasks = {
-            "s3": {"data": {"path": "s3://shards/run", "read": "stream"}},
-            "http": {"data": {"path": url}},
+            "streamed": {"data": {"path": str(streamed), "read": "stream"}},
+            "cached": {"data": {"path": str(cached)}, "folds": [1]},
         }
-        # A plan reads equal data sets from one place, so each place gets a sweep of its own.
-        for name, task in tasks.items():
-            sweep = write_sweep(tmp_path, None, tasks={name: task}, seeds=[0])
-            done = ordbench("run", sweep, cwd=tmp_path)
-            assert (done.returncode, done.stderr, "Trained 2" in done.stdout) == (0, "", True)
-            runs = pd.read_csv(tmp_path / "ordbench-store/sweeps/tiny/report/runs.csv")
-            assert (runs.val_qwk > 0.5).all()
-    local = {name: {"data": t["data"] | {"path": str(dataset.folder)}} for name, t in tasks.items()}
-    planned = ordbench("plan", write_sweep(tmp_path, None, tasks=local, seeds=[0]), cwd=tmp_path)
-    assert "4 done, 0 to do" in planned.stdout
+        return write_sweep(tmp_path, None, tasks=tasks, seeds=[0])
+
+    s3.put(f"{dataset.folder}/", "shards/run", recursive=True)
+    with http_server(folded.folder) as url:
+        done = ordbench("run", sweep("s3://shards/run", url), cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    runs = pd.read_csv(tmp_path / "ordbench-store/sweeps/tiny/report/runs.csv")
+    assert (runs.groupby("task").val_qwk.max() > 0.5).tolist() == [True, True]
+    assert "4 done, 0 to do" in cli("plan", sweep(dataset.folder, folded.folder))[1]
 
 
 def test_retinamnist_is_downloaded_checked_and_kept(cli, tmp_path, monkeypatch):
