@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from ordbench.bench.trial import Trial
 from ordbench.files import Record
+from ordbench.reports.settings import ReportSettings
 from ordbench.settings import describe_setting
 
 
@@ -27,12 +28,23 @@ class PlannedData(BaseModel, frozen=True):
 
 
 class Candidate(BaseModel, frozen=True):
-    """One setting of a method, with a trial for each of the sweep's seeds."""
+    """One setting of a method, with a trial for each seed, or in a search for the first."""
 
     varied: dict[str, Any]
     trials: tuple[Trial, ...]
     fresh: tuple[Trial, ...]
-    """The same on fresh seeds, trained only if this setting wins. Empty without reseeding."""
+    """The same on fresh seeds, trained only if this setting wins. Empty without reseeding.
+
+    In a search only the winner has these, and they alone see the test split.
+    """
+
+
+class PlannedSearch(BaseModel, frozen=True):
+    trials: int
+    space: dict[str, Any]
+    """As a sweep file would write it."""
+    prune: bool
+    reseed: bool
 
 
 class Entry(BaseModel, frozen=True):
@@ -42,6 +54,8 @@ class Entry(BaseModel, frozen=True):
     method: str
     fold: int
     candidates: tuple[Candidate, ...]
+    """In a search, those proposed so far, in order."""
+    search: PlannedSearch | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +83,7 @@ class Plan(Record):
     data: dict[str, PlannedData]
     """By digest."""
     entries: tuple[Entry, ...]
+    report: ReportSettings = ReportSettings()
 
     def placed(self) -> Iterator[Placed]:
         """Every trial that the sweep may come to need."""

@@ -40,6 +40,7 @@ def plan_sweep(path: Path) -> Plan:
         seeds=sweep.top.seeds,
         data=data,
         entries=tuple(entries),
+        report=sweep.top.report,
     )
 
 

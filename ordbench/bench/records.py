@@ -27,7 +27,7 @@ class History(Record):
 class Result(Record):
     """Written last: a trial is finished exactly if it has one."""
 
-    state: Literal["done", "diverged"]
+    state: Literal["done", "diverged", "pruned"]
     reason: str = ""
     epoch: int | None = None
     """The one whose weights were kept."""
@@ -50,3 +50,4 @@ class Failure(Record):
     reason: str
     traceback: str
     finished: float
+    out_of_memory: bool = False

@@ -6,21 +6,22 @@ from statistics import fmean
 
 from ordbench.bench.plan import Candidate, Entry, Plan
 from ordbench.bench.records import Failure, Result
-from ordbench.bench.selection import choose, load_results
+from ordbench.bench.selection import choose, load_results, out_of_memory
 from ordbench.bench.store import Store
 from ordbench.bench.trial import Trial
 from ordbench.errors import some
-from ordbench.reports.results import Method, Results, Run, Task
+from ordbench.reports.results import Method, Results, Run, Search, Task
 
 
 def gather(plan: Plan, store: Store) -> Results:
     results = load_results(plan, store)
+    failures = store.load_all(plan.by_id().keys() - results.keys(), Failure)
     tasks = []
     for name in dict.fromkeys(entry.task for entry in plan.entries):
         entries = [entry for entry in plan.entries if entry.task == name]
         names = dict.fromkeys(entry.method for entry in entries)
         methods = [
-            _method(plan, [entry for entry in entries if entry.method == method], results, store)
+            _method(plan, [e for e in entries if e.method == method], results, failures, store)
             for method in names
         ]
         trials = [candidate.trials[0] for entry in entries for candidate in entry.candidates]
@@ -38,15 +39,25 @@ def gather(plan: Plan, store: Store) -> Results:
 
 
 def _method(
-    plan: Plan, entries: Sequence[Entry], results: Mapping[str, Result], store: Store
+    plan: Plan,
+    entries: Sequence[Entry],
+    results: Mapping[str, Result],
+    failures: Mapping[str, Failure],
+    store: Store,
 ) -> Method:
     """`entries` are the method's on one task, one a fold."""
     runs: list[Run] = []
     headline: list[Run] = []
 
-    def add(candidate: Candidate, trials: Sequence[Trial], is_headline: bool) -> None:
-        for replicate, trial in zip(plan.seeds, trials, strict=True):
+    def add(
+        candidate: Candidate,
+        trials: Sequence[Trial],
+        is_headline: bool,
+        proposal: int | None = None,
+    ) -> None:
+        for replicate, trial in zip(plan.seeds, trials, strict=False):
             run = Run(trial.id, trial.seed, trial.fold, replicate, candidate.varied, "missing")
+            run = replace(run, proposal=proposal)
             if result := results.get(trial.id):
                 names = (
                     "state",
@@ -59,7 +70,7 @@ def _method(
                     "collapsed",
                 )
                 run = replace(run, **{name: getattr(result, name) for name in names})
-            elif failure := store.load(trial.id, Failure):
+            elif failure := failures.get(trial.id):
                 run = replace(run, state="failed", reason=failure.reason)
             if is_headline and run.state == "done":
                 run = replace(run, predictions=store.predictions(trial.id, "test"))
@@ -68,11 +79,17 @@ def _method(
                 headline.append(run)
 
     for entry in entries:
-        chosen = choose(entry, results, plan.metric)
-        for candidate in entry.candidates:
-            add(candidate, candidate.trials, candidate is chosen and not candidate.fresh)
+        chosen = choose(entry, results, plan.metric, out_of_memory(failures))
+        for number, candidate in enumerate(entry.candidates, 1):
+            if entry.search:
+                add(candidate, candidate.trials, is_headline=False, proposal=number)
+            else:
+                add(candidate, candidate.trials, candidate is chosen and not candidate.fresh)
         if chosen and chosen.fresh:
             add(chosen, chosen.fresh, is_headline=True)
+    if search := entries[0].search:
+        searched = Search(search.trials, search.space, search.prune)
+        return Method(entries[0].method, runs, headline, search.trials, search.reseed, searched)
     candidates = entries[0].candidates
     return Method(entries[0].method, runs, headline, len(candidates), bool(candidates[0].fresh))
 

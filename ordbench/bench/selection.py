@@ -1,11 +1,11 @@
 """Choosing among a method's settings, on validation alone, and what is then left to train."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
 from ordbench.bench.plan import Candidate, Entry, Plan
-from ordbench.bench.records import Result
+from ordbench.bench.records import Failure, Result
 from ordbench.bench.store import Store
 from ordbench.bench.trial import Trial
 from ordbench.reports.metrics import METRICS
@@ -16,7 +16,7 @@ class Standing:
     done: list[Trial]
     ready: list[Trial]
     waiting: int
-    """Trials on fresh seeds whose setting is still to be chosen."""
+    """Trials whose setting is still to be proposed or chosen."""
 
     @property
     def to_do(self) -> int:
@@ -24,21 +24,29 @@ class Standing:
 
 
 def load_results(plan: Plan, store: Store) -> dict[str, Result]:
-    return {trial: result for trial in plan.by_id() if (result := store.load(trial, Result))}
+    return store.load_all(plan.by_id(), Result)
 
 
-def choose(entry: Entry, results: Mapping[str, Result], metric: str) -> Candidate | None:
+def out_of_memory(failures: Mapping[str, Failure]) -> set[str]:
+    """Such a trial has no score, but holds up no search or choice. Other crashes do."""
+    return {trial for trial, failure in failures.items() if failure.out_of_memory}
+
+
+def choose(
+    entry: Entry, results: Mapping[str, Result], metric: str, too_large: Container[str] = ()
+) -> Candidate | None:
     """The best mean validation score, once every trial is finished; the first in a tie.
 
     Settings with more scored seeds come first, or one lucky survivor of four divergences could win.
     """
-    if len(entry.candidates) == 1:
+    if len(entry.candidates) == 1 and entry.search is None:
         return entry.candidates[0]
-    if not _finished(entry, results):
+    if not _finished(entry, results, too_large):
         return None
 
     def merit(candidate: Candidate) -> tuple[int, float]:
-        values = (results[trial.id].val.get(metric) for trial in candidate.trials)
+        ended = (results[trial.id] for trial in candidate.trials if trial.id in results)
+        values = (result.val.get(metric) for result in ended if result.state == "done")
         scores = [value for value in values if value is not None]
         return len(scores), METRICS[metric].merit(fmean(scores) if scores else None)
 
@@ -47,15 +55,22 @@ def choose(entry: Entry, results: Mapping[str, Result], metric: str) -> Candidat
 
 
 def standing(plan: Plan, store: Store) -> Standing:
-    results = load_results(plan, store)
+    return standing_after(plan, load_results(plan, store))
+
+
+def standing_after(
+    plan: Plan, results: Mapping[str, Result], too_large: Container[str] = ()
+) -> Standing:
     needed: dict[str, Trial] = {}
     waiting = 0
     for entry in plan.entries:
         needed |= {trial.id: trial for candidate in entry.candidates for trial in candidate.trials}
-        if chosen := choose(entry, results, plan.metric):
+        if chosen := choose(entry, results, plan.metric, too_large):
             needed |= {trial.id: trial for trial in chosen.fresh}
-        elif not _finished(entry, results):
-            waiting += len(entry.candidates[0].fresh)
+        if entry.search is None:
+            waiting += 0 if _finished(entry, results, too_large) else len(entry.candidates[0].fresh)
+        elif not _finished(entry, results, too_large) or (chosen and not chosen.fresh):
+            waiting += entry.search.trials - len(entry.candidates) + len(plan.seeds)
     return Standing(
         done=[trial for trial in needed.values() if trial.id in results],
         ready=[trial for trial in needed.values() if trial.id not in results],
@@ -63,5 +78,8 @@ def standing(plan: Plan, store: Store) -> Standing:
     )
 
 
-def _finished(entry: Entry, results: Mapping[str, Result]) -> bool:
-    return all(trial.id in results for candidate in entry.candidates for trial in candidate.trials)
+def _finished(entry: Entry, results: Mapping[str, Result], too_large: Container[str]) -> bool:
+    if entry.search is not None and len(entry.candidates) < entry.search.trials:
+        return False
+    trials = (trial.id for candidate in entry.candidates for trial in candidate.trials)
+    return all(trial in results or trial in too_large for trial in trials)

@@ -1,6 +1,7 @@
 """The result store, whose files are the truth. docs/formats.md has the layout."""
 
 import hashlib
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -77,14 +78,19 @@ class Store:
         copy = self._record(Sources, name, "Run the sweep to write it again.")
         return plugin if copy is None else plugin.on_this_node(copy)
 
-    def save_report(self, sweep: str, files: dict[str, str]) -> str:
+    def save_report(self, sweep: str, files: Mapping[str, str | bytes]) -> str:
         """Returns the report's folder."""
-        for name, text in files.items():
-            self._write(f"sweeps/{sweep}/report/{name}", text.encode())
+        for name, content in files.items():
+            encoded = content.encode() if isinstance(content, str) else content
+            self._write(f"sweeps/{sweep}/report/{name}", encoded)
         return f"{self.location}/sweeps/{sweep}/report"
 
     def load(self, trial: str, kind: type[R]) -> R | None:
         return self._record(kind, f"trials/{trial}/{_TRIAL_FILES[kind]}", _RETRAIN)
+
+    def load_all(self, trials: Iterable[str], kind: type[R]) -> dict[str, R]:
+        """For those of the trials that have such a record."""
+        return {trial: record for trial in trials if (record := self.load(trial, kind))}
 
     def save(self, trial: str, record: Record) -> None:
         self._write(f"trials/{trial}/{_TRIAL_FILES[type(record)]}", record.to_bytes())

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, ValidationInfo, fiel
 from ordbench.bench.document import Document, Place
 from ordbench.errors import SettingError, unknown
 from ordbench.reports.metrics import METRICS
+from ordbench.reports.settings import ReportSettings
 from ordbench.settings import Settings
 
 S = TypeVar("S", bound=Settings)
@@ -30,10 +31,6 @@ def _one_line(name: str) -> str:
 class Select(Settings):
     metric: Annotated[str, AfterValidator(_known_metric)] = "qwk"
     reseed: bool = True
-
-
-class ReportSettings(Settings):
-    baseline: str | None = Field(None, coerce_numbers_to_str=True)
 
 
 class Layer(Settings):

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from ordbench.cli import components, data, sweeps
+from ordbench.cli import components, data, reports, sweeps
 from ordbench.cli.terminal import complain
 from ordbench.errors import InputError, StepError
 
@@ -22,7 +22,7 @@ for command in (
     data.inspect,
     sweeps.plan,
     sweeps.run,
-    sweeps.report,
+    *reports.COMMANDS,
     sweeps.ui,
     components.check,
 ):

@@ -4,20 +4,18 @@ import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
+from ordbench.cli.options import DEFAULT_STORE, StoreLocation, SweepFile
+from ordbench.cli.reports import write_report
 from ordbench.cli.terminal import complain, say, show_table
 from ordbench.errors import StepError, count
 
 if TYPE_CHECKING:
     from ordbench.bench.plan import Plan
     from ordbench.bench.selection import Standing
-    from ordbench.bench.store import Store
 
-DEFAULT_STORE = "ordbench-store"
 DEMO_FOLDER = Path("ordbench-demo")
-SweepFile = Annotated[Path, Argument(help="A sweep file")]
-StoreLocation = Annotated[str, Option(help="The result store: a folder or an fsspec URL")]
 
 
 def demo(store: StoreLocation = DEFAULT_STORE) -> None:
@@ -89,7 +87,7 @@ def run(
         complain("Interrupted. Finished trials are kept; run the same command to go on.")
         raise
     say(f"Trained {count(outcome.trained, 'trial')}.")
-    _report(planned, opened, out=None)
+    write_report(planned, opened)
 
     problems = [outcome.mirror_problem] if outcome.mirror_problem else []
     if outcome.failures:
@@ -101,22 +99,6 @@ def run(
         )
     if problems:
         raise StepError("\n".join(problems))
-
-
-def report(
-    sweep: Annotated[Path, Argument(help="A sweep file, or a sweep's name in the store")],
-    store: StoreLocation = DEFAULT_STORE,
-    out: Annotated[Path | None, Option(help="Write here, and not into the store")] = None,
-) -> None:
-    """Rebuild a sweep's report from the store alone."""
-    from ordbench.bench.store import Store
-    from ordbench.bench.sweep import Sweep
-
-    opened = Store(store)
-    by_name = not sweep.is_file() and (
-        str(sweep) in opened.sweeps() or not (sweep.suffix or sweep.parent.name)
-    )
-    _report(opened.plan(str(sweep) if by_name else Sweep.read(sweep).top.name), opened, out)
 
 
 def ui(
@@ -141,25 +123,3 @@ def _show_standing(planned: "Plan", standing: "Standing") -> None:
         f"{planned.name}: {total}, {len(standing.done)} done, {standing.to_do} to do"
         + (fresh if standing.waiting else "")
     )
-
-
-def _report(planned: "Plan", store: "Store", out: Path | None) -> None:
-    from ordbench.bench.results import gather
-    from ordbench.files import write_atomically
-    from ordbench.reports.render import build_report
-
-    built = build_report(gather(planned, store))
-    if out is None:
-        folder = store.save_report(planned.name, built.files)
-    else:
-        folder = str(out)
-        for name, text in built.files.items():
-            write_atomically(out / name, text.encode())
-    for section in built.sections:
-        say(f"\n{section.task}", style="bold underline")
-        say("\n".join(section.data))
-        for table in section.tables:
-            show_table(table)
-        if section.notes:
-            say("\n" + "\n".join(section.notes))
-    say(f"\nReport: {folder}/report.html")

@@ -22,7 +22,7 @@ class Run:
     """The sweep's seed that this run stands for, and is paired by. A fresh seed differs from it."""
     setting: Mapping[str, Any]
     """The values of the varied settings."""
-    state: Literal["done", "diverged", "failed", "missing"]
+    state: Literal["done", "diverged", "pruned", "failed", "missing"]
     reason: str = ""
     val: Scores = field(default_factory=dict)
     test: Scores = field(default_factory=dict)
@@ -32,6 +32,16 @@ class Run:
     collapsed: bool = False
     predictions: Predictions | None = None
     """On the test split; only headline runs have them loaded."""
+    proposal: int | None = None
+    """Its place in a search, from 1. Such a run has validation scores only."""
+
+
+@dataclass(frozen=True)
+class Search:
+    trials: int
+    space: Mapping[str, Any]
+    """As a sweep file would write it."""
+    prune: bool
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,7 @@ class Method:
     settings: int
     """How many settings there were to choose from."""
     reseeded: bool
+    search: Search | None = None
 
 
 @dataclass(frozen=True)
