@@ -24,6 +24,10 @@ class SettingError(InputError):
         return f"{'.'.join(self.key)}: {self.problem}" if self.key else self.problem
 
 
+class NoEffectError(SettingError):
+    """The setting is valid, but another one leaves it without effect."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is unknown, with the nearest known name and all of them."""
     names = list(known)

@@ -52,7 +52,7 @@ class Remote:
                 raise
             except Exception as error:  # Each client has errors of its own.
                 reason = describe_error(error)
-                if _is_refusal(error):
+                if is_refusal(error):
                     raise InputError(
                         f"{self} was refused ({reason}). Check your credentials."
                     ) from None
@@ -95,6 +95,20 @@ def locate(text: str, folder: Path = Path()) -> Path | Remote:
     return Remote(text.rstrip("/"))
 
 
-def _is_refusal(error: Exception) -> bool:
+def server_url(text: str, flag: str) -> str:
+    """The HTTP address of a server, which jobs, messages and the store may then repeat."""
+    try:
+        parts = urlsplit(text)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if "@" in text or "?" in text:
+        raise InputError(f"{flag} cannot hold credentials or a query. Put them in the environment.")
+    if not valid:
+        raise InputError(f"{flag} takes a server's URL, such as http://host:port, not {text!r}.")
+    return text.rstrip("/")
+
+
+def is_refusal(error: Exception) -> bool:
     denied = isinstance(error, PermissionError) or getattr(error, "status", None) in (401, 403)
     return denied or "Credentials" in type(error).__name__

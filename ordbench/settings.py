@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
-from ordbench.errors import SettingError, unknown
+from ordbench.errors import NoEffectError, SettingError, unknown
 
 
 class Settings(BaseModel):
@@ -24,7 +24,7 @@ class Settings(BaseModel):
             first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
             key = tuple(part for part in first["loc"] if isinstance(part, str))
             if isinstance(cause := first.get("ctx", {}).get("error"), SettingError):
-                raise SettingError((*key, *cause.key), cause.problem) from None
+                raise type(cause)((*key, *cause.key), cause.problem) from None
             raise SettingError(key, cls._explain(key, first)) from None
 
     def changed(self) -> dict[str, Any]:
@@ -43,7 +43,7 @@ class Settings(BaseModel):
             if (actual := getattr(self, other)) not in allowed:
                 choices = " or ".join(map(describe_value, allowed))
                 problem = f"applies only with {other}: {choices}, not {describe_value(actual)}"
-                raise SettingError((key,), problem)
+                raise NoEffectError((key,), problem)
 
     @field_validator("*", mode="before")
     @classmethod
@@ -58,6 +58,7 @@ class Settings(BaseModel):
         owner: Any = cls
         for part in key[:-1]:
             owner = owner.model_fields[part].annotation
+            owner = next(iter(typing.get_args(owner)), owner)  # Of an optional section.
         match error["type"]:
             case "extra_forbidden" if owner.model_fields:
                 return unknown("key", key[-1], owner.model_fields)

@@ -22,6 +22,7 @@ class Document:
     path: Path
     content: Any
     lines: dict[Place, int]
+    source: bytes
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -29,10 +30,14 @@ class Document:
             raise InputError(f"the sweep file {path} does not exist. Check the path.")
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"{path} has more than {MOST_BYTES:,} bytes, the limit. Split it.")
+        return cls.parse(path, path.read_bytes())
+
+    @classmethod
+    def parse(cls, path: Path, source: bytes) -> Self:
         try:
-            root = yaml.compose(path.read_bytes(), _ShallowLoader)
+            root = yaml.compose(source, _ShallowLoader)
             reader = _Reader(path)
-            return cls(path, root and reader.value(root, ()), reader.lines)
+            return cls(path, root and reader.value(root, ()), reader.lines, source)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}.") from None

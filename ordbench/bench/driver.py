@@ -1,86 +1,105 @@
 """Running what a sweep still lacks."""
 
-import re
-import time
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from ordbench.bench.loopback import NO_TELEMETRY, environment, private_ray_variables
+from ordbench.bench.ledger import Ledger
+from ordbench.bench.loopback import cluster_variables, environment, private_ray_variables
 from ordbench.bench.machine import Machine
-from ordbench.bench.plan import Plan
-from ordbench.bench.preflight import preflight
+from ordbench.bench.plan import Placed, Plan
+from ordbench.bench.planning import Planner
+from ordbench.bench.preflight import preflight, specimens
+from ordbench.bench.presence import present
 from ordbench.bench.records import Failure, Result
-from ordbench.bench.selection import load_results, standing
-from ordbench.bench.store import Store
+from ordbench.bench.schedule import Observer, Progress, Schedule
+from ordbench.bench.store import PATIENCE_SECONDS, Store
 from ordbench.bench.tracking import MirrorProcess
 from ordbench.bench.trial import Trial
-from ordbench.errors import describe_error
-
-
-class Observer(Protocol):
-    def advanced(self, trial: Trial, share: float) -> None: ...
-
-    def ended(self, trial: Trial, end: Result | Failure) -> None: ...
+from ordbench.bench.versions import versions
+from ordbench.bench.worker import Orders
 
 
 @dataclass(frozen=True)
 class Outcome:
     trained: int
     failures: dict[str, Failure]
-    mirror_problem: str | None
+    mirror_problem: str | None = None
 
 
-def recorded_threads(plan: Plan, store: Store) -> int:
-    """The thread count of the sweep's latest finished trial, so that a resumed run keeps it."""
-    results = load_results(plan, store).values()
-    return max(results, key=lambda result: result.finished).threads if results else 1
+def run_sweep(
+    planner: Planner,
+    ledger: Ledger,
+    machine: Machine,
+    observer: Observer,
+    mlflow: str | None = None,
+    on_trained: Callable[[Plan, Store, Outcome], None] = lambda plan, store, outcome: None,
+) -> Outcome:
+    """Train the missing trials. `on_trained` writes the report, before any wait for MLflow."""
+    ready = planner.advance(ledger).ready
+    plan, store, private = planner.plan, ledger.store, machine.address is None
+    machine = replace(machine, cpus_per_trial=machine.cpus_per_trial or _threads_so_far(ledger))
+    ledger.store = store.patient(
+        lambda reason: observer.note(
+            f"The store fails ({reason}). Trying again for up to {PATIENCE_SECONDS} s."
+        )
+    )
+    mirrored = _Mirrored(observer, MirrorProcess(store, plan.name, mlflow, observer.note))
+    schedule = Schedule(planner, ledger, mirrored)
+
+    with ExitStack() as mirroring:  # It closes last, when no trial can write any more.
+        with ExitStack() as training:
+            if ready:
+                preflight(plan, ready, store, on_this_node=private)
+                variables = private_ray_variables() if private else cluster_variables()
+                training.enter_context(environment(variables))
+                from ordbench.bench.cluster import connection, nodes, tune
+
+                scratch = training.enter_context(connection.connect(machine.address))
+                orders = Orders(
+                    store.location,
+                    {digest: data.path for digest, data in plan.data.items()},
+                    machine,
+                    nodes.find_room(machine, observer.note),
+                    versions=() if private else versions(),
+                    home=str(Path.home()) if private else None,
+                )
+                training.enter_context(present(store, lambda: schedule.presence))
+                planner.share_files(store, weights=not private)
+                if not private:
+                    driver = schedule.presence.driver
+                    nodes.check_nodes(orders, driver, specimens(plan, ready), observer.note)
+            planner.save(store)
+            mirroring.enter_context(mirrored.mirror)
+            if ready:
+                tune.run_trials(schedule, orders, scratch)
+                planner.save(ledger.store)  # Another driver may have put its own plan there.
+        outcome = Outcome(schedule.trained, schedule.failures)
+        on_trained(planner.plan, ledger.store, outcome)
+    return replace(outcome, mirror_problem=mirrored.mirror.problem)
 
 
-def run_sweep(plan: Plan, store: Store, machine: Machine, observer: Observer) -> Outcome:
-    """Train the missing trials. Bad input raises InputError before the store is touched."""
-    ready = standing(plan, store).ready
-    ends: dict[str, Result | Failure] = {}
-
-    def advanced(trial: Trial, share: float) -> None:
-        mirror.changed(trial.id)
-        observer.advanced(trial, share)
-
-    def ended(trial: Trial, error: BaseException | None) -> None:
-        end = ends[trial.id] = store.load(trial.id, Result) or _failure(error)
-        if isinstance(end, Failure):
-            store.save(trial.id, end)
-        mirror.changed(trial.id)
-        observer.ended(trial, end)
-
-    # The mirror closes after Ray, when no trial can write any more.
-    with ExitStack() as mirroring, ExitStack() as ray:
-        if ready:
-            private = machine.address is None
-            preflight(plan, ready, on_this_node=private)
-            ray.enter_context(environment(private_ray_variables() if private else NO_TELEMETRY))
-            from ordbench.bench import tune  # Ray reads those variables as it is imported.
-
-            cluster = ray.enter_context(tune.connect(machine))
-        store.save_plan(plan)
-        mirror = mirroring.enter_context(MirrorProcess(store, plan.name))
-        while ready:  # A second round trains the winners of grids on fresh seeds.
-            cluster.run(plan, ready, store, advanced, ended)
-            for trial in ready:
-                if trial.id not in ends:
-                    ended(trial, None)
-            ready = [trial for trial in standing(plan, store).ready if trial.id not in ends]
-
-    failures = {trial: end for trial, end in ends.items() if isinstance(end, Failure)}
-    return Outcome(len(ends) - len(failures), failures, mirror.problem)
+def _threads_so_far(ledger: Ledger) -> int | None:
+    """Those of the sweep's latest finished trial, so that a resumed run keeps them."""
+    latest = max(ledger.results.values(), key=lambda result: result.finished, default=None)
+    return latest.threads if latest else None
 
 
-def _failure(error: BaseException | None) -> Failure:
-    if error is None:
-        reason = "no result in the store; can every node reach it?"
-    elif (cause := getattr(error, "cause", None)) is not None:  # Ray wraps a trial's exception.
-        reason = describe_error(cause)
-    else:
-        reason = "the death of its process, perhaps for lack of memory"
-    uncoloured = re.sub(r"\x1b\[\d+m", "", str(error or ""))
-    return Failure(reason=reason, traceback=uncoloured, finished=time.time())
+@dataclass(frozen=True)
+class _Mirrored:
+    """An observer that also tells the mirror."""
+
+    observer: Observer
+    mirror: MirrorProcess
+
+    def advanced(self, trial: Trial, progress: Progress) -> None:
+        self.mirror.changed(trial.id)
+        self.observer.advanced(trial, progress)
+
+    def ended(self, placed: Placed, end: Result | Failure, progress: Progress) -> None:
+        self.mirror.changed(placed.trial.id)
+        self.observer.ended(placed, end, progress)
+
+    def note(self, text: str) -> None:
+        self.observer.note(text)

@@ -33,11 +33,17 @@ class Estimate:
         self.elapsed = now - self._started
         kind, (before, then) = self._kind(trial), self._latest.get(trial.id, (0, None))
         gained = max(share - before, 0) * self._work(trial)
-        kind.done += gained
-        if then is not None:
+        if then is None:  # What a checkpoint or another driver has done is not this run's work.
+            kind.work -= gained
+        else:
+            kind.done += gained
             kind.timed += gained
             kind.seconds += now - then
         self._latest[trial.id] = (max(share, before), now)
+
+    def ended(self, trial: Trial, now: float) -> None:
+        self.advanced(trial, 1, now)
+        del self._latest[trial.id]
 
     def share(self) -> float:
         kinds = list(self._kinds.values())

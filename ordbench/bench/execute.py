@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from importlib import metadata
 from typing import Any
 
@@ -10,11 +10,14 @@ import safetensors.torch
 import torch
 
 import ordbench
+from ordbench.bench.checkpoints import Checkpoints
+from ordbench.bench.machine import CHECKPOINT_SECONDS
 from ordbench.bench.model import Model
 from ordbench.bench.records import Epoch, Failure, History, Result
 from ordbench.bench.store import Store
 from ordbench.bench.training import fit
 from ordbench.bench.trial import Trial
+from ordbench.data.listing import Split
 from ordbench.data.loading import Reading, SplitImages
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError
@@ -29,59 +32,75 @@ def run_trial(
     threads: int = 1,
     on_progress: Callable[[float], None] = lambda share: None,
     loader_workers: int = Reading.workers,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    before_saving: Callable[[], None] = lambda: None,
 ) -> Result:
-    """Train, score and store. `threads` is recorded, since it changes the order of sums."""
+    """Train, score and store, going on from the trial's checkpoint if it has one.
+
+    `threads` changes the order of sums, so it is recorded, and a checkpoint's own count wins.
+    """
     if dataset.manifest.digest != trial.dataset:
         raise InputError(f"{dataset.folder} changed after planning. Run the sweep again.")
-    torch.set_num_threads(threads)
-    history = History(started=time.time())
+    checkpoints = Checkpoints(store, trial.id, threads, checkpoint_seconds)
+    start = checkpoints.start
+    torch.set_num_threads(start.threads)
     store.forget(trial.id, Failure)
     store.save(trial.id, trial)
-    store.save(trial.id, history)
-    on_progress(0.0)
+    store.save(trial.id, start.history)
 
     target = torch.device(device)
     reading = Reading(trial.read, loader_workers, trial.share, trial.seed)
-    load = partial(SplitImages.load, dataset, trial.fold, device=target, reading=reading)
+    load = partial(
+        SplitImages.load, dataset, trial.fold, device=target, reading=reading, index=dataset.index()
+    )
     train, val = load("train"), load("val")
-    plugins = {kind: store.plugin_here(plugin) for kind, plugin in trial.plugins.items()}
-    model = Model.build(trial.model_copy(update={"plugins": plugins}), dataset.manifest, train)
-    model.to(target)
+    model = Model.build(store.on_this_node(trial), dataset.manifest, train).to(target)
     settings = trial.options["train"]
+    epochs = max(settings["epochs"] * len(model.stages()), 1)
+    on_progress(start.position.number / epochs)
 
     def record(epoch: Epoch) -> None:
-        nonlocal history
-        history = History(started=history.started, epochs=(*history.epochs, epoch))
-        store.save(trial.id, history)
-        on_progress(epoch.number / (settings["epochs"] * len(model.stages())))
+        earlier = checkpoints.history
+        checkpoints.history = History(started=earlier.started, epochs=(*earlier.epochs, epoch))
+        store.save(trial.id, checkpoints.history)
+        on_progress(epoch.number / epochs)
 
     outcome: dict[str, Any]
     try:
-        outcome = {"state": "done", "epoch": fit(model, trial, train, val, record)}
-        test = load("test")
-        predictions = {
-            name: model.predict(split, settings["batch_size"])
-            for name, split in (("val", val), ("test", test))
-        }
+        fitted = fit(model, trial, train, val, record, checkpoints)
+        splits: dict[Split, SplitImages] = {"val": val}
+        if trial.final:
+            splits["test"] = load("test")
+        predictions = {name: model.predict(s, settings["batch_size"]) for name, s in splits.items()}
     except FloatingPointError as error:
+        before_saving()
         outcome = {"state": "diverged", "reason": f"{error}; try a lower train.lr"}
     else:
+        before_saving()
+        outcome = {"state": "pruned" if fitted.pruned else "done", "epoch": fitted.epoch}
         for name, predicted in predictions.items():
             store.save_predictions(trial.id, name, predicted)
             outcome[name] = score_all(predicted)
-        outcome["collapsed"] = len(set(predictions["test"].predicted)) == 1
+        outcome["collapsed"] = trial.final and len(set(predictions["test"].predicted)) == 1
         outcome["learned"] = {name: value.tolist() for name, value in model.head.learned().items()}
         store.save_weights(trial.id, safetensors.torch.save(model.snapshot(), {"ordbench": "1"}))
 
     result = Result(
         **outcome,
         finished=time.time(),
-        seconds=round(time.time() - history.started, 3),
+        seconds=round(checkpoints.seconds, 3),
+        resumed_after=start.position.number or None,
         parameters=sum(parameter.numel() for parameter in model.parameters()),
-        threads=threads,
+        threads=start.threads,
         device=torch.cuda.get_device_name(target) if target.type == "cuda" else device,
-        versions={"ordbench": ordbench.__version__}
-        | {package: metadata.version(package) for package in ("torch", "timm", "gpytorch")},
+        versions=_versions(),
     )
     store.save(trial.id, result)
+    checkpoints.discard()
     return result
+
+
+@cache
+def _versions() -> dict[str, str]:
+    libraries = {package: metadata.version(package) for package in ("torch", "timm", "gpytorch")}
+    return {"ordbench": ordbench.__version__} | libraries

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from ordbench.files import cache_folder
+from ordbench.files import cache_folder, user_path
 
 # The driver needs MLflow's switches too: Tune imports MLflow just to count its callbacks.
 NO_TELEMETRY = {
@@ -35,6 +35,14 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def cluster_variables() -> dict[str, str]:
+    """For a client of someone's cluster. Ray's Jobs client sends a token only in this mode."""
+    has_token = bool(os.environ.get("RAY_AUTH_TOKEN") or os.environ.get("RAY_AUTH_TOKEN_PATH"))
+    if "RAY_AUTH_MODE" not in os.environ and (has_token or user_path("~/.ray/auth_token").exists()):
+        return NO_TELEMETRY | {"RAY_AUTH_MODE": "token"}
+    return NO_TELEMETRY
+
+
 def private_ray_variables() -> dict[str, str]:
     """To be set before Ray is imported, and while it runs."""
     return {
@@ -42,6 +50,7 @@ def private_ray_variables() -> dict[str, str]:
         # Otherwise Ray finds its address by aiming at a public DNS server, and listens everywhere.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_GRAFANA_HOST": "DISABLED",
+        "RAY_worker_niceness": "0",  # At Ray's 15, any other program would starve the trials.
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _TOKEN,
         "ORDBENCH_CACHE": str(cache_folder()),

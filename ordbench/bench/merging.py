@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from ordbench.bench.document import Place
-from ordbench.bench.sweep import Sweep
-from ordbench.errors import unknown
+from ordbench.bench.space import SECTIONS, Dimension, read_dimension
+from ordbench.bench.sweep import Layer, Sweep
+from ordbench.errors import InputError, unknown
 
-SECTIONS = ("data", "backbone", "head", "train")
 MOST_SETTINGS = 10_000
 
 
@@ -22,6 +22,21 @@ class Merged:
     places: dict[Place, Place]
     """For each (section, key), where in the file its value stands."""
     varied: dict[str, Any]
+    """By `section.key`. A searched key's value is its Dimension until `at` replaces it."""
+    searched: frozenset[str] = frozenset()
+    """The keys that `at` has set."""
+
+    @property
+    def space(self) -> dict[str, Dimension]:
+        return {key: value for key, value in self.varied.items() if isinstance(value, Dimension)}
+
+    def at(self, values: Mapping[str, Any]) -> Self:
+        sections = {name: dict(section) for name, section in self.sections.items()}
+        for key, value in values.items():
+            section, option = key.split(".")
+            sections[section][option] = value
+        varied, searched = self.varied | dict(values), self.searched | set(values)
+        return replace(self, sections=sections, varied=varied, searched=searched)
 
 
 @dataclass(frozen=True)
@@ -30,11 +45,12 @@ class _Assignment:
     """A section, or a section and a key."""
     values: list[Any]
     place: Place
-    in_grid: bool
+    varied: bool
 
 
 def combinations(sweep: Sweep, task: str, method: str) -> Iterator[Merged]:
-    """Later assignments win: a method's over a task's over the top level's, a grid over its layer.
+    """Later assignments win: a method's over a task's over the top level's, and a layer's grid
+    or space over its plain values.
 
     A grid that is overridden yields the same settings several times.
     """
@@ -69,6 +85,21 @@ def _assignments(sweep: Sweep, task: str, method: str) -> Iterator[_Assignment]:
             if len(target) == 1 and not all(isinstance(value, dict) for value in values):
                 raise sweep.document.error(where, "a whole section's values have to be mappings")
             yield _Assignment(target, values, where, True)
+        for key, written in layer.space.items():
+            where = (*place, "space", key)
+            try:
+                _check_searchable(sweep, layer, key)
+                dimension = read_dimension(key, written)
+            except InputError as error:
+                raise sweep.document.error(where, str(error)) from None
+            yield _Assignment(tuple(key.split(".")), [dimension], where, True)
+
+
+def _check_searchable(sweep: Sweep, layer: Layer, key: str) -> None:
+    if sweep.top.search is None:
+        raise InputError("a space needs a budget. Add `search: {trials: 24}` at the top level")
+    if key in layer.grid:
+        raise InputError("is also in the grid beside it. Keep one")
 
 
 def _merge(assignments: list[_Assignment], chosen: tuple[Any, ...]) -> Merged:
@@ -84,5 +115,5 @@ def _merge(assignments: list[_Assignment], chosen: tuple[Any, ...]) -> Merged:
     return Merged(
         sections={s: {k: v for k, (v, _) in section.items()} for s, section in winners.items()},
         places={(s, k): a.place if a.target[1:] else (*a.place, k) for s, k, _, a in flat},
-        varied={f"{s}.{k}": v for s, k, v, a in flat if a.in_grid},
+        varied={f"{s}.{k}": v for s, k, v, a in flat if a.varied},
     )

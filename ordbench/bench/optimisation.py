@@ -60,6 +60,25 @@ class Stepper:
             _clip(self.tensors, self.settings.clip_norm)
         self.optimizer.step()
 
+    def state(self) -> dict[str, Tensor]:
+        state = self.optimizer.state if self.optimizer else {}
+        return {"steps": torch.tensor(self.steps)} | {
+            f"{index}.{key}": value.contiguous()
+            for index, tensor in enumerate(self.tensors)
+            for key, value in state.get(tensor, {}).items()
+            if value is not None
+        }
+
+    def load(self, state: dict[str, Tensor]) -> None:
+        self.steps = int(state.pop("steps"))
+        for name, value in state.items():
+            assert self.optimizer is not None
+            index, key = name.split(".")
+            tensor = self.tensors[int(index)]
+            # A fused step walks memory, so each state needs its parameter's layout.
+            restored = value.to(tensor.device) if key == "step" else torch.empty_like(tensor)
+            self.optimizer.state[tensor][key] = restored.copy_(value)
+
 
 def _optimizer(groups: list[dict[str, Any]], settings: TrainSettings) -> Optimizer:
     if settings.optimizer == "sgd":

@@ -1,47 +1,111 @@
 """From a sweep file to its plan. Every mistake in the file is found here, before any training."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Self
 
+from ordbench.bench.ledger import Ledger
 from ordbench.bench.merging import combinations
 from ordbench.bench.plan import Candidate, Entry, Plan, PlannedData, PlannedFold
-from ordbench.bench.resolving import Resolver, Setting
+from ordbench.bench.region import Region
+from ordbench.bench.resolving import Found, Resolver, Setting
+from ordbench.bench.search import Search
+from ordbench.bench.selection import Standing, standing_after
+from ordbench.bench.store import Store
 from ordbench.bench.sweep import Sweep
 from ordbench.data.manifest import Dataset
 
 FRESH_SEED_OFFSET = 1000
 
 
+class Planner:
+    """A sweep's plan, which grows as results let its searches propose more."""
+
+    def __init__(self, sweep: Sweep, found: Found | None = None) -> None:
+        self.sweep, self.found = sweep, found or Found()
+        self.searches: dict[int, Search] = {}
+        """By the place of their entries in the plan."""
+        resolver, top = Resolver(sweep, self.found), sweep.top
+        fresh = fresh_seeds(top.seeds) if top.select.reseed else []
+        entries: list[Entry] = []
+        data: dict[str, PlannedData] = {}
+        for task, method in itertools.product(sweep.tasks, sweep.methods):
+            merged = list(combinations(sweep, task, method))
+            resolve = partial(resolver.resolve, task, method)
+            region = Region.explore(sweep, merged, resolve) if top.search else None
+            settings = region.corners if region else _distinct(map(resolve, merged))
+            data |= {s.dataset.manifest.digest: _describe(s.dataset) for s in settings}
+            for fold in _folds(sweep, task, [setting.dataset for setting in settings]):
+                entry = Entry(task=task, method=method, fold=fold, candidates=())
+                if region and not region.is_a_point:
+                    search = Search(entry, region, top, fresh or top.seeds)
+                    self.searches[len(entries)] = search
+                    entries.append(search.entry)
+                else:
+                    entries.append(_with_grid(entry, settings, top.seeds, fresh))
+        self.plan = Plan(
+            name=top.name,
+            metric=top.select.metric,
+            baseline=sweep.baseline,
+            seeds=top.seeds,
+            data=data,
+            entries=tuple(entries),
+            report=top.report,
+        )
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(Sweep.read(path))
+
+    def advance(self, ledger: Ledger) -> Standing:
+        """Take each search as far as the results allow. Nothing is written."""
+        entries = list(self.plan.entries)
+        for place, search in self.searches.items():
+            entries[place] = search.advance(ledger)
+        if any(new is not old for new, old in zip(entries, self.plan.entries, strict=True)):
+            self.plan = self.plan.model_copy(update={"entries": tuple(entries)})
+        ledger.look_up(placed.trial for placed in self.plan.placed())
+        return standing_after(self.plan, ledger.results, ledger.too_large)
+
+    def save(self, store: Store) -> None:
+        for search in self.searches.values():
+            search.save(store)
+        store.save_plan(self.plan)
+
+    def share_files(self, store: Store, weights: bool) -> None:
+        """Copy the plug-ins into the store, and if other nodes need them, the weights files."""
+        for plugin in self.found.plugins.values():
+            store.save_sources(plugin.sources())
+        for path, digest in self.found.weights.values() if weights else ():
+            store.save_initial_weights(Path(path), digest)
+
+
 def plan_sweep(path: Path) -> Plan:
-    sweep = Sweep.read(path)
-    resolver = Resolver(sweep)
-    entries, data = [], {}
-    for task in sweep.tasks:
-        for method in sweep.methods:
-            distinct: dict[str, Setting] = {}
-            for merged in combinations(sweep, task, method):
-                setting = resolver.resolve(task, method, merged)
-                distinct.setdefault(setting.trials([0], 0)[0].id, setting)
-                data[setting.dataset.manifest.digest] = _describe(setting.dataset)
-            seeds = sweep.top.seeds
-            fresh = fresh_seeds(seeds) if sweep.top.select.reseed and len(distinct) > 1 else []
-            for fold in _folds(sweep, task, [setting.dataset for setting in distinct.values()]):
-                candidates = tuple(
-                    Candidate(
-                        varied=s.varied, trials=s.trials(seeds, fold), fresh=s.trials(fresh, fold)
-                    )
-                    for s in distinct.values()
-                )
-                entries.append(Entry(task=task, method=method, fold=fold, candidates=candidates))
-    return Plan(
-        name=sweep.top.name,
-        metric=sweep.top.select.metric,
-        baseline=sweep.baseline,
-        seeds=sweep.top.seeds,
-        data=data,
-        entries=tuple(entries),
-        report=sweep.top.report,
+    """Before any result, so a search has only its random start."""
+    return Planner.read(path).plan
+
+
+def _distinct(settings: Iterable[Setting]) -> list[Setting]:
+    distinct: dict[str, Setting] = {}
+    for setting in settings:
+        distinct.setdefault(setting.key, setting)
+    return list(distinct.values())
+
+
+def _with_grid(
+    entry: Entry, settings: Sequence[Setting], seeds: Sequence[int], fresh: Sequence[int]
+) -> Entry:
+    candidates = tuple(
+        Candidate(
+            varied=setting.varied,
+            trials=setting.trials(seeds, entry.fold),
+            fresh=setting.trials(fresh if len(settings) > 1 else (), entry.fold),
+        )
+        for setting in settings
     )
+    return entry.model_copy(update={"candidates": candidates})
 
 
 def fresh_seeds(seeds: Sequence[int]) -> list[int]:

@@ -1,23 +1,39 @@
 """Checks that need the images or a model, made before any trial starts."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-import torch
-
-from ordbench.bench.model import build_backbone
 from ordbench.bench.plan import Plan
+from ordbench.bench.store import Store
 from ordbench.bench.trial import Trial
-from ordbench.data.augment import Augment
 from ordbench.data.cache import cached_pixels
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError, describe_error
 from ordbench.remote import locate
 
 
-def preflight(plan: Plan, trials: Sequence[Trial], on_this_node: bool) -> None:
+@dataclass(frozen=True)
+class Specimen:
+    """A trial that stands for all with its data set, backbone and plug-ins."""
+
+    task: str
+    size: tuple[int, int]
+    trial: Trial
+
+
+def specimens(plan: Plan, trials: Sequence[Trial]) -> list[Specimen]:
+    def key(trial: Trial) -> str:
+        options = (trial.options["backbone"], trial.options["augment"])
+        return repr((trial.dataset, trial.backbone, trial.plugins, options))
+
+    placed, distinct = plan.by_id(), {key(trial): trial for trial in trials}.values()
+    return [Specimen(placed[t.id].task, plan.data[t.dataset].size, t) for t in distinct]
+
+
+def preflight(plan: Plan, trials: Sequence[Trial], store: Store, on_this_node: bool) -> None:
     """Build each backbone once, which also fetches its weights, and check the data sets."""
-    for trial in {_backbone_key(trial): trial for trial in trials}.values():
-        _try_backbone(plan, trial)
+    for specimen in specimens(plan, trials):
+        try_backbone(specimen, store)
     for digest in dict.fromkeys(trial.dataset for trial in trials):
         dataset = Dataset.open(locate(plan.data[digest].path))
         dataset.index()
@@ -28,19 +44,19 @@ def preflight(plan: Plan, trials: Sequence[Trial], on_this_node: bool) -> None:
             cached_pixels(dataset)
 
 
-def _backbone_key(trial: Trial) -> str:
-    options = (trial.options["backbone"], trial.options["augment"])
-    return repr((trial.dataset, trial.backbone, trial.plugins.get("backbone"), options))
+def try_backbone(specimen: Specimen, store: Store) -> None:
+    import torch  # A node's check needs it only for pretrained weights and plug-ins.
 
+    from ordbench.bench.model import build_backbone
+    from ordbench.data.augment import Augment
 
-def _try_backbone(plan: Plan, trial: Trial) -> None:
-    stored = plan.data[trial.dataset].size
-    height, width = Augment.parse(trial.options["augment"]).output_size(stored)
+    trial = store.on_this_node(specimen.trial)
+    height, width = Augment.parse(trial.options["augment"]).output_size(specimen.size)
     name = trial.options["backbone"].get("model", trial.backbone)
-    subject = f"task {plan.by_id()[trial.id].task!r}: the backbone {name!r}"
+    subject = f"task {specimen.task!r}: the backbone {name!r}"
     try:
         with torch.no_grad():
-            backbone = build_backbone(trial, stored).eval()
+            backbone = build_backbone(trial, specimen.size).eval()
             shape = tuple(backbone(torch.zeros(2, 3, height, width)).shape)
             declared = (2, backbone.out_features)
     except InputError as error:

@@ -17,6 +17,7 @@ class Epoch(BaseModel, frozen=True):
     time: float
     lr: float | None = None
     """`train.lr` as scheduled for the epoch's last step."""
+    stage: int = 0
 
 
 class History(Record):
@@ -38,6 +39,8 @@ class Result(Record):
     """What the head chose to show, such as its thresholds."""
     finished: float
     seconds: float
+    resumed_after: int | None = None
+    """The epoch whose checkpoint the last attempt went on from."""
     parameters: int
     threads: int
     device: str

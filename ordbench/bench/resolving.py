@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import torch
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from ordbench.backbones import BACKBONES, Backbone
 from ordbench.bench.merging import Merged
@@ -17,7 +17,7 @@ from ordbench.bench.trial import TRAINING_REVISION, TrainSettings, Trial
 from ordbench.data import loading
 from ordbench.data.augment import Augment
 from ordbench.data.manifest import Dataset
-from ordbench.errors import InputError, SettingError, StepError, describe_error
+from ordbench.errors import InputError, NoEffectError, SettingError, StepError, describe_error
 from ordbench.files import file_digest, user_path
 from ordbench.heads import HEADS, Head
 from ordbench.plugins import Plugin
@@ -27,6 +27,7 @@ from ordbench.reports.metrics import METRICS
 from ordbench.settings import Settings
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Settings)
 
 
 class DataSettings(Settings):
@@ -54,7 +55,12 @@ class Setting:
     options: dict[str, Settings]
     weights_digest: str | None
 
-    def trials(self, seeds: Sequence[int], fold: int) -> tuple[Trial, ...]:
+    @property
+    def key(self) -> str:
+        """Equal for settings that train the same models."""
+        return self.trials([0], 0)[0].id
+
+    def trials(self, seeds: Sequence[int], fold: int, **fields: Any) -> tuple[Trial, ...]:
         revisions = {
             "backbone": self.backbone.kind.revision,
             "head": self.head.kind.revision,
@@ -76,18 +82,28 @@ class Setting:
                 share=self.data.share,
                 plugins={kind: plugin for kind, plugin in plugins.items() if plugin},
                 weights_digest=self.weights_digest,
+                **fields,
             )
             for seed in seeds
         )
 
 
+class Found(BaseModel):
+    """What the names in a sweep file meant where it was planned. A job plans with these."""
+
+    plugins: dict[str, Plugin] = Field(default_factory=dict)
+    weights: dict[str, tuple[str, str]] = Field(default_factory=dict)
+    """Each file's path and digest."""
+    data: dict[str, str] = Field(default_factory=dict)
+
+
 class Resolver:
     """Reads each of a sweep's files once, however many settings name it."""
 
-    def __init__(self, sweep: Sweep) -> None:
+    def __init__(self, sweep: Sweep, found: Found) -> None:
         self.sweep, self.folder = sweep, sweep.document.path.parent
-        self._open_dataset, self._digest = cache(Dataset.open), cache(file_digest)
-        self._components: dict[tuple[str, str], Component[Any]] = {}
+        self.found, self._open_dataset = found, cache(Dataset.open)
+        self._components: dict[str, Component[Any]] = {}
         self._tried: dict[str, bool] = {}
 
     def resolve(self, task: str, method: str, merged: Merged) -> Setting:
@@ -104,18 +120,27 @@ class Resolver:
                 problem = f"for the method {method!r}, " * shared + error.problem
                 raise self.sweep.document.error((*place, *error.key[1:]), problem) from None
 
+        varied = dict(merged.varied)
+
+        def parse(kind: type[S], section: str, values: dict[str, Any]) -> S:
+            """A searched key is left out where it has no effect, as momentum is beside Adam."""
+            while True:
+                try:
+                    return kind.parse(values)
+                except NoEffectError as error:
+                    if (key := f"{section}.{error.key[0]}") not in merged.searched:
+                        raise
+                    del values[error.key[0]], varied[key]
+
         with located("head") as values:
-            if "name" not in values:
-                raise SettingError(
-                    ("name",), f"is missing. Choose from: {', '.join(HEADS.entries)}"
-                )
-            head = self._component(HEADS, values.pop("name"))
-            head_options = head.kind.Config.parse(values)
+            head = self._component(HEADS, _head_name(values))
+            head_options = parse(head.kind.Config, "head", values)
         with located("backbone") as values:
             backbone = self._component(BACKBONES, values.pop("name", "small_cnn"))
-            backbone_options, digest = self._find_weights(backbone.kind.Config.parse(values))
+            backbone_options = parse(backbone.kind.Config, "backbone", values)
+            backbone_options, digest = self._find_weights(backbone_options)
         with located("train") as values:
-            train = TrainSettings.parse(values)
+            train = parse(TrainSettings, "train", values)
             if train.batch_size < (least := head_options.smallest_batch()):
                 problem = f"the head learns nothing from batches of fewer than {least} images"
                 raise SettingError(("batch_size",), problem)
@@ -135,30 +160,36 @@ class Resolver:
             "train": train,
             "augment": data.augment,
         }
-        return Setting(merged.varied, dataset, data, metric, head, backbone, options, digest)
+        return Setting(varied, dataset, data, metric, head, backbone, options, digest)
 
     def _component(self, registry: PluginRegistry[T], name: object) -> Component[T]:
-        key = (registry.kind, repr(name))
+        key = f"{registry.kind} {name!r}"
         if key not in self._components:
-            plugin = registry.find(name, self.folder)
+            if plugin := self.found.plugins.get(key) or registry.find(name, self.folder):
+                self.found.plugins[key] = plugin
             kind = registry.load(plugin or name)
             self._components[key] = Component(plugin.name if plugin else str(name), kind, plugin)
         return self._components[key]
 
     def _dataset(self, path: str) -> Dataset:
         try:
-            place = locate(path, self.folder)
-            return self._open_dataset(place.resolve() if isinstance(place, Path) else place)
+            if path not in self.found.data:
+                place = locate(path, self.folder)
+                self.found.data[path] = str(place.resolve() if isinstance(place, Path) else place)
+            return self._open_dataset(locate(self.found.data[path]))
         except (InputError, StepError) as error:
             raise SettingError(("path",), str(error)) from None
 
     def _find_weights(self, options: Backbone.Config) -> tuple[Backbone.Config, str | None]:
         if options.weights is None:
             return options, None
-        path = (self.folder / user_path(options.weights)).resolve()
-        if not path.is_file():
-            raise SettingError(("weights",), f"the file {path} does not exist. Check the path")
-        return options.model_copy(update={"weights": str(path)}), self._digest(path)
+        if options.weights not in self.found.weights:
+            path = (self.folder / user_path(options.weights)).resolve()
+            if not path.is_file():
+                raise SettingError(("weights",), f"the file {path} does not exist. Check the path")
+            self.found.weights[options.weights] = (str(path), file_digest(path))
+        place, digest = self.found.weights[options.weights]
+        return options.model_copy(update={"weights": place}), digest
 
     def _has_probabilities(self, head: Component[Head], options: Settings, data: Dataset) -> bool:
         """Found by trying the head, which also shows a plug-in's mistakes before any training."""
@@ -173,3 +204,9 @@ class Resolver:
                 problem = f"{head.name} fails on 64 features ({describe_error(error)})"
                 raise SettingError(("name",), f"{problem}. `ordbench check` says more") from None
         return self._tried[key]
+
+
+def _head_name(values: dict[str, Any]) -> object:
+    if "name" not in values:
+        raise SettingError(("name",), f"is missing. Choose from: {', '.join(HEADS.entries)}")
+    return values.pop("name")

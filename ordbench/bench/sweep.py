@@ -33,6 +33,16 @@ class Select(Settings):
     reseed: bool = True
 
 
+class SearchSettings(Settings):
+    trials: int = Field(ge=1, le=10_000)
+    """For each task, method and fold."""
+    wave: int = Field(4, ge=1, le=1000)
+    """How many are proposed at once."""
+    prune: bool = False
+    defaults: bool | None = None
+    """Whether to search the head's own space. By default only for a method without a `space`."""
+
+
 class Layer(Settings):
     """What the top level, a task and a method may each set."""
 
@@ -41,6 +51,7 @@ class Layer(Settings):
     head: dict[str, Any] = Field(default_factory=dict)
     train: dict[str, Any] = Field(default_factory=dict)
     grid: dict[str, Any] = Field(default_factory=dict)
+    space: dict[str, Any] = Field(default_factory=dict)
 
 
 class TaskLayer(Layer):
@@ -69,6 +80,7 @@ class TopLevel(TaskLayer):
     name: str
     seeds: tuple[NonNegativeInt, ...] = (0, 1, 2, 3, 4)
     select: Select = Select()
+    search: SearchSettings | None = None
     report: ReportSettings = ReportSettings()
     tasks: dict[str, Any]
     methods: dict[str, Any]
@@ -100,8 +112,10 @@ class Sweep:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        document = Document.read(path)
+        return cls.parse(Document.read(path))
 
+    @classmethod
+    def parse(cls, document: Document) -> Self:
         def parse(kind: type[S], values: Any, place: Place) -> S:
             try:
                 return kind.parse(values)
@@ -110,7 +124,9 @@ class Sweep:
 
         content = document.content
         top = parse(
-            TopLevel, {"name": path.stem} | content if isinstance(content, dict) else content, ()
+            TopLevel,
+            {"name": document.path.stem} | content if isinstance(content, dict) else content,
+            (),
         )
         tasks = {n: parse(TaskLayer, v or {}, ("tasks", n)) for n, v in top.tasks.items()}
         methods = {n: parse(Layer, v or {}, ("methods", n)) for n, v in top.methods.items()}

@@ -1,18 +1,16 @@
 """Starting and ending the processes that use MLflow: the mirror, and the server behind `ui`."""
 
-import http.client
-import json
 import os
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
-from urllib.parse import urlencode
 
 from ordbench.bench.loopback import NO_TELEMETRY
 from ordbench.bench.store import Store
@@ -25,30 +23,43 @@ _UNUSED_FEATURES = {
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # Most of the server's memory and start-up.
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
 }
+# The mirror tries again by itself. By default one call to a dead server blocks for four minutes.
+_NO_RETRIES = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
+_LOGIN = (
+    *(f"MLFLOW_TRACKING_{name}" for name in ("USERNAME", "PASSWORD", "TOKEN", "AUTH", "AWS_SIGV4")),
+    *(
+        f"MLFLOW_TRACKING_{name}"
+        for name in ("INSECURE_TLS", "SERVER_CERT_PATH", "CLIENT_CERT_PATH")
+    ),
+    "MLFLOW_S3_ENDPOINT_URL",
+    "MLFLOW_WORKSPACE",
+)
 
 
 class _Child:
-    """A Python module run in the database's folder, with its output kept for an error message."""
+    """A Python module run in the database's folder, with its errors kept for a message."""
 
-    def __init__(self, store: Store, *arguments: str, **options: Any) -> None:
+    def __init__(
+        self, store: Store, arguments: Sequence[str], variables: Mapping[str, str], **options: Any
+    ) -> None:
         store.local_folder.mkdir(parents=True, exist_ok=True)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  Closed by `end`.
         # The user's own MLflow settings are meant for another server.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW_")}
-        self.process = subprocess.Popen(
+        options.setdefault("stdout", self._log)
+        self.process: subprocess.Popen[bytes] = subprocess.Popen(
             [sys.executable, "-P", "-m", *arguments],
             cwd=store.local_folder,
-            env=inherited | NO_TELEMETRY | _UNUSED_FEATURES,
-            stdout=self._log,
+            env=inherited | NO_TELEMETRY | _UNUSED_FEATURES | dict(variables),
             stderr=self._log,
             **options,
         )
 
-    def end(self) -> str:
+    def end(self, grace: float) -> str:
         """End the process, and return the last error that it printed."""
         self.process.terminate()
         try:
-            self.process.wait(_GRACE_SECONDS)
+            self.process.wait(grace)
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()
@@ -56,27 +67,20 @@ class _Child:
             self._log.seek(0)
             lines = self._log.read().decode(errors="replace").splitlines()
         errors = [line for line in lines if "Error" in line or "Exception" in line] or lines
-        return errors[-1].strip() if errors else f"exit status {self.process.returncode}"
+        if not errors:
+            return f"exit status {self.process.returncode}"
+        return errors[-1].strip().removeprefix("Error: ")
 
 
 class MirrorProcess:
     """Keeps MLflow up to date on one sweep while the block runs, or on all of them once."""
 
-    def __init__(self, store: Store, sweep: str | None = None) -> None:
-        self._database = store.local_folder / DATABASE
-        arguments = (store.location,) if sweep is None else (store.location, sweep)
-        # In its own session it outlives Ctrl-C, just long enough to mark the runs that were cut.
-        self._child = _Child(
-            store,
-            "ordbench.bench.mirror",
-            *arguments,
-            stdin=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
-        )
-        assert self._child.process.stdin is not None
-        self._pipe = self._child.process.stdin
-        os.set_blocking(self._pipe.fileno(), False)
+    def __init__(
+        self, store: Store, sweep: str | None, url: str | None, on_note: Callable[[str], None]
+    ) -> None:
+        self._store, self._url, self._on_note = store, url, on_note
+        given = {"sweep": sweep, "url": url}
+        self._flags = [f"--{name}={value}" for name, value in given.items() if value]
         self.problem: str | None = None
 
     def changed(self, trial: str) -> None:
@@ -85,6 +89,22 @@ class MirrorProcess:
             self._pipe.write(f"{trial}\n".encode())
 
     def __enter__(self) -> Self:
+        login = {name: os.environ[name] for name in _LOGIN if name in os.environ and self._url}
+        # In its own session it outlives Ctrl-C, just long enough to mark the runs that were cut.
+        self._child = _Child(
+            self._store,
+            ["ordbench.bench.mirror", self._store.location, *self._flags],
+            _NO_RETRIES | login,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+        assert self._child.process.stdin is not None
+        self._pipe = self._child.process.stdin
+        os.set_blocking(self._pipe.fileno(), False)
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
         return self
 
     def __exit__(
@@ -95,12 +115,48 @@ class MirrorProcess:
             with suppress(subprocess.TimeoutExpired):
                 self._child.process.wait(_GRACE_SECONDS if kind else None)
         finally:
-            last_error = self._child.end()
+            last_error = self._child.end(grace=0)
+            self._listener.join(_GRACE_SECONDS)
         if self._child.process.returncode:
             self.problem = (
-                f"MLflow is not up to date ({last_error}). The results are safe. If "
-                f"{self._database} is damaged, delete it: `ordbench ui` rebuilds it."
+                f"MLflow is not up to date ({last_error}). The results are safe. {self._remedy()}"
             )
+
+    def _listen(self) -> None:
+        assert self._child.process.stdout is not None
+        with self._child.process.stdout as output:
+            for line in output:
+                if line.startswith(b"note "):  # MLflow prints there too.
+                    self._on_note(line.decode().removeprefix("note ").removesuffix("\n"))
+
+    def _remedy(self) -> str:
+        if self._url is None:
+            database = self._store.local_folder / DATABASE
+            return f"If {database} is damaged, delete it: `ordbench ui` rebuilds it."
+        return (
+            f"Check that {self._url} is up, and that its --allowed-hosts has that name; then "
+            "`ordbench ui --mlflow URL` brings it up to date."
+        )
+
+
+def catch_up(store: Store, url: str | None) -> dict[str, str]:
+    """Bring MLflow up to date on every sweep. Returns their experiments' ids."""
+    if not store.sweeps():
+        raise InputError(f"the store {store.location} holds no sweep. Run one, or check --store.")
+    lines: list[str] = []
+    with MirrorProcess(store, None, url, lines.append) as mirror:
+        pass
+    if mirror.problem:
+        raise StepError(mirror.problem)
+    return {sweep: experiment for experiment, _, sweep in (line.partition(" ") for line in lines)}
+
+
+def runs_pages(url: str, experiments: Mapping[str, str]) -> dict[str, str]:
+    """MLflow's front page leads to its tools for language models, where no run is shown."""
+    return {
+        sweep: f"{url}/#/experiments/{experiment}/runs?workflowType=machine_learning"
+        for sweep, experiment in experiments.items()
+    }
 
 
 def serve(store: Store, port: int, on_ready: Callable[[dict[str, str]], None]) -> None:
@@ -108,45 +164,28 @@ def serve(store: Store, port: int, on_ready: Callable[[dict[str, str]], None]) -
 
     `on_ready` gets each sweep's address.
     """
-    if not store.sweeps():
-        raise InputError(f"the store {store.location} holds no sweep. Run one, or check --store.")
     try:
         socket.create_server((HOST, port)).close()
     except OSError as error:
         reason = os.strerror(error.errno or 0)
         raise InputError(f"cannot listen on port {port}: {reason}. Try another --port.") from None
-    with MirrorProcess(store) as mirror:
-        pass
-    if mirror.problem:
-        raise StepError(mirror.problem)
-
-    server = _Child(
-        store,
+    experiments = catch_up(store, None)
+    command = [
         *("mlflow", "server", "--backend-store-uri", f"sqlite:///{DATABASE}"),
         *("--host", HOST, "--port", str(port), "--workers", "1"),
-        stdin=subprocess.DEVNULL,
-    )
+    ]
+    server = _Child(store, command, {}, stdin=subprocess.DEVNULL)
     try:
         while server.process.poll() is None and not _listening(port):
             time.sleep(0.2)
         if server.process.poll() is None:
-            on_ready({sweep: _runs_page(port, sweep) for sweep in store.sweeps()})
+            on_ready(runs_pages(f"http://{HOST}:{port}", experiments))
         server.process.wait()
     finally:
-        last_error = server.end()
+        last_error = server.end(_GRACE_SECONDS)
     raise StepError(f"the MLflow server stopped ({last_error}).")
 
 
 def _listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
-
-
-def _runs_page(port: int, sweep: str) -> str:
-    """MLflow's front page leads to its tools for language models, where no run is shown."""
-    query = urlencode({"experiment_name": sweep})
-    with closing(http.client.HTTPConnection(HOST, port)) as connection:
-        connection.request("GET", f"/api/2.0/mlflow/experiments/get-by-name?{query}")
-        found = json.load(connection.getresponse()).get("experiment")
-    page = f"/{found['experiment_id']}/runs" if found else ""
-    return f"http://{HOST}:{port}/#/experiments{page}?workflowType=machine_learning"

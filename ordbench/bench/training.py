@@ -1,15 +1,16 @@
 """The training loop. It names no head, and never sees the test split."""
 
-import itertools
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from ordbench.bench.checkpoints import Checkpoints, Position
 from ordbench.bench.model import Model
 from ordbench.bench.optimisation import Stepper
 from ordbench.bench.records import Epoch
@@ -22,32 +23,42 @@ from ordbench.seeds import derive_seed
 Batches = Iterable[tuple[Tensor, Tensor]]
 
 
+@dataclass(frozen=True)
+class Fitted:
+    epoch: int | None
+    """The best on validation."""
+    pruned: bool
+
+
 def fit(
     model: Model,
     trial: Trial,
     train: SplitImages,
     val: SplitImages,
     on_epoch: Callable[[Epoch], None],
-) -> int | None:
-    """Leave `model` at its best validation epoch and return that epoch's number.
-
-    Raises FloatingPointError if training diverges.
-    """
+    checkpoints: Checkpoints | None = None,
+) -> Fitted:
+    """Leave `model` at its best validation epoch. Raises FloatingPointError if it diverges."""
     settings, metric = TrainSettings.parse(trial.options["train"]), METRICS[trial.metric]
     batches = partial(train.shuffled, settings.batch_size, model.augment)
     steps = steps_per_epoch(len(train.ranks), settings.batch_size)
     if trial.weights_digest is None:
         model.backbone.prepare(train.in_order(settings.batch_size))
-    numbers, kept = itertools.count(1), 0
-    for index, stage in enumerate(model.stages()):
+    at, stages = checkpoints.start.position if checkpoints else Position(), model.stages()
+    for index, stage in enumerate(stages):
         active = Model(model.backbone, stage.stand_in or model.head, model.augment)
         sampling = stage.batches if settings.sampling == "auto" else settings.sampling
         trains_backbone = any(update.backbone for update in stage.updates)
         active.train().backbone.train(trains_backbone)
         _prepare(active, batches(sampling, derive_seed(trial.seed, "prepare", index)))
+        if index < at.stage:
+            continue
         steppers = [Stepper(update, model.backbone, settings, steps) for update in stage.updates]
-        best, weights = -math.inf, {}
-        for number in itertools.islice(numbers, settings.epochs):
+        weights = checkpoints.restore(model, steppers) if checkpoints else {}
+        at = at if index == at.stage else Position(stage=index, number=at.number)
+        bars = trial.prune_below if index == len(stages) - 1 else ()
+        while not (_is_over(at, settings) or _is_pruned(at, bars)):
+            number = at.number + 1
             seed = derive_seed(trial.seed, "epoch", number)
             torch.manual_seed(seed)  # For dropout.
             active.train().backbone.train(trains_backbone)
@@ -55,17 +66,33 @@ def fit(
             if not math.isfinite(loss):
                 raise FloatingPointError(f"the loss was {loss} in epoch {number}")
             scores = score_all(active.predict(val, settings.batch_size))
-            merit = metric.merit(scores[trial.metric])
-            if merit > best or best == -math.inf:
-                best, kept, weights = merit, number, model.snapshot()
-            rate = settings.lr * steppers[0].factor
-            on_epoch(Epoch(number=number, loss=loss, val=scores, time=time.time(), lr=rate))
-            if number - kept == settings.patience:
-                break
+            at = _advance(at, metric.merit(scores[trial.metric]))
+            weights = model.snapshot() if at.kept == number else weights
+            rate, now = settings.lr * steppers[0].factor, time.time()
+            on_epoch(Epoch(number=number, loss=loss, val=scores, time=now, lr=rate, stage=index))
+            if checkpoints:
+                checkpoints.offer(at, model, steppers, weights)
         model.load_state_dict(weights)
     if model.head.calibrates:
         _calibrate(model, val, settings.batch_size, metric)
-    return kept or None
+    return Fitted(at.kept or None, pruned=bool(stages) and not _is_over(at, settings))
+
+
+def _advance(at: Position, merit: float) -> Position:
+    update: dict[str, Any] = {"number": at.number + 1, "epochs": at.epochs + 1}
+    if at.best is None or merit > at.best:
+        update |= {"kept": at.number + 1, "best": merit if math.isfinite(merit) else None}
+    return at.model_copy(update=update)
+
+
+def _is_over(at: Position, settings: TrainSettings) -> bool:
+    out_of_patience = at.epochs > 0 and at.number - at.kept == settings.patience
+    return out_of_patience or at.epochs == settings.epochs
+
+
+def _is_pruned(at: Position, bars: Sequence[float | None]) -> bool:
+    bar = bars[at.epochs - 1] if 0 < at.epochs <= len(bars) else None
+    return bar is not None and (at.best is None or at.best < bar)
 
 
 def _train_epoch(model: Model, steppers: Sequence[Stepper], batches: Batches) -> float:

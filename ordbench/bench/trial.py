@@ -65,6 +65,10 @@ class Trial(Record):
     """Under `head` or `backbone`."""
     weights_digest: str | None = None
     """Of the file that the backbone starts from."""
+    final: bool = True
+    """A search's trials are not, and never see the test split."""
+    prune_below: tuple[float | None, ...] = ()
+    """For each epoch of the last stage, the merit that it needs by then to go on."""
 
     @classmethod
     def identify(cls, options: dict[str, Settings], **fields: Any) -> Self:

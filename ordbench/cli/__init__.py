@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from ordbench.cli import components, data, reports, sweeps
+from ordbench.cli import components, data, jobs, reports, sweeps
 from ordbench.cli.terminal import complain
 from ordbench.errors import InputError, StepError
 
@@ -22,11 +22,17 @@ for command in (
     data.inspect,
     sweeps.plan,
     sweeps.run,
+    jobs.submit,
+    jobs.status,
+    jobs.logs,
+    jobs.stop,
     *reports.COMMANDS,
     sweeps.ui,
+    sweeps.clean,
     components.check,
 ):
     app.command()(command)
+app.command(hidden=True)(jobs.job)
 app.command("list")(components.list_components)
 
 

@@ -1,19 +1,16 @@
-"""The commands that plan, run and show sweeps."""
+"""The commands that plan, run and show sweeps, and tidy up after them."""
 
 import itertools
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
+from ordbench.bench.machine import CHECKPOINT_SECONDS, LOADER_WORKERS, Machine
+from ordbench.cli import options
 from ordbench.cli.options import DEFAULT_STORE, StoreLocation, SweepFile
-from ordbench.cli.reports import write_report
-from ordbench.cli.terminal import complain, say, show_table
-from ordbench.errors import StepError, count
-
-if TYPE_CHECKING:
-    from ordbench.bench.plan import Plan
-    from ordbench.bench.selection import Standing
+from ordbench.cli.terminal import say, show_table
+from ordbench.errors import InputError, count
 
 DEMO_FOLDER = Path("ordbench-demo")
 
@@ -31,95 +28,103 @@ def demo(store: StoreLocation = DEFAULT_STORE) -> None:
 
 def plan(sweep: SweepFile, store: StoreLocation = DEFAULT_STORE) -> None:
     """Check a sweep file, and count the trials done and to do."""
-    from ordbench.bench.planning import plan_sweep
-    from ordbench.bench.selection import standing
+    from ordbench.bench.ledger import Ledger
+    from ordbench.bench.planning import Planner
+    from ordbench.bench.selection import standing_after
     from ordbench.bench.store import Store
+    from ordbench.cli.driving import show_standing
     from ordbench.reports.tables import Table
+    from ordbench.settings import describe_value
 
-    planned, opened = plan_sweep(sweep), Store(store)
-    _show_standing(planned, standing(planned, opened))
-    rows = []
-    for names, group in itertools.groupby(
-        planned.entries, lambda entry: (entry.task, entry.method)
-    ):
+    planner, ledger = Planner.read(sweep), Ledger(Store(store))
+    standing = planner.advance(ledger)
+    show_standing(planner.plan, standing)
+    rows: list[list[str]] = []
+    spaces: list[list[str]] = []
+    for names, group in itertools.groupby(planner.plan.entries, lambda e: (e.task, e.method)):
         entries = tuple(group)
-        own = standing(planned.model_copy(update={"entries": entries}), opened)
-        numbers = (len(entries[0].candidates), len(entries), len(own.done), own.to_do)
-        rows.append([*names, *map(str, numbers)])
+        own = standing_after(planner.plan.model_copy(update={"entries": entries}), ledger.results)
+        search = entries[0].search
+        settings = search.trials if search else len(entries[0].candidates)
+        rows.append([*names, *map(str, (settings, len(entries), len(own.done), own.to_do))])
+        for key, written in search.space.items() if search else ():
+            ((kind, values),) = written.items()
+            spaces.append([*names, key, f"{kind} {describe_value(values)}"])
     header = ["task", "method", "settings", "folds", "done", "to do"]
     show_table(Table("By method", header, rows, (0, 1)))
+    if spaces:
+        show_table(Table("Searched", ["task", "method", "key", "range"], spaces, (0, 1, 2, 3)))
 
 
 def run(
     sweep: SweepFile,
     store: StoreLocation = DEFAULT_STORE,
     address: Annotated[
-        str | None, Option(help="A Ray cluster to join; by default a private local one")
+        str | None,
+        Option(help="A cluster's dashboard URL, or on a node host:port or auto; by default none"),
     ] = None,
-    cpus_per_trial: Annotated[
-        int | None, Option(min=1, help="Also its threads; by default 1, or what the sweep had")
-    ] = None,
-    gpus_per_trial: Annotated[
-        float | None, Option(help="From 0 to 1; by default 1 if there is a GPU")
-    ] = None,
-    loader_workers: Annotated[
-        int, Option(min=0, max=256, help="A streaming trial's threads for reading")
-    ] = 2,
+    cpus_per_trial: options.Cpus = None,
+    gpus_per_trial: options.Gpus = None,
+    loader_workers: options.LoaderWorkers = LOADER_WORKERS,
+    mlflow: options.Mlflow = None,
+    checkpoint_seconds: options.CheckpointSeconds = CHECKPOINT_SECONDS,
+    wait_for_nodes: options.WaitForNodes = None,
+    python: options.Python = "python",
 ) -> None:
     """Train the trials that the store lacks, then write the report."""
-    from ordbench.bench.driver import recorded_threads, run_sweep
-    from ordbench.bench.machine import Machine
-    from ordbench.bench.planning import plan_sweep
-    from ordbench.bench.selection import standing
+    from ordbench.bench.planning import Planner
     from ordbench.bench.store import Store
-    from ordbench.cli.progress import SweepProgress
+    from ordbench.cli.driving import drive
+    from ordbench.cli.jobs import run_attached
 
-    planned, opened = plan_sweep(sweep), Store(store)
-    cpus = cpus_per_trial or recorded_threads(planned, opened)
-    machine = Machine(address, cpus, gpus_per_trial, loader_workers)
-    before = standing(planned, opened)
-    _show_standing(planned, before)
-    progress = SweepProgress(planned, before)
-    try:
-        with progress.bar:
-            outcome = run_sweep(planned, opened, machine, progress)
-    except KeyboardInterrupt:
-        complain("Interrupted. Finished trials are kept; run the same command to go on.")
-        raise
-    say(f"Trained {count(outcome.trained, 'trial')}.")
-    write_report(planned, opened)
-
-    problems = [outcome.mirror_problem] if outcome.mirror_problem else []
-    if outcome.failures:
-        trial, failure = next(iter(outcome.failures.items()))
-        problems.append(
-            f"{count(len(outcome.failures), 'trial')} failed, the first with {failure.reason}\n"
-            f"Its traceback is in {opened.location}/trials/{trial}/failure.json. "
-            "The same command tries the failed trials again."
-        )
-    if problems:
-        raise StepError("\n".join(problems))
+    machine = Machine(
+        address, cpus_per_trial, gpus_per_trial, loader_workers, checkpoint_seconds, wait_for_nodes
+    )
+    if address and address.startswith(("http://", "https://")):
+        run_attached(sweep, store, machine, mlflow, python)
+    else:
+        drive(Planner.read(sweep), Store(store), machine, mlflow)
 
 
 def ui(
     store: StoreLocation = DEFAULT_STORE,
     port: Annotated[int, Option(min=1, max=65535, help="On 127.0.0.1")] = 5000,
+    mlflow: options.Mlflow = None,
 ) -> None:
-    """Bring MLflow up to date and serve its UI on this machine."""
+    """Bring MLflow up to date and serve its UI on this machine; with --mlflow, only the first."""
     from ordbench.bench.store import Store
-    from ordbench.bench.tracking import serve
+    from ordbench.bench.tracking import catch_up, runs_pages, serve
 
     def announce(pages: dict[str, str]) -> None:
         say("\n".join(f"{sweep}: {url}" for sweep, url in pages.items()))
 
-    say("Starting MLflow; Ctrl-C ends it.")
-    serve(Store(store), port, announce)
+    if mlflow:
+        announce(runs_pages(mlflow, catch_up(Store(store), mlflow)))
+    else:
+        say("Starting MLflow; Ctrl-C ends it.")
+        serve(Store(store), port, announce)
 
 
-def _show_standing(planned: "Plan", standing: "Standing") -> None:
-    total = count(len(standing.done) + standing.to_do, "trial")
-    fresh = f" ({standing.waiting} of them on fresh seeds, once their settings are chosen)"
-    say(
-        f"{planned.name}: {total}, {len(standing.done)} done, {standing.to_do} to do"
-        + (fresh if standing.waiting else "")
-    )
+def clean(
+    store: Annotated[
+        list[str] | None, Option(help="Repeat it for each store whose sweeps share this cache")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the files, and leave them")] = False,
+) -> None:
+    """Free the checkpoints and caches that no unfinished sweep needs. Results are kept."""
+    from rich.filesize import decimal
+
+    from ordbench.bench.cleaning import find_waste
+    from ordbench.bench.store import Store
+
+    stores = [Store(location) for location in store or [DEFAULT_STORE]]
+    for opened in stores:
+        if store and not opened.sweeps():  # After a slip, every cache would look unneeded.
+            raise InputError(f"the store {opened.location} holds no sweep. Check --store.")
+    found = find_waste(stores)
+    for waste in found:
+        say(f"{waste.place} ({decimal(waste.size)})") if dry_run else waste.remove()
+    for kind in ("checkpoints", "caches", "leftovers"):
+        sizes = [waste.size for waste in found if waste.kind == kind]
+        freed = "would free" if dry_run else "freed"
+        say(f"{kind.capitalize()}: {freed} {decimal(sum(sizes))} in {count(len(sizes), 'file')}.")

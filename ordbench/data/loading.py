@@ -12,7 +12,7 @@ from torch import Tensor
 from ordbench.data.augment import Augment
 from ordbench.data.cache import CachedPixels, cached_pixels
 from ordbench.data.listing import Split
-from ordbench.data.manifest import Dataset
+from ordbench.data.manifest import Dataset, Index
 from ordbench.data.sampling import Sampling
 from ordbench.data.splits import share_of_groups
 from ordbench.data.streaming import StreamedPixels
@@ -50,8 +50,9 @@ class SplitImages:
         split: Split,
         device: torch.device,
         reading: Reading = Reading(),
+        index: Index | None = None,
     ) -> Self:
-        index = dataset.index()
+        index = index or dataset.index()
         rows = index.rows(fold, split)
         if split == "train" and reading.share < 1:
             seed = derive_seed(reading.seed, "share", fold)

@@ -1,0 +1,89 @@
+"""The Ray Jobs API, with errors worded for users."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import ray
+from ray.job_submission import JobSubmissionClient
+
+from ordbench.bench.cluster.connection import TOKEN_REMEDY
+from ordbench.bench.loopback import NO_TELEMETRY, environment
+from ordbench.errors import InputError, StepError, describe_error
+
+POLL_SECONDS = 1.0
+_VARIABLES = NO_TELEMETRY | {"RAY_JOB_STOP_WAIT_TIME_S": "30"}  # To bring MLflow up to date.
+
+
+@dataclass(frozen=True)
+class JobState:
+    state: str
+    """pending, running, stopped, succeeded or failed; or unknown, after the head's restart."""
+    exit_status: int | None = None
+    message: str = ""
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("pending", "running")
+
+
+class Jobs:
+    def __init__(self, address: str) -> None:
+        self.address = address
+        logging.getLogger("ray").setLevel(logging.CRITICAL)
+        # Ray would let RAY_ADDRESS override the address that it is given.
+        with self._asking(), environment({"RAY_API_SERVER_ADDRESS": address}):
+            self._client = JobSubmissionClient(address)
+
+    def submit(self, job: str, entrypoint: str, folder: Path) -> None:
+        """Only `folder` travels, and none of this machine's environment."""
+        runtime = {"working_dir": str(folder), "env_vars": _VARIABLES}
+        with self._asking():
+            self._client.submit_job(entrypoint=entrypoint, submission_id=job, runtime_env=runtime)
+
+    def state(self, job: str) -> JobState:
+        with self._asking():
+            try:
+                info = self._client.get_job_info(job)
+            except RuntimeError as error:
+                if "status code 404" in str(error):
+                    return JobState("unknown")
+                raise
+        return JobState(info.status.value.lower(), info.driver_exit_code, info.message or "")
+
+    def logs(self, job: str, follow: bool) -> Iterator[str]:
+        """In pieces. Polling, unlike Ray's stream, ends with the job and misses no last line."""
+        shown = 0
+        while True:
+            active = self.state(job).is_active
+            with self._asking():
+                text = self._client.get_job_logs(job)
+            yield text[shown:]
+            shown = max(shown, len(text))
+            if not (follow and active):
+                return
+            time.sleep(POLL_SECONDS)
+
+    def stop(self, job: str) -> None:
+        """Returns when it has ended."""
+        with self._asking():
+            self._client.stop_job(job)
+        while self.state(job).is_active:
+            time.sleep(POLL_SECONDS / 4)
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        try:
+            yield
+        except ray.exceptions.AuthenticationError:
+            raise InputError(f"Ray at {self.address} wants its token. {TOKEN_REMEDY}") from None
+        except OSError:
+            raise StepError(
+                f"no Ray dashboard answers at {self.address}. Check --address and any tunnel, "
+                "such as `ray dashboard ray_cluster.yaml`; the port is usually 8265."
+            ) from None
+        except (RuntimeError, ValueError) as error:
+            raise StepError(f"Ray at {self.address} refused ({describe_error(error)}).") from None

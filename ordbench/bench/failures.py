@@ -1,0 +1,39 @@
+"""What to tell the user about a crash."""
+
+import re
+import time
+import traceback
+
+from ordbench.bench.records import Failure
+from ordbench.errors import InputError, StepError, describe_error
+
+_NO_MEMORY = re.compile(
+    r"out of memory|OutOfMemoryError|can't allocate memory|not enough memory|_ALLOC_FAILED"
+    r"|running low on memory",
+)
+_MEMORY_REMEDY = (
+    "lower train.batch_size or the image size, or run fewer trials at once by raising "
+    "--gpus-per-trial or --cpus-per-trial"
+)
+
+
+def failure_from(error: BaseException) -> Failure:
+    trace = "".join(traceback.format_exception(error))
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(describe_error(error)):
+        return _out_of_memory("running out of memory", trace)
+    reason = str(error) if isinstance(error, InputError | StepError) else describe_error(error)
+    return Failure(reason=reason, traceback=trace, finished=time.time())
+
+
+def death(report: str) -> Failure:
+    """From what Ray says of a process that left no word of its own."""
+    trace = re.sub(r"\x1b\[\d+m", "", report)
+    if "running low on memory" in trace or "OutOfMemoryError" in trace:
+        return _out_of_memory("its node running out of memory", trace)
+    reason = f"the death of its process. If that was for lack of memory, {_MEMORY_REMEDY}"
+    return Failure(reason=reason, traceback=trace, finished=time.time())
+
+
+def _out_of_memory(what: str, trace: str) -> Failure:
+    reason = f"{what}; {_MEMORY_REMEDY}"
+    return Failure(reason=reason, traceback=trace, finished=time.time(), out_of_memory=True)

@@ -1,0 +1,182 @@
+"""One sweep as an experiment, with one run a trial and one for the report.
+
+Every step can be repeated, so after an error the caller starts again with a new Experiment.
+"""
+
+import hashlib
+import math
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from mlflow.entities import Metric, Run, RunTag
+
+from ordbench.bench.mirror import values
+from ordbench.bench.mirror.server import Server
+from ordbench.bench.plan import Placed
+from ordbench.bench.records import Failure, History, Result
+from ordbench.bench.store import Store
+
+REPORT = "ordbench.report"
+_BATCH = 800  # MLflow takes 1,000 values a call, parameters and tags included.
+_STATUS = {"running": "RUNNING", "interrupted": "KILLED", "failed": "FAILED"}
+
+
+@dataclass(frozen=True)
+class _Known:
+    """What MLflow holds of a run."""
+
+    id: str
+    status: str
+    ended: int | None
+    tags: dict[str, str]
+    has_params: bool
+    losses: tuple[float, ...] | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        info, data = run.info, run.data
+        losses = None if values.LOSS in data.metrics else ()
+        return cls(info.run_id, info.status, info.end_time, data.tags, bool(data.params), losses)
+
+
+class Experiment:
+    def __init__(self, server: Server, store: Store, sweep: str) -> None:
+        self._server, self._client, self._store, self._sweep = server, server.client, store, sweep
+        self._placed = store.plan(sweep).by_id()
+        self.id = server.experiment(sweep)
+        self._runs: dict[str, _Known] = {}
+        self._created = False
+
+    def follow(self, trials: Iterable[str]) -> None:
+        """These have just made progress, or ended."""
+        for trial in trials:
+            if trial not in self._placed:  # A search has gone on.
+                self._placed = self._store.plan(self._sweep).by_id()
+            if trial in self._placed:
+                if trial not in self._runs:
+                    self._survey(f"tags.`{values.TRIAL}` = '{trial}'")
+                self._sync(self._placed[trial], running=True)
+
+    def complete(self, running: Container[str]) -> None:
+        """Everything. A trial that has not ended, and that no driver is running, was cut off."""
+        self._placed = self._store.plan(self._sweep).by_id()
+        self._created = True
+        while self._created:  # A mirror on another machine may have made the same runs.
+            self._created, self._runs = False, {}
+            self._survey()
+            for trial, placed in self._placed.items():
+                if trial not in running:
+                    self._sync(placed, running=False)
+            self._attach_report()
+        for trial, run in self._runs.items():
+            if trial not in self._placed and trial not in running and run.status == "RUNNING":
+                self._client.set_terminated(run.id, "KILLED")
+
+    def _survey(self, condition: str = "") -> None:
+        """Of a trial's several runs, every mirror keeps the same one."""
+        twins: dict[str, list[_Known]] = {}
+        for run in self._server.runs(self.id, condition):
+            if trial := run.data.tags.get(values.TRIAL):
+                twins.setdefault(trial, []).append(_Known.of(run))
+        for trial, runs in twins.items():
+            self._runs[trial], *others = sorted(runs, key=lambda run: run.id)
+            for other in others:
+                self._delete(other.id)
+
+    def _sync(self, placed: Placed, running: bool) -> None:
+        trial = placed.trial.id
+        # The end is read first, so that the history is at least as new.
+        end = self._store.load(trial, Result) or self._store.load(trial, Failure)
+        state = "running" if running else "interrupted"
+        if end is not None:
+            state = end.state if isinstance(end, Result) else "failed"
+        tags = values.tags(placed, state, end.reason if end else "")
+        status = _STATUS.get(state, "FINISHED")
+        ended = values.milliseconds(end.finished) if end else None
+        run = self._runs.get(trial)
+        is_closed = run and status == run.status != "RUNNING" and ended in (None, run.ended)
+        if run and is_closed and tags.items() <= run.tags.items():
+            return
+
+        history = self._store.load(trial, History)
+        if history is None and end is not None:  # It crashed before it could write one.
+            history = History(started=end.finished)
+        if history is None:
+            return
+        if run is not None:
+            run = self._continued(run, history, ended, is_finished=status == "FINISHED")
+        if run is None:
+            run = _Known.of(
+                self._client.create_run(self.id, values.milliseconds(history.started), tags)
+            )
+            self._created = True
+        losses = self._log(run, placed, history, end, tags)
+        if status != "RUNNING":
+            self._client.set_terminated(run.id, status, ended)
+        elif run.status != status:
+            self._client.update_run(run.id, status)
+        self._runs[trial] = _Known(run.id, status, ended, tags, True, None if end else losses)
+
+    def _continued(
+        self, run: _Known, history: History, ended: int | None, is_finished: bool
+    ) -> _Known | None:
+        """A resumed trial keeps its run, unless that holds values that are no longer true."""
+        logged = run.losses
+        if logged is None:
+            points = self._client.get_metric_history(run.id, values.LOSS)
+            logged = tuple(value for _, value in sorted({p.step: p.value for p in points}.items()))
+        agrees = all(map(math.isclose, logged, (epoch.loss for epoch in history.epochs)))
+        too_long = is_finished and len(logged) > len(history.epochs)
+        if agrees and not too_long and (run.status != "FINISHED" or run.ended == ended):
+            return replace(run, losses=logged)
+        self._delete(run.id)
+        return None
+
+    def _log(
+        self,
+        run: _Known,
+        placed: Placed,
+        history: History,
+        end: Result | Failure | None,
+        tags: dict[str, str],
+    ) -> tuple[float, ...]:
+        """Returns the losses that the run then has. An epoch's values go in one call."""
+        logged = run.losses or ()
+        new = history.epochs[len(logged) :]
+        batches: list[list[Metric]] = [[]]
+        for group in (
+            *map(values.curves, new),
+            values.scores(end) if isinstance(end, Result) else [],
+        ):
+            if len(batches[-1]) + len(group) > _BATCH:
+                batches.append([])
+            batches[-1] += group
+        params = [] if run.has_params else values.params(placed)
+        changed = [RunTag(*tag) for tag in tags.items() if tag not in run.tags.items()]
+        for batch in batches:
+            self._client.log_batch(run.id, batch, params, changed)
+            params, changed = [], []
+        return (*logged, *(epoch.loss for epoch in new))
+
+    def _attach_report(self) -> None:
+        if not (files := self._store.report(self._sweep)):
+            return
+        digest = hashlib.sha256(b"".join(files.values())).hexdigest()[:20]
+        runs = sorted(
+            self._server.runs(self.id, f"tags.`{REPORT}` != ''"), key=lambda r: r.info.run_id
+        )
+        current = [r for r in runs if (r.data.tags[REPORT], r.info.status) == (digest, "FINISHED")]
+        for run in runs:
+            if not current or run is not current[0]:
+                self._delete(run.info.run_id)
+        if not current:
+            run = self._client.create_run(
+                self.id, tags={"mlflow.runName": "report", REPORT: digest}
+            )
+            self._server.attach(run, files)
+            self._client.set_terminated(run.info.run_id)
+
+    def _delete(self, run: str) -> None:
+        self._client.set_terminated(run, "KILLED")
+        self._client.delete_run(run)

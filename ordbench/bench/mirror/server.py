@@ -1,0 +1,79 @@
+"""Where the mirror writes: a tracking server, or the database in the working folder."""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Run
+
+from ordbench.bench.tracking import DATABASE
+from ordbench.files import replacing, write_atomically
+
+_PROXIED = "mlflow-artifacts:/"
+
+
+class Server:
+    def __init__(self, url: str | None) -> None:
+        self.url = url
+        self.client = MlflowClient(url or _database())
+
+    def lock(self, sweep: str) -> FileLock:
+        """Keeps this machine's mirrors from making one run twice."""
+        return _lock(f"{self.url} {sweep}")
+
+    def experiment(self, sweep: str) -> str:
+        found = self.client.get_experiment_by_name(sweep)
+        if found is None:
+            # One made directly on the database would keep this machine's paths for ever.
+            artifacts = None if self.url else _PROXIED + _hashed(sweep)
+            kind = {"mlflow.experimentKind": "custom_model_development"}
+            return self.client.create_experiment(sweep, artifacts, kind)
+        if found.lifecycle_stage == "deleted":  # Its name cannot be used again.
+            self.client.restore_experiment(found.experiment_id)
+        return found.experiment_id
+
+    def runs(self, experiment: str, condition: str = "") -> Iterator[Run]:
+        token = None
+        while True:
+            page = self.client.search_runs(
+                [experiment], condition, max_results=200, page_token=token
+            )
+            yield from page
+            if not (token := page.token):
+                return
+
+    def attach(self, run: Run, files: Mapping[str, bytes]) -> None:
+        if self.url is None:  # Where `mlflow server` will look.
+            folder = Path("mlartifacts", run.info.artifact_uri.removeprefix(_PROXIED).lstrip("/"))
+            shutil.rmtree(folder, ignore_errors=True)
+            _write(folder, files)
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            _write(Path(scratch), files)
+            self.client.log_artifacts(run.info.run_id, scratch)
+
+
+def _write(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+
+
+def _database() -> str:
+    """Creating it is slow, and fails if processes race, so it appears only when whole."""
+    with _lock(f"/{DATABASE}"):
+        if not Path(DATABASE).exists():
+            with replacing(Path(DATABASE)) as scratch:
+                MlflowClient(f"sqlite:///{scratch}").search_experiments()
+    return f"sqlite:///{DATABASE}"
+
+
+def _hashed(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:20]
+
+
+def _lock(name: str) -> FileLock:
+    return FileLock(Path(".locks", _hashed(name)))

@@ -1,0 +1,65 @@
+"""A trial's records as MLflow's tags, parameters and metrics."""
+
+from mlflow.entities import Metric, Param
+
+from ordbench.bench.plan import Placed
+from ordbench.bench.records import Epoch, Result, Scores
+from ordbench.settings import describe_value
+
+TRIAL, LOSS = "ordbench.trial", "epoch/loss"
+
+
+def tags(placed: Placed, state: str, reason: str) -> dict[str, str]:
+    return {
+        "mlflow.runName": placed.title,
+        TRIAL: placed.trial.id,
+        "ordbench.task": placed.task,
+        "ordbench.method": placed.method,
+        "ordbench.group": f"{placed.task} / {placed.method}",
+        "ordbench.stage": "final" if placed.trial.final else "search",
+        "ordbench.state": state,
+        "ordbench.reason": reason[:1000],
+    }
+
+
+def curves(epoch: Epoch) -> list[Metric]:
+    """MLflow shows a metric's last value, so curves must not share names with final scores."""
+    training = _metrics("epoch/", {"loss": epoch.loss, "lr": epoch.lr}, epoch.time, epoch.number)
+    return training + _metrics("epoch/val_", epoch.val, epoch.time, epoch.number)
+
+
+def scores(result: Result) -> list[Metric]:
+    cost: Scores = {"best_epoch": result.epoch, "seconds": result.seconds}
+    groups = (("val_", result.val), ("test_", result.test), ("", cost))
+    return [m for prefix, group in groups for m in _metrics(prefix, group, result.finished, 0)]
+
+
+def params(placed: Placed) -> list[Param]:
+    trial = placed.trial
+    values = {
+        "seed": trial.seed,
+        "fold": trial.fold,
+        "data.digest": trial.dataset,
+        "data.read": trial.read,
+        "data.share": trial.share,
+        "select.metric": trial.metric,
+        "head.name": trial.head,
+        "backbone.name": trial.backbone,
+        **{f"{kind}.source_digest": plugin.digest for kind, plugin in trial.plugins.items()},
+        **{
+            f"{s}.{key}": value
+            for s, group in trial.options.items()
+            for key, value in group.items()
+        },
+    }
+    return [Param(key, describe_value(value)) for key, value in values.items()]
+
+
+def milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
+def _metrics(prefix: str, values: Scores, seconds: float, step: int) -> list[Metric]:
+    """Timestamps come from the store, as MLflow then keeps a replayed value only once."""
+    defined = {name: value for name, value in values.items() if value is not None}
+    return [Metric(prefix + k, v, milliseconds(seconds), step) for k, v in defined.items()]

@@ -1,0 +1,104 @@
+"""All that one method's search may propose, tried at its corners before anything is trained."""
+
+import itertools
+import math
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ordbench.bench.merging import Merged
+from ordbench.bench.resolving import Setting
+from ordbench.bench.space import Dimension, read_dimension
+from ordbench.bench.sweep import Sweep
+from ordbench.errors import InputError
+from ordbench.heads.spaces import default_space
+
+MOST_CORNERS = 64
+Resolve = Callable[[Merged], Setting]
+
+
+@dataclass(frozen=True)
+class Region:
+    branches: Sequence[Merged]
+    """One for each combination of the grids, which a search takes as one more choice."""
+    corners: Sequence[Setting]
+    resolve: Resolve
+
+    @classmethod
+    def explore(cls, sweep: Sweep, combinations: Sequence[Merged], resolve: Resolve) -> Self:
+        assert sweep.top.search is not None
+        defaults = sweep.top.search.defaults
+        branches: dict[str, Merged] = {}
+        corners: dict[str, Setting] = {}
+        for merged in combinations:
+            if defaults or (defaults is None and not merged.space):
+                merged = _with_defaults(merged, resolve)
+            settings = [resolve(merged.at(values)) for values in _corners(merged.space)]
+            branches.setdefault(repr([setting.key for setting in settings]), merged)
+            corners |= {s.key: s for s in settings if s.key not in corners}
+            for key in merged.space:
+                if len(combinations) == 1 and not _has_effect(key, settings):
+                    place = merged.places[tuple(key.split("."))]
+                    raise sweep.document.error(place, "has no effect beside the other settings")
+        return cls(list(branches.values()), list(corners.values()), resolve)
+
+    @property
+    def is_a_point(self) -> bool:
+        return len(self.corners) == 1
+
+    def setting(self, branch: int, values: Mapping[str, Any]) -> Setting:
+        return self.resolve(self.branches[branch].at(values))
+
+    def written(self) -> dict[str, Any]:
+        """As a sweep file would, with the grids' values as choices."""
+        choices: dict[str, list[Any]] = {}
+        for branch in self.branches:
+            for key, value in branch.varied.items():
+                if value not in choices.setdefault(key, []):
+                    choices[key].append(value)
+
+        def written(value: Any) -> Any:
+            return value.written() if isinstance(value, Dimension) else value
+
+        return {
+            key: values[0].written()
+            if isinstance(values[0], Dimension) and len(values) == 1
+            else {"choice": list(map(written, values))}
+            for key, values in choices.items()
+        }
+
+
+def _with_defaults(merged: Merged, resolve: Resolve) -> Merged:
+    """The head's own ranges, for the keys that the file leaves open and that suit its settings."""
+    start = merged.at(next(_corners(merged.space)))
+    head, added = resolve(start).head, {}
+    for key, written in default_space(head.name, head.kind).items():
+        try:
+            dimension = read_dimension(key, written)
+        except InputError as error:
+            raise InputError(f"{head.name}.search_space: {key}: {error}.") from None
+        section, option = key.split(".")
+        if option not in merged.sections[section]:
+            with suppress(InputError):
+                if _has_effect(key, [resolve(start.at({key: v})) for v in dimension.values]):
+                    added[key] = dimension
+    return merged.at(added)
+
+
+def _has_effect(key: str, settings: Sequence[Setting]) -> bool:
+    return any(key in setting.varied for setting in settings)
+
+
+def _corners(space: Mapping[str, Dimension]) -> Iterator[dict[str, Any]]:
+    """Every combination of ends and choices; of very many, some that hold each value."""
+    axes = [dimension.values for dimension in space.values()]
+    points: list[Sequence[Any]]
+    if math.prod(map(len, axes)) <= MOST_CORNERS:
+        points = list(itertools.product(*axes))
+    else:
+        draw = random.Random(0).choice
+        points = [[axis[i % len(axis)] for axis in axes] for i in range(max(map(len, axes)))]
+        points += [[draw(axis) for axis in axes] for _ in range(MOST_CORNERS)]
+    return (dict(zip(space, point, strict=True)) for point in points)

@@ -1,0 +1,60 @@
+"""The ranges that a search draws from, as a sweep file writes them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ordbench.errors import InputError, unknown
+
+SECTIONS = ("data", "backbone", "head", "train")
+KINDS = ("uniform", "log", "int", "log_int", "choice")
+DIGITS = 4
+
+
+@dataclass(frozen=True)
+class Dimension:
+    kind: str
+    values: tuple[Any, ...]
+    """The choices, or the two ends, which both belong to it."""
+
+    def written(self) -> dict[str, list[Any]]:
+        return {self.kind: list(self.values)}
+
+    def rounded(self, value: float) -> float:
+        """Short enough to read and retype, and the same on machines that differ in the last bit."""
+        low, high = self.values
+        finer = max(0, int(math.log10(max(abs(low), abs(high)) / (high - low))))
+        return min(max(float(f"{value:.{DIGITS + finer}g}"), low), high)
+
+
+def read_dimension(key: str, written: Any) -> Dimension:
+    section, _, option = key.partition(".")
+    if section not in SECTIONS or not option or "." in option:
+        hint = "" if section in SECTIONS else f"{unknown('section', section, SECTIONS)}; "
+        raise InputError(f"{hint}a space's key is a section and one of its keys, such as train.lr")
+    if option == "name" or key == "data.path":
+        raise InputError("cannot be in a space. Put it in a grid, which the search chooses from")
+    if not isinstance(written, Mapping) or len(written) != 1:
+        raise InputError(
+            f"expected a range such as {{log: [1e-5, 1e-2]}} or {{choice: [a, b]}}, not {written!r}"
+        )
+    ((kind, values),) = written.items()
+    if kind not in KINDS:
+        raise InputError(unknown("kind of range", kind, KINDS))
+    if not isinstance(values, list | tuple) or not values:
+        raise InputError(f"{kind} takes a list, not {values!r}")
+    if kind != "choice":
+        _check_ends(kind, list(values))
+    return Dimension(kind, tuple(values))
+
+
+def _check_ends(kind: str, ends: list[Any]) -> None:
+    whole = kind.endswith("int")
+    allowed = (int,) if whole else (int, float)
+    if len(ends) != 2 or not all(type(end) in allowed and abs(end) < 1e15 for end in ends):
+        raise InputError(f"{kind} takes two {'whole ' * whole}numbers, not {ends!r}")
+    if ends[0] >= ends[1]:
+        raise InputError(f"the lower end comes first, and the ends have to differ (got {ends!r})")
+    if kind.startswith("log") and ends[0] <= 0:
+        raise InputError(f"a logarithmic range lies above 0 (got {ends!r})")

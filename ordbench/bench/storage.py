@@ -1,0 +1,133 @@
+"""The files under a store's folder or URL, each written whole, and with patience if asked for."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from ordbench.errors import InputError, StepError, describe_error
+from ordbench.files import user_path, write_atomically
+from ordbench.remote import is_refusal
+
+T = TypeVar("T")
+LONGEST_PAUSE = 5.0
+
+
+class Storage:
+    """An operation that fails is tried again for `patience` seconds, after telling `on_wait`."""
+
+    def __init__(
+        self,
+        location: str | Path,
+        patience: float = 0,
+        on_wait: Callable[[str], None] = lambda reason: None,
+    ) -> None:
+        self._patience, self._on_wait = patience, on_wait
+        if "://" in str(location):
+            if "?" in str(location) or any(urlsplit(u).password for u in str(location).split("::")):
+                raise InputError(  # Messages and jobs would repeat the secret.
+                    "--store cannot hold a password or a query. Put credentials in the environment."
+                )
+            try:
+                self._fs, self._root = fsspec.url_to_fs(location)
+            except (ImportError, ValueError) as error:
+                raise InputError(f"cannot open the store {location}: {error}") from None
+            self._fs.dircache.use_listings_cache = False  # Other machines write here too.
+        else:  # fsspec would read `::` in a folder's name as a chain of URLs.
+            self._fs, self._root = LocalFileSystem(), user_path(location).resolve().as_posix()
+        self.folder = Path(self._root) if isinstance(self._fs, LocalFileSystem) else None
+        self.location: str = self._root if self.folder else str(location).rstrip("/")
+        if self.folder and self.folder.is_file():
+            raise InputError(f"the store {location} is a file. Give a folder to --store.")
+
+    def read(self, name: str) -> bytes | None:
+        return self._if_present(self._fs.cat_file, name)
+
+    def exists(self, name: str) -> bool:
+        return self._if_present(self._fs.info, name) is not None
+
+    def names(self, folder: str) -> list[str]:
+        """Of what lies directly in `folder`, without the scratch files of writes in progress."""
+        paths = self._if_present(lambda path: self._fs.ls(path, detail=False), folder) or []
+        names = (path.rstrip("/").rpartition("/")[2] for path in paths)
+        return sorted(name for name in names if not name.startswith("."))
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Of every file under `folder`, by its name from there."""
+        found = self._if_present(lambda path: self._fs.find(path, detail=True), folder) or {}
+        start = len(f"{self._root}/{folder}/")
+        return {path[start:]: info["size"] for path, info in sorted(found.items()) if path[start:]}
+
+    def remove(self, name: str) -> None:
+        self._if_present(self._fs.rm_file, name)
+
+    def write(self, name: str, content: bytes) -> None:
+        if (folder := self.folder) is not None:
+            self._attempt(lambda: write_atomically(folder / name, content))
+        else:  # An object appears whole or not at all.
+            self._attempt(lambda: self._fs.pipe_file(f"{self._root}/{name}", content))
+
+    def create(self, name: str, content: bytes) -> bool:
+        """Write unless the file exists. Of several machines that try at once, one gets True."""
+
+        def create() -> bool:
+            if self.folder is not None:
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                if self.folder is None:
+                    self._fs.pipe_file(f"{self._root}/{name}", content, mode="create")
+                else:
+                    with (self.folder / name).open("xb") as file:
+                        file.write(content)
+                return True
+            return False
+
+        return self._attempt(create)
+
+    def _if_present(self, action: Callable[[str], T], name: str) -> T | None:
+        def attempt() -> T | None:
+            with suppress(FileNotFoundError):
+                return action(f"{self._root}/{name}")
+            return None
+
+        return self._attempt(attempt)
+
+    def _attempt(self, action: Callable[[], T]) -> T:
+        deadline, pause = time.monotonic() + self._patience, 0.0
+        while True:
+            try:
+                return action()
+            except Exception as error:  # Each client has errors of its own.
+                if self.folder and not (self._patience and isinstance(error, OSError)):
+                    raise
+                reason = describe_error(error)
+                if self.folder and isinstance(error, OSError) and error.errno:
+                    reason = os.strerror(error.errno)
+                if time.monotonic() >= deadline:
+                    raise self._giving_up(error, reason) from None
+            if not pause:
+                self._on_wait(reason)
+            pause = min(2 * pause or 0.25, LONGEST_PAUSE)
+            time.sleep(pause)
+
+    def _giving_up(self, error: Exception, reason: str) -> Exception:
+        if self._patience:
+            return StepError(
+                f"the store {self.location} failed for {self._patience:g} s ({reason}). "
+                "Finished trials are kept; once it works, run the same command."
+            )
+        if is_refusal(error) or isinstance(error, FileNotFoundError):
+            return InputError(
+                f"the store {self.location} was refused ({reason}). "
+                "Check its bucket and your credentials."
+            )
+        return StepError(
+            f"the store {self.location} cannot be reached ({reason}). "
+            "Check the address and the network."
+        )

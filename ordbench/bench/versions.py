@@ -1,0 +1,56 @@
+"""The code that decides a trial's numbers, and keeping it the same on every node."""
+
+import hashlib
+import shutil
+import sys
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import ordbench
+
+PACKAGE = Path(ordbench.__file__).parent
+LIBRARIES = ("torch", "timm", "gpytorch", "numpy", "ray")
+Versions = tuple[tuple[str, str], ...]
+
+
+def package_files() -> list[Path]:
+    """From the package's folder, without hidden files and bytecode."""
+    files = (path.relative_to(PACKAGE) for path in PACKAGE.rglob("*") if path.is_file())
+    return sorted(f for f in files if not any(p.startswith((".", "__pyc")) for p in f.parts))
+
+
+def copy_package(folder: Path) -> Path:
+    """Ray would apply a nearby .gitignore to the original, and upload any .env in it."""
+    for file in package_files():
+        (folder / PACKAGE.name / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(PACKAGE / file, folder / PACKAGE.name / file)
+    return folder / PACKAGE.name
+
+
+@cache
+def versions() -> Versions:
+    texts = ((PACKAGE / file).read_bytes() for file in package_files() if file.suffix == ".py")
+    return (
+        ("Python", "{}.{}".format(*sys.version_info)),
+        ("ordbench", hashlib.sha256(b"\0".join(texts)).hexdigest()[:12]),
+        *((library, _version(library)) for library in LIBRARIES),
+    )
+
+
+def differences(expected: Versions) -> str:
+    """Such as "has torch 2.11.0 where the driver has 2.14.1"; empty if there are none."""
+    here = dict(versions()) if expected else {}
+    return ", and ".join(
+        f"has {name} {here[name]} where the driver has {version}"
+        for name, version in expected
+        if here[name] != version
+    )
+
+
+def _version(library: str) -> str:
+    """Without a build's suffix, as a head node may well have torch's CPU build."""
+    try:
+        return metadata.version(library).partition("+")[0]
+    except metadata.PackageNotFoundError:
+        return "(none)"
