@@ -42,48 +42,63 @@ def http_server(folder, faults=None):
         server.shutdown()
 
 
-@contextmanager
-def s3_server(folder):
-    """SeaweedFS with the bucket `shards`. Yields the variables that a client needs."""
-    credentials = [{"accessKey": "tester", "secretKey": "for-tests"}]
+S3_CREDENTIALS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "for-tests-only"}
+
+
+def allow_s3(folder):
+    key, secret = S3_CREDENTIALS.values()
+    credentials = [{"accessKey": key, "secretKey": secret}]
     identity = {
         "name": "tester",
         "credentials": credentials,
         "actions": ["Admin", "Read", "Write", "List"],
     }
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+
+
+def s3_command(folder, address, port):
     services = [
-        f"{name}.port{kind}"
-        for name in ("master", "volume", "filer", "s3")
-        for kind in ("", ".grpc")
+        f"{n}.port{kind}" for n in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
     ]
-    ports = {service: free_port() for service in services}
-    command = [
+    ports = {service: free_port() for service in services} | {"s3.port": port}
+    return [
         *(program("weed"), "server", "-s3", f"-dir={folder}", f"-s3.config={folder / 's3.json'}"),
-        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=64", "-volume.max=50"),
+        *(
+            f"-ip={address}",
+            f"-ip.bind={address}",
+            "-master.volumeSizeLimitMB=64",
+            "-volume.max=50",
+        ),
         *("-master.telemetry=false", "-volume.minFreeSpace=0", "-s3.port.iceberg=0"),
         *(f"-{service}={port}" for service, port in ports.items()),
     ]
-    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
-    client = s3fs.S3FileSystem(key="tester", secret="for-tests", endpoint_url=endpoint)
+
+
+def s3_takes_writes(endpoint):
+    """Into the bucket `shards`, which this makes."""
+    client = s3fs.S3FileSystem(False, endpoint, *S3_CREDENTIALS.values(), skip_instance_cache=True)
+    with suppress(Exception):
+        client.makedirs("shards", exist_ok=True)
+        client.pipe_file("shards/ready", b"x" * 10_000)
+        return True
+
+
+@contextmanager
+def s3_server(folder):
+    """SeaweedFS with the bucket `shards`. Yields the variables that a client needs."""
+    allow_s3(folder)
+    endpoint = f"http://127.0.0.1:{(port := free_port())}"
 
     def ready():
         assert server.poll() is None, (folder / "log").read_text()[-2000:]
-        with suppress(Exception):
-            client.makedirs("shards", exist_ok=True)
-            client.pipe_file("shards/ready", b"x" * 10_000)
-            return True
+        return s3_takes_writes(endpoint)
 
     with (
         (folder / "log").open("w") as log,
-        subprocess.Popen(command, cwd=folder, stderr=log) as server,
+        subprocess.Popen(s3_command(folder, "127.0.0.1", port), cwd=folder, stderr=log) as server,
     ):
         try:
             wait_for(ready)
-            yield {
-                "AWS_ENDPOINT_URL": endpoint,
-                "AWS_ACCESS_KEY_ID": "tester",
-                "AWS_SECRET_ACCESS_KEY": "for-tests",
-            }
+            yield {"AWS_ENDPOINT_URL": endpoint, **S3_CREDENTIALS}
         finally:
             server.kill()

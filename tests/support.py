@@ -14,6 +14,13 @@ import pytest
 import yaml
 from PIL import Image
 
+from ordbench.bench.failures import failure_from
+from ordbench.bench.ledger import Ledger
+from ordbench.bench.machine import Machine, Share
+from ordbench.bench.planning import Planner
+from ordbench.bench.records import Result
+from ordbench.bench.schedule import Schedule
+from ordbench.bench.worker import Orders, work
 from ordbench.data.listing import Item, Listing
 from ordbench.reports.predictions import Predictions
 
@@ -73,16 +80,69 @@ def make_predictions(rank, predicted, num_ranks, group=None, probs=None):
     return Predictions(num_ranks, images, groups, np.array(rank), np.array(predicted), log_probs)
 
 
+def made_up_result(score):
+    """With this validation kappa and its opposite on test; diverged for None."""
+    scores = {} if score is None else {"val": {"qwk": score}, "test": {"qwk": -score}}
+    cost = {"seconds": 1, "parameters": 1, "threads": 1, "device": "cpu", "versions": {}}
+    return Result(state="done" if scores else "diverged", finished=time.time(), **scores, **cost)
+
+
 def ordbench(*arguments, cwd, env=None):
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600)
 
 
 def mlflow_runs(store):
+    """The trials' runs, without the report's."""
     from mlflow import MlflowClient
 
     client = MlflowClient(f"sqlite:///{store}/mlflow.db")
-    return client, client.search_runs([e.experiment_id for e in client.search_experiments()])
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    return client, client.search_runs(experiments, "tags.`ordbench.trial` != ''")
+
+
+class Recorder:
+    """An observer that keeps what it is told."""
+
+    def __init__(self):
+        self.ends, self.notes = [], []
+
+    def advanced(self, trial, progress):
+        pass
+
+    def ended(self, placed, end, progress):
+        self.ends.append((placed, end))
+
+    def note(self, text):
+        self.notes.append(text)
+
+
+def schedule_of(sweep, store):
+    planner, recorder = Planner.read(sweep), Recorder()
+    schedule = Schedule(planner, Ledger(store), recorder)
+    planner.share_files(store, weights=False)
+    planner.save(store)
+    return schedule, recorder
+
+
+def train_claimed(schedule, store, claim):
+    """What a worker does with a claim."""
+    data = {digest: data.path for digest, data in store.plan(schedule.presence.sweep).data.items()}
+    work(Orders(store.location, data, Machine(), Share(1, 0), (), None), claim, lambda share: None)
+
+
+def run_without_ray(sweep, store, train=train_claimed):
+    """One trial after another, in this process."""
+    schedule, recorder = schedule_of(sweep, store)
+    while claim := schedule.next():
+        try:
+            train(schedule, store, claim)
+        except Exception as error:
+            schedule.crashed(claim.trial, failure_from(error), "error")
+        else:
+            schedule.returned(claim.trial)
+    assert schedule.is_over
+    return schedule, recorder
 
 
 def unavailable(reason):

@@ -46,7 +46,9 @@ class Machine:
     def __post_init__(self) -> None:
         gpus = self.gpus_per_trial or 0
         if not (gpus == 0 or 0.001 <= gpus <= 1):
-            raise InputError("--gpus-per-trial is a share of one GPU: 0, or from 0.001 to 1.")
+            raise InputError(
+                "--gpus-per-trial is a share of one GPU, from 0 to 1 in steps of 0.001."
+            )
 
     def share_on(self, nodes: Sequence[Resources]) -> Share:
         """Among nodes with these resources, whether or not any has room for it."""

@@ -1,6 +1,8 @@
 """Whether a cluster's node could train a sweep's trials. It runs on that node."""
 
 import os
+import subprocess
+import sys
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -33,7 +35,7 @@ def check_node(orders: Orders, driver: str, specimens: Sequence[Specimen]) -> Fi
     if orders.share.gpus and has_gpu_hardware():
         checks["use its GPU"] = _gpu
     elif orders.share.gpus:
-        warnings.append("declares a GPU to Ray but has none, so its trials train on the CPU.")
+        warnings.append("Ray was told of a GPU that is not there, so trials train on the CPU.")
 
     problems = []
     for action, check in checks.items():
@@ -83,11 +85,10 @@ def _models(location: str, specimens: Sequence[Specimen]) -> None:
 
 
 def _gpu() -> None:
-    if not os.environ.get("CUDA_VISIBLE_DEVICES"):  # Ray hides them from a task that holds none.
-        os.environ.pop("CUDA_VISIBLE_DEVICES", None)
-    import torch
-
-    if not torch.cuda.is_available():
-        raise InputError(
-            f"torch {torch.__version__} finds none. Install a build that suits the node's driver."
-        )
+    """In a process of its own, as Ray may go on to give this one a trial, and another GPU."""
+    variables = dict(os.environ)
+    if not variables.get("CUDA_VISIBLE_DEVICES"):  # Ray hides them from a task that holds none.
+        variables.pop("CUDA_VISIBLE_DEVICES", None)
+    probe = [sys.executable, "-c", "import torch; assert torch.cuda.is_available()"]
+    if subprocess.run(probe, env=variables, capture_output=True).returncode:
+        raise InputError("torch finds none. Install a build that suits the node's driver.")

@@ -16,6 +16,7 @@ from ordbench.errors import InputError, StepError
 from ordbench.files import Record
 
 BEAT_SECONDS, SILENT_SECONDS = 3, 45
+JOB_VARIABLE = "ORDBENCH_JOB"
 
 
 def _this_host() -> str:
@@ -31,6 +32,7 @@ class Presence(Record):
     sweep: str
     host: str = Field(default_factory=_this_host)
     pid: int = Field(default_factory=os.getpid)
+    job: str | None = Field(default_factory=lambda: os.environ.get(JOB_VARIABLE))
     time: float = 0
     running: dict[str, float] = Field(default_factory=dict)
     """The share of each trial that is done."""

@@ -26,8 +26,9 @@ class Status:
     seconds_left: float | None
 
 
-def status_of(plan: Plan, store: Store) -> Status:
-    drivers = live_drivers(store)
+def status_of(plan: Plan, store: Store, ended_job: str = "") -> Status:
+    """Ray knows of a job's end before its driver's silence shows it."""
+    drivers = [driver for driver in live_drivers(store) if driver.job != ended_job]
     shares = {trial: share for driver in drivers for trial, share in driver.running.items()}
     results, placed = load_results(plan, store), plan.by_id()
     failures = store.load_all(placed.keys() - results.keys() - shares.keys(), Failure)

@@ -86,12 +86,14 @@ def status(
         plan = plan_sweep(sweep)
     else:
         plan = opened.plan(name)
-    found, job, state = status_of(plan, opened), stored_job(opened, name), None
+    job, state, ended_job = stored_job(opened, name), None, ""
     if job is not None:
         try:
-            state = _describe(jobs_at(address or job.address).state(job.id))
+            known = jobs_at(address or job.address).state(job.id)
+            state, ended_job = _describe(known), "" if known.is_active else job.id
         except (InputError, StepError) as error:  # The store has said what matters.
             state = f"not known, as {str(error).removesuffix('.')}"
+    found = status_of(plan, opened, ended_job)
     if as_json:
         say(json.dumps(asdict(found) | {"job": job and job.id, "job_state": state}, indent=1))
         return

@@ -15,7 +15,7 @@ from ordbench.bench.model import Model
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.records import History, Result
 from ordbench.bench.store import Store
-from ordbench.bench.training import fit
+from ordbench.bench.training import Fitted, fit
 from ordbench.data import loading
 from ordbench.data.loading import SplitImages
 from ordbench.errors import InputError
@@ -135,9 +135,12 @@ def test_training_never_reads_a_test_image(trial, dataset, store, monkeypatch):
 
 def test_a_share_of_the_groups_trains_and_sets_the_rank_counts(trial, dataset, store, monkeypatch):
     counts = []
-    monkeypatch.setattr(
-        "ordbench.bench.execute.fit", lambda model, *_: counts.append(model.head.rank_counts)
-    )
+
+    def note_counts(model, *_):
+        counts.append(model.head.rank_counts)
+        return Fitted(None, pruned=False)
+
+    monkeypatch.setattr("ordbench.bench.execute.fit", note_counts)
     for share in (1, 1 / 3):
         run_trial(trial(data={"share": share}), dataset, store)
     assert counts == [(42, 42, 42), (14, 14, 14)]
@@ -214,7 +217,7 @@ def test_the_papers_gp_trains_on_two_ranks_where_no_threshold_can_move(trial, da
     model = Model.build(planned, dataset.manifest)
     model.head = create_head("gp", model.backbone.out_features, [9, 9], **options)
     halves = [replace(split, ranks=split.ranks // 2) for split in splits(dataset)]
-    assert fit(model, planned, *halves, lambda epoch: None) > 0
+    assert fit(model, planned, *halves, lambda epoch: None).epoch > 0
     assert model.head.learned()["thresholds"].tolist() == [-1]
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from ordbench.bench.execute import run_trial
-from ordbench.bench.planning import plan_sweep
+from ordbench.bench.planning import Planner, plan_sweep
 from ordbench.bench.store import Store
 from ordbench.errors import InputError
 from ordbench.heads import HEADS, create_head
@@ -81,7 +81,7 @@ def test_an_edit_gives_new_trials_that_run_the_new_code(tmp_path, dataset, plan,
 def test_a_node_runs_the_planned_code_from_the_store(tmp_path, dataset, plan, files, name, fate):
     folder, store = write(tmp_path / "driver", files), Store(tmp_path / "store")
     planned = plan(folder, name)
-    store.save_plan(planned)
+    Planner.read(folder / "sweep.yaml").share_files(store, weights=False)
     next(folder.rglob("helper.py")).write_text("VERSION = 2")
     if fate == "absent":
         shutil.rmtree(folder)

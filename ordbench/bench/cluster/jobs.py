@@ -12,6 +12,7 @@ from ray.job_submission import JobSubmissionClient
 
 from ordbench.bench.cluster.connection import TOKEN_REMEDY
 from ordbench.bench.loopback import NO_TELEMETRY, environment
+from ordbench.bench.presence import JOB_VARIABLE
 from ordbench.errors import InputError, StepError, describe_error
 
 POLL_SECONDS = 1.0
@@ -33,14 +34,15 @@ class JobState:
 class Jobs:
     def __init__(self, address: str) -> None:
         self.address = address
-        logging.getLogger("ray").setLevel(logging.CRITICAL)
+        for name in ("ray", "ray.dashboard.modules.dashboard_sdk"):
+            logging.getLogger(name).setLevel(logging.ERROR)
         # Ray would let RAY_ADDRESS override the address that it is given.
         with self._asking(), environment({"RAY_API_SERVER_ADDRESS": address}):
             self._client = JobSubmissionClient(address)
 
     def submit(self, job: str, entrypoint: str, folder: Path) -> None:
         """Only `folder` travels, and none of this machine's environment."""
-        runtime = {"working_dir": str(folder), "env_vars": _VARIABLES}
+        runtime = {"working_dir": str(folder), "env_vars": _VARIABLES | {JOB_VARIABLE: job}}
         with self._asking():
             self._client.submit_job(entrypoint=entrypoint, submission_id=job, runtime_env=runtime)
 

@@ -57,7 +57,7 @@ def find_room(machine: Machine, note: Note) -> Share:
 
 def check_nodes(orders: Orders, driver: str, specimens: Sequence[Specimen], note: Note) -> None:
     """Raises InputError with every problem, and the nodes that have it."""
-    task = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(check_node)
+    task = ray.remote(num_cpus=0, max_retries=0)(check_node)
     nodes = [node for node in live_nodes() if orders.share.slots(node["Resources"])]
     calls = [
         task.options(
@@ -73,9 +73,9 @@ def check_nodes(orders: Orders, driver: str, specimens: Sequence[Specimen], note
             for text in texts:
                 found[text].append(node["NodeManagerAddress"])
     for text, addresses in warnings.items():
-        note(f"Warning: the node {some(addresses)} {text}")
+        note(f"Warning for {some(addresses)}: {text}")
     if problems:
-        lines = (f"  {some(addresses)} {text}" for text, addresses in problems.items())
+        lines = (f"  {some(addresses)}: {text}" for text, addresses in problems.items())
         raise InputError("\n".join(("not every node can train this sweep:", *lines)))
 
 

@@ -16,7 +16,7 @@ from ordbench.bench.store import Store
 from ordbench.errors import describe_error
 
 PAUSE_SECONDS = 2.0
-PATIENCE_SECONDS = 90
+PATIENCE_SECONDS = 120
 """How long a server may be down once the sweep has ended."""
 
 

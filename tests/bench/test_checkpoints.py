@@ -1,0 +1,124 @@
+from contextlib import suppress
+
+import pytest
+import torch
+
+from ordbench.bench import checkpoints
+from ordbench.bench.execute import run_trial
+from ordbench.bench.planning import plan_sweep
+from ordbench.bench.records import History
+from ordbench.bench.store import CHECKPOINT, Store
+from ordbench.heads import HEADS
+from tests.support import write_sweep
+
+VARIANTS = {
+    **{name: {"head": {"name": name}} for name in HEADS.entries if name != "constant"},
+    "two stages": {"head": {"name": "gp", "training": "separate", "updates": "alternating"}},
+    "sgd": {"train": {"optimizer": "sgd", "schedule": "cosine", "warmup_epochs": 1}},
+    "plain sgd": {"train": {"optimizer": "sgd", "momentum": 0}},
+    "patience": {"train": {"patience": 1, "epochs": 6}, "head": {"name": "red_svm"}},
+    "calibrated": {"head": {"name": "regression", "decoder": "cut_points"}},
+    "frozen": {"backbone": {"frozen": True}},
+    "streamed": {"data": {"read": "stream"}},
+}
+
+
+class CutOffError(Exception):
+    pass
+
+
+def planned(folder, dataset, layer=()):
+    method = {"head": {"name": "clm"}, "data": {"augment": "mild"}} | dict(layer)
+    return next(
+        plan_sweep(write_sweep(folder, dataset.folder, methods={"m": method})).placed()
+    ).trial
+
+
+def attempt(trial, dataset, store, epochs, **options):
+    """Dies with that many epochs' checkpoints written, in the next epoch or while saving."""
+    calls = []
+
+    def step(*_):
+        calls.append(None)
+        if len(calls) > epochs + 1:
+            raise CutOffError
+
+    with suppress(CutOffError):
+        options = {"checkpoint_seconds": 0, "on_progress": step, "before_saving": step} | options
+        return run_trial(trial, dataset, store, **options)
+
+
+def outcome(store, trial):
+    names = ("weights.safetensors", "val.parquet", "test.parquet")
+    curve = [(e.number, e.stage, e.loss, e.lr) for e in store.load(trial.id, History).epochs]
+    return curve, [store.files.read(f"trials/{trial.id}/{name}") for name in names]
+
+
+@pytest.mark.parametrize("layer", VARIANTS.values(), ids=VARIANTS)
+def test_a_trial_cut_off_after_every_epoch_ends_as_an_undisturbed_one(tmp_path, dataset, layer):
+    trial, calm, rough = (
+        planned(tmp_path, dataset, layer),
+        Store(tmp_path / "a"),
+        Store(tmp_path / "b"),
+    )
+    expected = run_trial(trial, dataset, calm)
+    epochs = len(calm.load(trial.id, History).epochs)
+    for _ in range(epochs):
+        assert attempt(trial, dataset, rough, epochs=1) is None
+        torch.rand(3)
+    result = attempt(trial, dataset, rough, epochs=1)
+    assert (result.resumed_after, result.epoch, result.test) == (
+        epochs,
+        expected.epoch,
+        expected.test,
+    )
+    assert outcome(rough, trial) == outcome(calm, trial)
+    assert not rough.files.exists(f"trials/{trial.id}/{CHECKPOINT}")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize("first", ["cpu", "cuda"])
+def test_a_trial_goes_on_on_a_gpu(tmp_path, dataset, first):
+    trial, store = planned(tmp_path, dataset, {"train": {"epochs": 8}}), Store(tmp_path)
+    attempt(trial, dataset, store, epochs=2, device=first)
+    result = run_trial(trial, dataset, store, "cuda")
+    assert (result.resumed_after, result.val["qwk"] > 0.5) == (2, True)
+
+
+def test_a_resumed_trial_keeps_its_thread_count(tmp_path, dataset):
+    trial, store = planned(tmp_path, dataset), Store(tmp_path)
+    attempt(trial, dataset, store, epochs=1, threads=1)
+    assert (run_trial(trial, dataset, store, threads=2).threads, torch.get_num_threads()) == (1, 1)
+
+
+@pytest.mark.parametrize("keep", [0, 5, 300, -1])
+def test_a_damaged_checkpoint_costs_only_time(tmp_path, dataset, keep):
+    trial, store = planned(tmp_path, dataset), Store(tmp_path)
+    attempt(trial, dataset, store, epochs=1)
+    file = tmp_path / "trials" / trial.id / CHECKPOINT
+    file.write_bytes(file.read_bytes()[:keep])
+    result = run_trial(trial, dataset, store)
+    assert (result.state, result.resumed_after) == ("done", None)
+
+
+@pytest.mark.parametrize(("epoch", "saves"), [(4, 1), (11, 4), (16, 8), (100, 8)])
+def test_at_most_an_epoch_or_half_a_minute_is_at_risk(tmp_path, dataset, monkeypatch, epoch, saves):
+    trial, store = planned(tmp_path, dataset, {"train": {"epochs": 8}}), Store(tmp_path)
+    clock, saved, write = [-epoch], [0], store.files.write
+
+    def tick(share):
+        clock[0] += epoch
+        assert clock[0] - saved[-1] <= max(epoch, 30)
+
+    def watch(name, content):
+        saved.extend(clock if name.endswith(CHECKPOINT) else [])
+        write(name, content)
+
+    class Time:
+        time = checkpoints.time.time
+        monotonic = staticmethod(lambda: max(clock[0], 0))
+
+    monkeypatch.setattr(checkpoints, "time", Time)
+    monkeypatch.setattr(store.files, "write", watch)
+    assert run_trial(trial, dataset, store, on_progress=tick).seconds == 8 * epoch
+    assert len(saved) - 1 == saves

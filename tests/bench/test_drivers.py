@@ -1,0 +1,195 @@
+"""Several drivers on one store, crashes, and a store that fails."""
+
+import errno
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+import torch
+
+from ordbench.bench import schedule as scheduling
+from ordbench.bench import storage
+from ordbench.bench.claims import claim
+from ordbench.bench.failures import death, failure_from
+from ordbench.bench.machine import Machine, Share
+from ordbench.bench.presence import SILENT_SECONDS, Presence, live_drivers, presence_file, present
+from ordbench.bench.records import Failure, Result
+from ordbench.bench.status import status_of
+from ordbench.bench.store import Store
+from ordbench.bench.worker import Orders, work
+from ordbench.errors import InputError, StepError
+from tests.servers import s3_server
+from tests.support import made_up_result, run_without_ray, schedule_of, train_claimed, write_sweep
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store")
+
+
+@pytest.fixture
+def sweep(tmp_path, dataset, monkeypatch):
+    monkeypatch.setattr(scheduling, "POLL_SECONDS", 0)
+    return write_sweep(tmp_path, dataset.folder)
+
+
+def announce(store, **fields):
+    presence = Presence(**{"sweep": "tiny", "time": time.time()} | fields)
+    store.files.write(presence_file(presence.driver), presence.to_bytes())
+    return presence.driver
+
+
+@pytest.mark.parametrize("kind", ["folder", "memory", pytest.param("s3", marks=pytest.mark.slow)])
+def test_of_drivers_that_claim_at_once_one_wins(tmp_path, monkeypatch, kind):
+    with ExitStack() as stack:
+        if kind == "s3":
+            for name, value in stack.enter_context(s3_server(tmp_path)).items():
+                monkeypatch.setenv(name, value)
+            storage.fsspec.get_filesystem_class("s3").clear_instance_cache()
+        store = Store(tmp_path if kind == "folder" else f"{kind}://shards/claimed")
+        drivers = [announce(store) for _ in range(6)]
+        with ThreadPoolExecutor(1 if kind == "memory" else 6) as pool:
+            for trial in "abcdefgh":
+                won = list(filter(None, pool.map(claim, [store] * 6, [trial] * 6, drivers)))
+                assert sum(not held.is_superseded(store) for held in won) == 1
+
+
+def test_a_claim_lapses_with_its_driver(store):
+    gone = subprocess.Popen([sys.executable, "-c", ""])
+    gone.wait()
+    dead = [
+        announce(store, pid=gone.pid),
+        announce(store, host="another", time=time.time() - SILENT_SECONDS),
+        "onethatleft",
+    ]
+    far, mine = announce(store, host="another", pid=gone.pid), announce(store)
+    assert {driver.driver for driver in live_drivers(store)} == {far, mine}
+    claims = [claim(store, "t", driver) for driver in (*dead, far, mine)]
+    assert [held and held.is_superseded(store) for held in claims] == [
+        True,
+        True,
+        True,
+        False,
+        None,
+    ]
+    claims[-2].release(store)
+    assert store.files.names("claims") == []
+
+
+def test_two_drivers_share_the_work_and_both_see_it_done(sweep, store):
+    drivers, trained = [schedule_of(sweep, store)[0] for _ in "ab"], []
+    with present(store, lambda: drivers[0].presence), present(store, lambda: drivers[1].presence):
+        while not all(driver.is_over for driver in drivers):
+            for driver, held in [(driver, driver.next()) for driver in drivers]:
+                if held:
+                    trained.append(held.trial)
+                    store.save(held.trial, made_up_result(0.5))
+                    driver.returned(held.trial)
+    assert sorted(trained) == sorted(store.plan("tiny").by_id())
+    assert [driver.trained for driver in drivers] == [2, 2]
+    assert store.files.names("claims") == store.files.names("drivers") == []
+
+
+def test_a_worker_whose_trial_was_taken_over_stores_nothing(sweep, store, dataset):
+    slow = schedule_of(sweep, store)[0]
+    held, data = slow.next(), {dataset.manifest.digest: str(dataset.folder)}
+    rival = announce(store)
+    orders = Orders(store.location, data, Machine(), Share(1, 0), (), None)
+    work(orders, held, lambda share: claim(store, held.trial, rival))
+    assert store.files.names(f"trials/{held.trial}") == ["history.json", "settings.json"]
+    slow.returned(held.trial)
+    assert (slow.trained, slow.failures, slow.is_over) == (0, {}, False)
+
+
+def test_a_late_node_with_other_versions_trains_nothing(sweep, store):
+    held = schedule_of(sweep, store)[0].next()
+    orders = Orders(store.location, {}, Machine(), Share(1, 0), (("torch", "1.0"),), None)
+    with pytest.raises(StepError, match=r"has torch 2\.\S+ where the driver has 1\.0"):
+        work(orders, held, print)
+
+
+@pytest.mark.parametrize(("cause", "attempts"), [("error", 2), ("death", 4), ("node", 50)])
+def test_a_crash_is_retried_by_its_cause(sweep, store, cause, attempts):
+    schedule, _ = schedule_of(sweep, store)
+    tried = []
+    while not schedule.failures:
+        tried.append(schedule.next().trial)
+        schedule.crashed(tried[-1], death("signal 9"), cause)
+    assert tried == tried[:1] * attempts
+    assert "death of its process" in store.load(tried[0], Failure).reason
+
+
+def test_a_trial_that_dies_with_its_work_done_is_not_trained_again(sweep, store):
+    schedule, _ = schedule_of(sweep, store)
+    store.save(first := schedule.next().trial, made_up_result(0.5))
+    schedule.crashed(first, death(""), "node")
+    assert (schedule.trained, schedule.next().trial != first) == (1, True)
+
+
+def test_a_trial_too_large_for_memory_gets_a_remedy_and_its_grid_a_winner(tmp_path, dataset, store):
+    def train(schedule, store, held):
+        if store.plan("tiny").by_id()[held.trial].varied["train.batch_size"] == 32:
+            torch.empty(2**50)
+        train_claimed(schedule, store, held)
+
+    methods = {"m": {"head": {"name": "softmax"}, "grid": {"train.batch_size": [32, 16]}}}
+    run_without_ray(write_sweep(tmp_path, dataset.folder, methods=methods), store, train)
+    status = status_of(store.plan("tiny"), store)
+    assert (status.trials, status.done, len(status.failed), status.waiting) == (6, 4, 2, 0)
+    assert all(r.startswith("running out of memory; lower train.b") for r in status.failed.values())
+
+
+def test_every_kind_of_memory_error_is_known():
+    errors = [
+        MemoryError(),
+        torch.OutOfMemoryError("CUDA"),
+        RuntimeError("CUDA error: out of memory"),
+    ]
+    assert all(failure_from(error).out_of_memory for error in errors)
+    assert death("Task was killed due to the node running low on memory.").out_of_memory
+
+
+def test_a_full_disk_is_waited_out_and_then_named(store, monkeypatch):
+    faults, write, told = [3], storage.write_atomically, []
+
+    def faulty(path, content):
+        if faults[0]:
+            faults[0] -= 1
+            raise OSError(errno.ENOSPC, "")
+        write(path, content)
+
+    monkeypatch.setattr(storage, "write_atomically", faulty)
+    monkeypatch.setattr(storage, "LONGEST_PAUSE", 0.01)
+    store.patient(told.append).save("t", made_up_result(0.5))
+    assert (told, store.load("t", Result).state) == (["No space left on device"], "done")
+    faults[0] = 1000
+    with pytest.raises(StepError, match=r"failed for 0.05 s \(No space left on device\)"):
+        storage.Storage(store.location, patience=0.05).write("x", b"")
+
+
+@pytest.mark.parametrize("url", ["s3://key:secret@bucket/x", "s3://b/x?token=secret"])
+def test_a_store_holds_no_secret(url):
+    with pytest.raises(InputError, match="cannot hold") as error:
+        Store(url)
+    assert "secret" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("machine", "nodes", "share", "slots"),
+    [
+        ({}, [{"CPU": 8}], (1, 0), [8]),
+        ({}, [{}, {"CPU": 4, "GPU": 1}], (4, 1), [0, 1]),
+        ({}, [{"CPU": 96, "GPU": 8}, {"CPU": 4, "GPU": 2}], (2, 1), [8, 2]),
+        ({"gpus_per_trial": 0.25}, [{"CPU": 8, "GPU": 1}], (2, 0.25), [4]),
+        ({"gpus_per_trial": 0.4}, [{"CPU": 64, "GPU": 2}], (4, 0.4), [4]),
+        ({"gpus_per_trial": 0.1}, [{"CPU": 4, "GPU": 1}], (1, 0.1), [4]),
+        ({"gpus_per_trial": 0}, [{"CPU": 4, "GPU": 1}], (1, 0), [4]),
+        ({"gpus_per_trial": 0.5}, [{"CPU": 4}, {"GPU": 1}], (1, 0.5), [0, 0]),
+    ],
+)
+def test_a_trials_share_of_a_node(machine, nodes, share, slots):
+    found = Machine(**machine).share_on(nodes)
+    assert (found, list(map(found.slots, nodes))) == (Share(*share), slots)
