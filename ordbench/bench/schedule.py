@@ -17,7 +17,8 @@ from ordbench.bench.trial import Trial
 
 Cause = Literal["error", "death", "node"]
 MOST_ATTEMPTS: dict[Cause, int] = {"error": 2, "death": 4, "node": 50}
-"""An exception will mostly come again. A pre-empted node is no fault of the trial's."""
+"""An exception will mostly come again. A pre-empted node is no fault of the trial's, but Ray often
+learns of it only later, so deaths count only while the trial gets nowhere."""
 POLL_SECONDS = 2.0
 
 
@@ -49,6 +50,7 @@ class Schedule:
         self._elsewhere: set[str] = set()
         """Held by other drivers."""
         self._running: dict[str, float] = {}
+        self._began_at: dict[str, float] = {}
         self._attempts: Counter[tuple[str, Cause]] = Counter()
         self._ended, self._stale, self._polled = 0, False, 0.0
         self._estimate = Estimate(planner.plan, self._take_stock())
@@ -76,6 +78,10 @@ class Schedule:
         return None
 
     def advanced(self, trial: str, share: float) -> None:
+        if trial not in self._running:
+            if share > self._began_at.get(trial, 0):  # Its last process got to a new checkpoint.
+                del self._attempts[trial, "death"]
+            self._began_at[trial] = share
         self._running[trial] = share
         self._estimate.advanced(self._placed[trial].trial, share, time.monotonic())
         self._observer.advanced(self._placed[trial].trial, self._progress())
@@ -99,8 +105,8 @@ class Schedule:
         self._attempts[trial, cause] += 1
         if self._attempts[trial, cause] < MOST_ATTEMPTS[cause]:
             if cause != "error":
-                lost = "its node" if cause == "node" else "its process"
-                self._observer.note(f"{self._placed[trial].title} lost {lost}, and goes on.")
+                title = self._placed[trial].title
+                self._observer.note(f"{title} lost its process or its node, and goes on.")
             self._running.pop(trial, None)
             self._queue.appendleft(trial)
             return
@@ -116,6 +122,7 @@ class Schedule:
         if held := self._claims.pop(trial, None):
             held.release(self._store)
         self._running.pop(trial, None)
+        self._began_at.pop(trial, None)
         self._ended, self._stale = self._ended + 1, True
         self._estimate.ended(self._placed[trial].trial, time.monotonic())
         self._observer.ended(self._placed[trial], end, self._progress())

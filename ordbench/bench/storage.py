@@ -79,14 +79,17 @@ class Storage:
         def create() -> bool:
             if self.folder is not None:
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            with suppress(FileExistsError):
+            try:
                 if self.folder is None:
                     self._fs.pipe_file(f"{self._root}/{name}", content, mode="create")
                 else:
                     with (self.folder / name).open("xb") as file:
                         file.write(content)
-                return True
-            return False
+            except OSError as error:  # s3fs gives S3's refusal as an invalid argument.
+                if isinstance(error, FileExistsError) or self.exists(name):
+                    return False
+                raise
+            return True
 
         return self._attempt(create)
 

@@ -122,6 +122,14 @@ def test_a_crash_is_retried_by_its_cause(sweep, store, cause, attempts):
     assert "death of its process" in store.load(tried[0], Failure).reason
 
 
+def test_deaths_do_not_add_up_while_a_trial_gets_on(sweep, store):
+    schedule, _ = schedule_of(sweep, store)
+    for share in range(10):
+        schedule.advanced(trial := schedule.next().trial, share / 10)
+        schedule.crashed(trial, death(""), "death")
+    assert schedule.failures == {}
+
+
 def test_a_trial_that_dies_with_its_work_done_is_not_trained_again(sweep, store):
     schedule, _ = schedule_of(sweep, store)
     store.save(first := schedule.next().trial, made_up_result(0.5))
