@@ -1,13 +1,19 @@
 """A benchmarking harness for deep ordinal image classification."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
+if TYPE_CHECKING:
+    from ordbench.bench.frames import load_predictions, load_runs
+
+__all__ = ["load_predictions", "load_runs"]
 __version__ = "0.1.0"
 
 
-def __getattr__(name: str) -> ModuleType:
-    """Import a subpackage on first use, so that `import ordbench` does not load torch."""
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `import ordbench` loads neither torch nor pandas."""
     if name in ("backbones", "bench", "data", "heads", "reports"):
         return importlib.import_module(f"{__name__}.{name}")
+    if name in __all__:
+        return getattr(importlib.import_module(f"{__name__}.bench.frames"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,97 +1,160 @@
 """Gathering a sweep's results from the store alone."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from math import nan
 from statistics import fmean
 
+import ordbench
 from ordbench.bench.plan import Candidate, Entry, Plan
-from ordbench.bench.records import Failure, Result
-from ordbench.bench.selection import choose, load_results, out_of_memory
+from ordbench.bench.records import Failure, History, Result
+from ordbench.bench.selection import choose, load_results, out_of_memory, standing_after
 from ordbench.bench.store import Store
 from ordbench.bench.trial import Trial
-from ordbench.errors import some
-from ordbench.reports.results import Method, Results, Run, Search, Task
+from ordbench.errors import InputError, count, some, unknown
+from ordbench.reports.metrics import METRICS
+from ordbench.reports.results import Curve, Method, Question, Recipe, Results, Run, Search, Task
+from ordbench.reports.wording import duration
+
+_FROM_RESULT = (
+    *("state", "reason", "val", "test", "epoch", "seconds", "parameters"),
+    *("threads", "device", "collapsed", "learned"),
+)
 
 
 def gather(plan: Plan, store: Store) -> Results:
     results = load_results(plan, store)
     failures = store.load_all(plan.by_id().keys() - results.keys(), Failure)
-    tasks = []
-    for name in dict.fromkeys(entry.task for entry in plan.entries):
-        entries = [entry for entry in plan.entries if entry.task == name]
-        names = dict.fromkeys(entry.method for entry in entries)
-        methods = [
-            _method(plan, [e for e in entries if e.method == method], results, failures, store)
-            for method in names
-        ]
-        trials = [candidate.trials[0] for entry in entries for candidate in entry.candidates]
-        folds = sorted({entry.fold for entry in entries})
+    stored = _Stored(plan, store, results, failures, out_of_memory(failures))
+    tasks = [stored.task(name, entries) for name, entries in _by("task", plan.entries).items()]
+    return Results(
+        plan.name,
+        _question(plan),
+        tasks,
+        selected_by=plan.metric,
+        provenance=_provenance(plan, list(results.values())),
+    )
+
+
+def task_trials(plan: Plan, task: str) -> list[Trial]:
+    """One for each of its settings and folds. An unfinished search may have none yet."""
+    entries = (entry for entry in plan.entries if entry.task == task)
+    return [candidate.trials[0] for entry in entries for candidate in entry.candidates]
+
+
+@dataclass(frozen=True)
+class _Stored:
+    plan: Plan
+    store: Store
+    results: Mapping[str, Result]
+    failures: Mapping[str, Failure]
+    too_large: set[str]
+
+    def task(self, name: str, entries: Sequence[Entry]) -> Task:
+        plan, trials = self.plan, task_trials(self.plan, name)
         sizes = [plan.data[trial.dataset].folds[trial.fold].images for trial in trials]
-        test_over_train = fmean(s["test"] for s in sizes) / fmean(s["train"] for s in sizes)
-        tasks.append(
-            Task(name, list(_describe_data(plan, trials)), methods, folds, test_over_train)
+        ratio = fmean(s["test"] for s in sizes) / fmean(s["train"] for s in sizes) if sizes else nan
+        return Task(
+            name,
+            list(_describe_data(plan, trials)),
+            [self._method(method, own) for method, own in _by("method", entries).items()],
+            plan.seeds,
+            sorted({entry.fold for entry in entries}),
+            ratio,
+            plan.data[trials[0].dataset].ranks if trials else (),
         )
-    used = {pair for result in results.values() for pair in result.versions.items()}
-    versions: dict[str, list[str]] = {}
-    for package, version in sorted(used):
-        versions.setdefault(package, []).append(version)
-    return Results(plan.name, plan.metric, plan.baseline, plan.seeds, tasks, versions)
 
+    def _method(self, name: str, entries: Sequence[Entry]) -> Method:
+        """`entries` are the method's on one task, one a fold."""
+        runs: list[Run] = []
+        for entry in entries:
+            chosen = choose(entry, self.results, self.plan.metric, self.too_large)
+            for number, candidate in enumerate(entry.candidates, 1):
+                is_final = candidate is chosen and not (candidate.fresh or entry.search)
+                proposal = number if entry.search else None
+                runs += self._runs(candidate, candidate.trials, is_final, proposal=proposal)
+            if chosen:
+                runs += self._runs(chosen, chosen.fresh, headline=True, fresh=True)
+        own = self.plan.model_copy(update={"entries": entries})
+        waiting = standing_after(own, self.results, self.too_large).waiting
+        if search := entries[0].search:
+            searched = Search(search.trials, search.space, search.prune)
+            return Method(name, runs, search.trials, search.reseed, searched, waiting)
+        candidates = entries[0].candidates
+        return Method(name, runs, len(candidates), bool(candidates[0].fresh), waiting=waiting)
 
-def _method(
-    plan: Plan,
-    entries: Sequence[Entry],
-    results: Mapping[str, Result],
-    failures: Mapping[str, Failure],
-    store: Store,
-) -> Method:
-    """`entries` are the method's on one task, one a fold."""
-    runs: list[Run] = []
-    headline: list[Run] = []
-
-    def add(
+    def _runs(
+        self,
         candidate: Candidate,
         trials: Sequence[Trial],
-        is_headline: bool,
+        headline: bool,
+        fresh: bool = False,
         proposal: int | None = None,
-    ) -> None:
-        for replicate, trial in zip(plan.seeds, trials, strict=False):
-            run = Run(trial.id, trial.seed, trial.fold, replicate, candidate.varied, "missing")
-            run = replace(run, proposal=proposal)
-            if result := results.get(trial.id):
-                names = (
-                    "state",
-                    "reason",
-                    "val",
-                    "test",
-                    "epoch",
-                    "seconds",
-                    "threads",
-                    "collapsed",
-                )
-                run = replace(run, **{name: getattr(result, name) for name in names})
-            elif failure := failures.get(trial.id):
-                run = replace(run, state="failed", reason=failure.reason)
-            if is_headline and run.state == "done":
-                run = replace(run, predictions=store.predictions(trial.id, "test"))
-            runs.append(run)
-            if is_headline:
-                headline.append(run)
+    ) -> Iterator[Run]:
+        for replicate, trial in zip(self.plan.seeds, trials, strict=False):
+            run = Run(
+                *(trial.id, trial.seed, trial.fold, replicate, candidate.varied, "missing"),
+                headline=headline,
+                fresh=fresh,
+                proposal=proposal,
+                recipe=Recipe(trial.head, trial.backbone, trial.options),
+            )
+            if result := self.results.get(trial.id):
+                run = replace(run, **{name: getattr(result, name) for name in _FROM_RESULT})
+                run = replace(run, curve=self._curve(trial) if headline else None)
+            elif failure := self.failures.get(trial.id):
+                given_up = failure.out_of_memory and not headline
+                run = replace(run, state="failed", reason=failure.reason, given_up=given_up)
+            if run.state == "done" and proposal is None:
+                run = replace(run, predictions=partial(self.store.predictions, trial.id))
+            yield run
 
+    def _curve(self, trial: Trial) -> Curve | None:
+        history = self.store.load(trial.id, History)
+        if history is None or not history.epochs:
+            return None
+        val = [epoch.val.get(self.plan.metric) for epoch in history.epochs]
+        return Curve([epoch.loss for epoch in history.epochs], val)
+
+
+def _by(name: str, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    grouped: dict[str, list[Entry]] = {}
     for entry in entries:
-        chosen = choose(entry, results, plan.metric, out_of_memory(failures))
-        for number, candidate in enumerate(entry.candidates, 1):
-            if entry.search:
-                add(candidate, candidate.trials, is_headline=False, proposal=number)
-            else:
-                add(candidate, candidate.trials, candidate is chosen and not candidate.fresh)
-        if chosen and chosen.fresh:
-            add(chosen, chosen.fresh, is_headline=True)
-    if search := entries[0].search:
-        searched = Search(search.trials, search.space, search.prune)
-        return Method(entries[0].method, runs, headline, search.trials, search.reseed, searched)
-    candidates = entries[0].candidates
-    return Method(entries[0].method, runs, headline, len(candidates), bool(candidates[0].fresh))
+        grouped.setdefault(getattr(entry, name), []).append(entry)
+    return grouped
+
+
+def _question(plan: Plan) -> Question:
+    asked = plan.report
+    metric, baseline = asked.metric or plan.metric, asked.baseline or plan.baseline
+    if baseline not in (methods := _by("method", plan.entries)):
+        raise InputError(f"--baseline: {unknown('method', baseline, methods)}")
+    higher = METRICS[metric].higher_is_better
+    return Question(
+        metric, higher, baseline, asked.pairs, asked.margin, asked.coverage, asked.decoder
+    )
+
+
+def _provenance(plan: Plan, results: Sequence[Result]) -> dict[str, str]:
+    """Nothing of the day or machine that writes the report, so that it repeats byte for byte."""
+    facts = {}
+    if results:
+        used = sorted({pair for result in results for pair in result.versions.items()})
+        days = sorted(f"{datetime.fromtimestamp(r.finished, UTC):%Y-%m-%d}" for r in results)
+        machines = {f"{r.device} with {count(r.threads, 'thread')}" for r in results}
+        seconds = sum(sorted(result.seconds for result in results))
+        facts["Trained with"] = "; ".join(" ".join(pair) for pair in used)
+        facts["Compute"] = (
+            f"{count(len(results), 'trial')} took {duration(seconds)} in all, "
+            f"on {'; '.join(sorted(machines))}"
+        )
+        facts["Finished (UTC)"] = " to ".join(dict.fromkeys((days[0], days[-1])))
+    for task in _by("task", plan.entries):
+        if digests := dict.fromkeys(trial.dataset for trial in task_trials(plan, task)):
+            facts[f"Data digest of {task}"] = ", ".join(digests)
+    return facts | {"Reported with": f"ordbench {ordbench.__version__}"}
 
 
 def _describe_data(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:

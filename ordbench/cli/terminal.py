@@ -3,14 +3,14 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
+from rich.text import Text
 
-if TYPE_CHECKING:
-    from ordbench.reports.tables import Table
+from ordbench.reports.document import Bullets, Section
+from ordbench.reports.tables import Table
 
 LOG_SECONDS = 10
 console = Console(markup=False, highlight=False, emoji=False)
@@ -48,12 +48,24 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[], None]]:
         yield advance
 
 
-def show_table(table: "Table") -> None:
+def show_section(section: Section) -> None:
+    say(f"\n{section.title}", style="bold underline")
+    for block in section.leaves():
+        if isinstance(block, Table):
+            show_table(block)
+        elif isinstance(block, Bullets):
+            say(f"\n{block.title}".rstrip(), style="bold")
+            say("\n".join(f"- {item}" for item in block.items), "yellow" if block.urgent else None)
+        elif isinstance(block, str):
+            say(block)
+
+
+def show_table(table: Table) -> None:
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for index, name in enumerate(table.header):
         shown.add_column(name, justify="left" if index in table.text_columns else "right")
-    for row in table.rows:
-        shown.add_row(*row)
+    for row in table.cells:  # Without the marks: a table of differences gives the verdicts.
+        shown.add_row(*(Text(cell.text, "bold" * (cell.place == "best")) for cell in row))
     # At the table's own width, as Rich would rather cut a number short than overflow.
     shown.width = console.measure(shown, options=console.options.update_width(10_000)).maximum
     say(f"\n{table.title}", style="bold")

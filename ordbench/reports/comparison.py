@@ -1,19 +1,29 @@
-"""Each method of a task against the baseline, on the selection metric."""
+"""Pairs of methods on one task: which test applies, and its verdict."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from ordbench.reports.metrics import METRICS, Metric
-from ordbench.reports.predictions import Predictions
-from ordbench.reports.results import Method, Task, fold_means
-from ordbench.reports.significance import Difference, corrected_t, holm, seeds_and_groups
+from ordbench.reports.digest import Digest, Evidence
+from ordbench.reports.results import Label, Method, Question, Task, fold_means
+from ordbench.reports.stats import LEVEL
+from ordbench.reports.stats.differences import (
+    Difference,
+    corrected_t,
+    holm,
+    paired_t,
+    seeds_and_groups,
+)
 
-LEVEL = 0.05
-SEEDS_AND_GROUPS, CORRECTED_T = "seeds-and-groups", "corrected t"
+Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+SEEDS_AND_GROUPS, CORRECTED_T, PAIRED_T = "seeds-and-groups", "corrected t", "paired t"
 FEWEST_GROUPS = 30
 """The test's error rate is known only from this many groups up."""
+_OPPOSITE: dict[Verdict, Verdict] = {"better": "worse", "worse": "better"}
 
 
 @dataclass(frozen=True)
@@ -21,82 +31,108 @@ class Comparison:
     a: str
     b: str
     difference: Difference
+    """a minus b."""
     test: str
     pairs: int
     """Of seeds, or of folds where there are several."""
-    p_holm: float
-    verdict: str
     note: str
+    """Why there is no test, or what to keep in mind about it."""
+    p_holm: float = np.nan
+    p_equivalent: float = np.nan
+    verdict: Verdict = "inconclusive"
+
+    def turned(self) -> Self:
+        """b minus a."""
+        difference = replace(self.difference, diff=-self.difference.diff)
+        verdict = _OPPOSITE.get(self.verdict, self.verdict)
+        return replace(self, a=self.b, b=self.a, difference=difference, verdict=verdict)
 
 
-def compare_to_baseline(task: Task, baseline: str, metric_name: str) -> list[Comparison]:
+def compare(task: Task, question: Question, digests: Mapping[str, Digest]) -> list[Comparison]:
     """The task's comparisons are one Holm family, which counts those without a test too."""
-    metric = METRICS[metric_name]
-    reference = next(method for method in task.methods if method.name == baseline)
-    others = [method for method in task.methods if method is not reference]
-    pairs = [_pair(method, reference, metric_name) for method in others]
-    tests = [_test(paired, metric, task) for paired in pairs]
-    adjusted = holm([difference.p for difference, _ in tests])
-    comparisons = []
-    for method, paired, (d, note), p in zip(others, pairs, tests, adjusted, strict=True):
-        test, n = SEEDS_AND_GROUPS, len(paired)
-        if len(task.folds) > 1:
-            test, n = CORRECTED_T, len({pair.fold for pair in paired})
-        verdict = _verdict(d.diff, p, metric)
-        comparisons.append(Comparison(method.name, baseline, d, test, n, float(p), verdict, note))
-    return comparisons
+    sides = {m.name: _side(m, question.metric, digests[m.name]) for m in task.methods}
+    family = [_compare(task, a, b, sides[a], sides[b]) for a, b in _pairs(list(sides), question)]
+    adjusted = holm([comparison.difference.p for comparison in family]).tolist()
+    return [_judged(c, p, question) for c, p in zip(family, adjusted, strict=True)]
 
 
-class _Pair(NamedTuple):
-    fold: int
-    a: Predictions
-    b: Predictions
+def against(baseline: str, family: Sequence[Comparison]) -> list[Comparison]:
+    """Those with the baseline, each as the other method minus it."""
+    return [c if c.b == baseline else c.turned() for c in family if baseline in (c.a, c.b)]
 
 
-def _pair(a: Method, b: Method, metric: str) -> list[_Pair]:
-    ours, theirs = (
-        {
-            (run.fold, run.replicate): run.predictions
-            for run in method.headline
-            if run.predictions is not None and run.test.get(metric) is not None
-        }
-        for method in (a, b)
-    )
-    return [_Pair(key[0], ours[key], theirs[key]) for key in sorted(ours.keys() & theirs.keys())]
+def _pairs(names: Sequence[str], question: Question) -> list[tuple[str, str]]:
+    if question.pairs == "all":
+        return list(itertools.combinations(sorted(names), 2))
+    others = [name for name in names if name != question.baseline]
+    return [(name, question.baseline) for name in others if question.pairs == "baseline"]
 
 
-def _test(pairs: list[_Pair], metric: Metric, task: Task) -> tuple[Difference, str]:
-    if not pairs:
-        return Difference(np.nan), "no seed has a score for both"
-    first = {pair.fold: pair.a for pair in reversed(pairs)}
-    if not all(first[fold].same_images(a) and a.same_images(b) for fold, a, b in pairs):
-        return Difference(np.nan), "their test images differ"
-    differences = [metric(a) - metric(b) for _, a, b in pairs]
-    if len(task.folds) > 1:
-        differences = fold_means(zip((pair.fold for pair in pairs), differences, strict=True))
+class _Scored(NamedTuple):
+    score: float
+    evidence: Evidence | None
+
+
+_Side = Mapping[tuple[Label, Label], _Scored]
+
+
+def _side(method: Method, metric: str, digest: Digest) -> _Side:
+    """By fold and replicate, which is what runs are paired by."""
+    return {
+        (run.fold, run.replicate): _Scored(score, digest.evidence.get((run.fold, run.replicate)))
+        for run in method.headline
+        if (score := run.test.get(metric)) is not None
+    }
+
+
+def _compare(task: Task, a: str, b: str, ours: _Side, theirs: _Side) -> Comparison:
+    keys = [key for key in ours if key in theirs]
+    differences = [ours[key].score - theirs[key].score for key in keys]
+    evidence = [
+        (key[0], x, y) for key in keys if (x := ours[key].evidence) and (y := theirs[key].evidence)
+    ]
+    test = SEEDS_AND_GROUPS if len(evidence) == len(keys) else PAIRED_T
+    if task.is_folded:
+        test = CORRECTED_T
+        differences = fold_means(zip((fold for fold, _ in keys), differences, strict=True))
+
+    def outcome(difference: Difference, note: str) -> Comparison:
+        return Comparison(a, b, difference, test, len(differences), note)
+
+    if not keys:
+        return outcome(Difference(np.nan), "no seed has a score for both")
+    test_sets = {(fold, own.images) for fold, *both in evidence for own in both}
+    if len(test_sets) > len({fold for fold, _ in test_sets}):
+        return outcome(Difference(np.nan), "their test images differ")
     untested = Difference(float(np.mean(differences)))
-    same_ranks = all((a.predicted == b.predicted).all() for _, a, b in pairs)
-    if same_ranks and not metric.needs_probabilities:
-        return untested, "identical predictions"
+    if evidence and all(x.answers == y.answers for _, x, y in evidence):
+        return outcome(untested, "identical predictions")
     if len(differences) < 2:
-        return untested, f"a test needs two {'folds' if len(task.folds) > 1 else 'seeds'}"
-    if len(task.folds) > 1:
+        return outcome(untested, f"a test needs two {'folds' if task.is_folded else 'seeds'}")
+
+    note = ""
+    if test == CORRECTED_T:
         difference = corrected_t(differences, task.test_over_train)
-        return difference, "zero variance" if np.isnan(difference.p) else ""
-    if not metric.smooth:
-        return untested, "the test does not hold for a metric that is not smooth"
+    elif test == PAIRED_T:
+        difference, note = paired_t(differences), "holds for this test set only"
+    else:
+        left_out = [np.subtract(x.left_out, y.left_out) for _, x, y in evidence]  # type: ignore[arg-type]
+        difference, groups = seeds_and_groups(differences, left_out), len(left_out[0])
+        if groups < 2:
+            return outcome(untested, "a test needs two groups of test images")
+        if math.isnan(difference.se):
+            return outcome(untested, "the metric is undefined when a group is left out")
+        note = f"only {groups} test groups, so p is rough" * (groups < FEWEST_GROUPS)
+    return outcome(difference, note) if difference.tested else outcome(untested, "zero variance")
 
-    left_out = [metric.leave_one_group_out(a) - metric.leave_one_group_out(b) for _, a, b in pairs]
-    difference = seeds_and_groups(differences, left_out)
-    groups = len(left_out[0])
-    if difference.var_seed == difference.var_test == 0:
-        return difference, "zero variance"
-    if np.isnan(difference.p):
-        return difference, "the metric is undefined when a group is left out"
-    return difference, f"only {groups} test groups, so p is rough" if groups < FEWEST_GROUPS else ""
 
-
-def _verdict(diff: float, p_holm: float, metric: Metric) -> str:
-    if not p_holm < LEVEL:  # NaN is never significant.
-        return "inconclusive"
-    return "better" if metric.merit(diff) > 0 else "worse"
+def _judged(comparison: Comparison, p_holm: float, question: Question) -> Comparison:
+    """NaN is below no level, so a comparison without a test stays inconclusive."""
+    d = comparison.difference
+    p_equivalent = d.p_equivalent(question.margin) if question.margin else np.nan
+    verdict: Verdict = "inconclusive"
+    if p_holm < LEVEL:
+        verdict = "better" if question.sign(question.metric) * d.diff > 0 else "worse"
+    elif p_equivalent < LEVEL:
+        verdict = "equivalent"
+    return replace(comparison, p_holm=p_holm, p_equivalent=p_equivalent, verdict=verdict)

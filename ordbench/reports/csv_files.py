@@ -3,71 +3,141 @@
 import csv
 import io
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 from typing import Any
 
-from ordbench.reports.comparison import Comparison
-from ordbench.reports.metrics import METRICS
-from ordbench.reports.results import Results
+from ordbench.reports.analysis import Analysis
+from ordbench.reports.results import Results, Run, Task
+from ordbench.reports.stats.power import detectable_gap, seeds_needed
 from ordbench.settings import describe_value
 
+Rows = Iterator[Sequence[Any]]
+"""The first is the header."""
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_RUN_FIELDS = (
+    *("headline", "collapsed", "epoch", "seconds", "threads", "reason"),
+    *("replicate", "fresh", "proposal", "parameters", "device"),
+)
 
-def runs_csv(results: Results) -> str:
+
+def csv_files(analysis: Analysis) -> dict[str, str]:
+    """A file with nothing to say has its header, so that no stale one outlives a new report."""
+    tables = {
+        "runs": run_rows(analysis.results),
+        "summary": _summary(analysis.results),
+        "pairwise": _pairwise(analysis),
+        "anova": _anova(analysis),
+        "tukey": _tukey(analysis),
+        "derived": _derived(analysis),
+        "friedman": _friedman(analysis),
+        "wilcoxon": _wilcoxon(analysis),
+    }
+    return {f"{name}.csv": _csv(rows) for name, rows in tables.items()}
+
+
+def run_rows(results: Results) -> Rows:
     runs = [(t, m, run) for t in results.tasks for m in t.methods for run in m.runs]
     varied = list(dict.fromkeys(key for _, _, run in runs for key in run.setting))
-    header = [
-        *("task", "method", "seed", "fold", "trial", "state", *varied),
-        *(f"{split}_{name}" for split in ("val", "test") for name in METRICS),
-        *("headline", "collapsed", "epoch", "seconds", "threads", "reason"),
+    first = ("task", "method", "seed", "fold", "trial", "state")
+    yield [
+        *first,
+        *(f"setting.{key}" if key in (*first, *_RUN_FIELDS) else key for key in varied),
+        *(f"{split}_{name}" for split in ("val", "test") for name in results.metrics),
+        *_RUN_FIELDS,
     ]
-    rows = (
-        [
+    for task, method, run in runs:
+        yield [
             *(task.name, method.name, run.seed, run.fold, run.trial, run.state),
             *(_setting(run.setting.get(key)) for key in varied),
-            *(scores.get(name) for scores in (run.val, run.test) for name in METRICS),
-            any(run is chosen for chosen in method.headline),
-            *(run.collapsed, run.epoch, run.seconds, run.threads, run.reason),
+            *(scores.get(name) for scores in (run.val, run.test) for name in results.metrics),
+            *(getattr(run, name) for name in _RUN_FIELDS),
         ]
-        for task, method, run in runs
-    )
-    return _csv(header, rows)
 
 
-def summary_csv(results: Results) -> str:
-    rows = []
+def _summary(results: Results) -> Rows:
+    yield ["task", "method", "metric", "mean", "sd", "n", "over", "runs"]
     for task in results.tasks:
         for method in task.methods:
-            for name in METRICS:
-                s = task.summarise(method.headline, "test", name)
-                over = "folds" if len(task.folds) > 1 else "seeds"
-                rows.append([task.name, method.name, name, s.mean, s.sd, s.n, over, s.runs])
-    return _csv(["task", "method", "metric", "mean", "sd", "n", "over", "runs"], rows)
+            runs = method.headline
+            for name in results.metrics:
+                yield [task.name, method.name, name, *_summarised(task, runs, name)]
 
 
-def pairwise_csv(metric: str, comparisons: Mapping[str, Sequence[Comparison]]) -> str:
-    header = ["task", "metric", "a", "b", "diff", "lo", "hi", "p", "p_holm", "test", "verdict"]
-    rows = []
-    for task, family in comparisons.items():
-        for c in family:
+def _derived(analysis: Analysis) -> Rows:
+    yield ["task", "method", "variant", "metric", "mean", "sd", "n", "over", "runs"]
+    for own in analysis.tasks:
+        variants = [
+            (m, *pair) for m, digest in own.digests.items() for pair in digest.derived.items()
+        ]
+        for method, variant, runs in [*variants, ("", "floor", own.floor)]:
+            for name in runs[0].test if runs else ():
+                yield [own.task.name, method, variant, name, *_summarised(own.task, runs, name)]
+
+
+def _summarised(task: Task, runs: Sequence[Run], metric: str) -> list[Any]:
+    s = task.summarise(runs, "test", metric)
+    return [s.mean, s.sd, s.n, "folds" if task.is_folded else "seeds", s.runs]
+
+
+def _pairwise(analysis: Analysis) -> Rows:
+    yield [
+        *("task", "metric", "a", "b", "diff", "lo", "hi", "p", "p_holm", "test", "verdict"),
+        *("n", "note", "margin", "p_equivalent", "var_seed", "var_test"),
+        *("detectable", "detectable_limit", "seeds_needed"),
+    ]
+    question = analysis.results.question
+    for own in analysis.tasks:
+        for c in own.comparisons:
             d = c.difference
-            test = "none" if math.isnan(d.p) else c.test
-            numbers = (d.diff, d.lo, d.hi, d.p, c.p_holm)
-            rows.append([task, metric, c.a, c.b, *numbers, test, c.verdict, c.pairs, c.note])
-    return _csv([*header, "n", "note"], rows)
+            with_more_seeds = [detectable_gap(d, math.inf), seeds_needed(d, abs(d.diff))]
+            yield [
+                *(own.task.name, question.metric, c.a, c.b, d.diff, d.lo, d.hi, d.p, c.p_holm),
+                *(c.test if d.tested else "none", c.verdict, c.pairs, c.note),
+                *(question.margin, c.p_equivalent, d.var_seed, d.var_test, detectable_gap(d)),
+                *([None, None] if own.task.is_folded else with_more_seeds),
+            ]
+
+
+def _anova(analysis: Analysis) -> Rows:
+    yield ["task", "term", "ss", "df", "F", "p", "F_hc3", "p_hc3", "methods"]
+    for own in analysis.tasks:
+        for grid in own.grids:
+            yield from ([own.task.name, *astuple(t), "; ".join(grid.methods)] for t in grid.terms)
+
+
+def _tukey(analysis: Analysis) -> Rows:
+    yield ["task", "factor", "a", "b", "diff", "p", "lo", "hi", "methods"]
+    for own in analysis.tasks:
+        for grid in own.grids:
+            for c in grid.contrasts:
+                methods = "; ".join(grid.methods)
+                yield [own.task.name, c.factor, c.a, c.b, c.diff, c.p, c.lo, c.hi, methods]
+
+
+def _friedman(analysis: Analysis) -> Rows:
+    yield ["method", "mean_rank", "tasks", "chi2", "df", "p", "F", "p_F", "critical_difference"]
+    if ranking := analysis.ranking:
+        test = astuple(ranking.friedman) if ranking.friedman else [None] * 6
+        yield from ([*pair, len(ranking.tasks), *test] for pair in ranking.mean_ranks.items())
+
+
+def _wilcoxon(analysis: Analysis) -> Rows:
+    yield ["a", "b", "wins", "losses", "p", "p_holm", "differ"]
+    yield from map(astuple, analysis.ranking.pairs if analysis.ranking else ())
 
 
 def _setting(value: Any) -> Any:
     return describe_value(value) if isinstance(value, dict | list) else value
 
 
-def _csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def _csv(rows: Rows) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([_cell(value) for value in row] for row in (header, *rows))
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+    if isinstance(value, str) and value.startswith(FORMULA_STARTS):
         return f"'{value}"  # A spreadsheet would run it as a formula.
     return None if isinstance(value, float) and math.isnan(value) else value

@@ -4,10 +4,10 @@ Each metric is a function of sums over images. Leaving a group out is then a sub
 makes the jackknife linear in the number of groups.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,12 @@ def _mean(sums: Floats) -> Floats:
     return sums[1] / sums[0]
 
 
+class Jackknife(NamedTuple):
+    value: float
+    left_out: Floats
+    """(G,) values with each group left out, in the sorted order of the groups' ids."""
+
+
 @dataclass(frozen=True)
 class Metric:
     description: str
@@ -33,28 +39,28 @@ class Metric:
     """From (1 + T, ...) sums, of which the first counts the images, to (...) values."""
     needs_probabilities: bool = False
     smooth: bool = True
-    """Whether the jackknife estimates its variance, so that it may get a p-value."""
+    """If not, only simulation vouches for the jackknife, and a report says so."""
 
     def __call__(self, predictions: "Predictions") -> float:
         if self.needs_probabilities and predictions.log_probs is None:
             return np.nan
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return float(self.combine(self._rows(predictions).sum(0)))
+        return float(self._of(self._rows(predictions).sum(0)))
 
-    def leave_one_group_out(self, predictions: "Predictions") -> Floats:
-        """(G,) values, in the sorted order of the groups' ids."""
-        names, groups = np.unique(predictions.group, return_inverse=True)
-        rows = self._rows(predictions)
-        sums = np.zeros((len(names), rows.shape[1]))
-        np.add.at(sums, groups, rows)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.combine((sums.sum(0) - sums).T)
+    def jackknife(self, predictions: "Predictions") -> Jackknife:
+        _, groups = np.unique(predictions.group, return_inverse=True)
+        sums = np.array([np.bincount(groups, column) for column in self._rows(predictions).T])
+        total = sums.sum(1)
+        return Jackknife(float(self._of(total)), self._of(total[:, None] - sums))
 
     def merit(self, value: float | None) -> float:
         """A sort key under which larger is better and an undefined value never wins."""
         if value is None or np.isnan(value):
             return -np.inf
         return value if self.higher_is_better else -value
+
+    def _of(self, sums: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.combine(sums)
 
     def _rows(self, predictions: "Predictions") -> Floats:
         return np.column_stack([np.ones(len(predictions.rank)), self.terms(predictions)])
@@ -103,12 +109,23 @@ def _rps(p: "Predictions") -> Floats:
     return np.square(np.exp(_log_probs(p)).cumsum(1) - reached)[:, :-1].mean(1)
 
 
-def _calibration_gaps(p: "Predictions") -> Floats:
+def _confidences(p: "Predictions") -> tuple[NDArray[np.intp], Floats, NDArray[np.bool_]]:
+    """Each image's bin, the probability of its likeliest rank, and whether that rank is true."""
     log_probs = _log_probs(p)
     confidence = np.exp(log_probs.max(1))
     bins = np.digitize(confidence, np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], right=True)
-    gaps = confidence - (log_probs.argmax(1) == p.rank)
-    return np.eye(CALIBRATION_BINS)[bins] * gaps[:, None]
+    return bins, confidence, log_probs.argmax(1) == p.rank
+
+
+def _calibration_gaps(p: "Predictions") -> Floats:
+    bins, confidence, hit = _confidences(p)
+    return np.eye(CALIBRATION_BINS)[bins] * (confidence - hit)[:, None]
+
+
+def calibration_bins(p: "Predictions") -> Floats:
+    """(3, bins): the images in each, and the sums of their confidence and of their hits."""
+    bins, *terms = _confidences(p)
+    return np.array([np.bincount(bins, term, CALIBRATION_BINS) for term in (None, *terms)])
 
 
 def _is_unimodal(p: "Predictions") -> NDArray[np.bool_]:
@@ -176,7 +193,9 @@ METRICS: dict[str, Metric] = {
 }
 
 
-def score_all(predictions: "Predictions") -> dict[str, float | None]:
+def score_all(
+    predictions: "Predictions", names: Iterable[str] = METRICS
+) -> dict[str, float | None]:
     """Every metric, with None for an undefined one, as JSON needs."""
-    values = {name: metric(predictions) for name, metric in METRICS.items()}
+    values = {name: METRICS[name](predictions) for name in names}
     return {name: value if np.isfinite(value) else None for name, value in values.items()}

@@ -1,8 +1,9 @@
 """One model's answers for one split, and their Parquet form."""
 
 import io
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +18,22 @@ class Predictions:
     """Each array has one row an image."""
 
     num_ranks: int
-    image: NDArray[np.object_]
-    group: NDArray[np.object_]
+    image: NDArray[Any]
+    group: NDArray[Any]
+    """These two are ids: text in a store, and text or numbers elsewhere."""
     rank: NDArray[np.int64]
     predicted: NDArray[np.int64]
     log_probs: NDArray[np.floating] | None = None
     score: NDArray[np.floating] | None = None
     variance: NDArray[np.floating] | None = None
+
+    @cached_property
+    def probs(self) -> NDArray[np.float64] | None:
+        return None if self.log_probs is None else np.exp(self.log_probs, dtype=np.float64)
+
+    @property
+    def collapsed(self) -> bool:
+        return bool((self.predicted == self.predicted[:1]).all())
 
     def same_images(self, other: Self) -> bool:
         return self.num_ranks == other.num_ranks and all(
@@ -31,14 +41,22 @@ class Predictions:
             for name in ("image", "group", "rank")
         )
 
-    def to_parquet(self) -> bytes:
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
+
+    def columns(self) -> dict[str, NDArray[Any]]:
         names = ("image", "group", "rank", "predicted", "score", "variance")
         columns = {name: values for name in names if (values := getattr(self, name)) is not None}
         if self.log_probs is not None:
             columns |= {f"log_p_{k}": column for k, column in enumerate(self.log_probs.T)}
+        return columns
+
+    def to_parquet(self) -> bytes:
         metadata = {"format": str(FORMAT), "num_ranks": str(self.num_ranks)}
         content = io.BytesIO()
-        pq.write_table(pa.table(columns, metadata=metadata), content, write_page_checksum=True)
+        table = pa.table(self.columns(), metadata=metadata)
+        pq.write_table(table, content, write_page_checksum=True)
         return content.getvalue()
 
     @classmethod

@@ -1,54 +1,72 @@
 """A report's files."""
 
+import base64
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jinja2
 
-from ordbench.reports.comparison import compare_to_baseline
-from ordbench.reports.csv_files import pairwise_csv, runs_csv, summary_csv
+from ordbench.reports import layout
+from ordbench.reports.analysis import Analysis, analyse
+from ordbench.reports.csv_files import csv_files
+from ordbench.reports.document import Figure, Section
+from ordbench.reports.figures.canvas import Easel
+from ordbench.reports.latex import latex_tables
 from ordbench.reports.results import Results
-from ordbench.reports.tables import Section, method_paragraphs, task_section
+from ordbench.reports.wording import one_line
 
 
 @dataclass(frozen=True)
 class Report:
-    sections: list[Section]
-    files: dict[str, str]
-    """Each file's name and content."""
+    analysis: Analysis
+    texts: dict[str, str]
+    figures: Sequence[Figure]
+
+    @property
+    def files(self) -> dict[str, str | bytes]:
+        """Each file's name and content. The page is last, so it is there only with the rest."""
+        drawn: dict[str, str | bytes] = {}
+        for figure in self.figures:
+            drawn[f"figures/{figure.name}.pdf"] = figure.pdf
+            drawn[f"figures/{figure.name}.svg"] = figure.svg
+        return drawn | self.texts
 
 
-def build_report(results: Results) -> Report:
-    comparisons = {
-        task.name: compare_to_baseline(task, results.baseline, results.metric)
-        for task in results.tasks
+def build_report(results: Results, with_figures: bool = True) -> Report:
+    return render(analyse(results), with_figures)
+
+
+def render(analysis: Analysis, with_figures: bool = True) -> Report:
+    name = analysis.results.name
+    sections = layout.sections(analysis, Easel(with_figures))
+    texts = csv_files(analysis) | {
+        "tables.tex": latex_tables(sections),
+        "report.md": _fill("report.md", name, sections, finalize=_escape_markdown),
+        "report.html": _fill("report.html", name, sections, autoescape=True),
     }
-    sections = [task_section(results, task, comparisons[task.name]) for task in results.tasks]
-    page = {"name": results.name, "sections": sections, "method": method_paragraphs(results)}
-    files = {
-        "runs.csv": runs_csv(results),
-        "summary.csv": summary_csv(results),
-        "pairwise.csv": pairwise_csv(results.metric, comparisons),
-        "report.md": _template("report.md", finalize=_escape_markdown).render(page),
-        "report.html": _template("report.html", autoescape=True).render(page),
-    }
-    return Report(sections, files)
+    blocks = (block for section in sections for block in section.leaves())
+    return Report(analysis, texts, [block for block in blocks if isinstance(block, Figure)])
 
 
-def _template(name: str, **escaping: object) -> jinja2.Template:
+def _fill(template: str, name: str, sections: Sequence[Section], **escaping: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
-        **escaping,  # type: ignore[arg-type]
+        **escaping,
     )
-    return environment.get_template(f"{name}.jinja")
+    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    return environment.get_template(f"{template}.jinja").render(name=name, sections=sections)
 
 
 def _escape_markdown(value: object) -> str:
     """An underscore between letters means nothing to Markdown, so that one is left legible."""
-    text = " ".join(str(value).split())
-    text = re.sub(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|^[-+](?= )", r"\\\g<0>", text)
+    special = r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|^[-+](?![\d.])|(?<=:)/(?=/)"
+    text = re.sub(special, r"\\\g<0>", one_line(str(value)))
+    text = re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", text)  # It would start a numbered list.
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

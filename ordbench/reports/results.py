@@ -1,24 +1,51 @@
-"""Everything that a report is made from."""
+"""Everything that a report is made from, whether a store or another tool's table gave it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ordbench.reports.metrics import METRICS
 from ordbench.reports.predictions import Predictions
 
 Scored = Literal["val", "test"]
 Scores = Mapping[str, float | None]
+Label = int | str
+"""A seed or a fold. Other tools' need not be numbers."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What was trained."""
+
+    head: str
+    backbone: str
+    options: Mapping[str, Mapping[str, Any]]
+    """All settings of `augment`, `backbone`, `head` and `train`."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One value an epoch."""
+
+    loss: Sequence[float]
+    val: Sequence[float | None]
+    """The selection metric."""
+
+
+def _nothing_saved(split: Scored) -> None:
+    return None
 
 
 @dataclass(frozen=True)
 class Run:
     trial: str
-    seed: int
-    fold: int
-    replicate: int
+    seed: Label
+    fold: Label
+    replicate: Label
     """The sweep's seed that this run stands for, and is paired by. A fresh seed differs from it."""
     setting: Mapping[str, Any]
     """The values of the varied settings."""
@@ -26,14 +53,29 @@ class Run:
     reason: str = ""
     val: Scores = field(default_factory=dict)
     test: Scores = field(default_factory=dict)
-    epoch: int | None = None
-    seconds: float | None = None
-    threads: int | None = None
-    collapsed: bool = False
-    predictions: Predictions | None = None
-    """On the test split; only headline runs have them loaded."""
+    headline: bool = False
+    """Whether it is a final run of the setting chosen on validation."""
+    fresh: bool = False
+    """Whether it was trained after its setting had won."""
     proposal: int | None = None
     """Its place in a search, from 1. Such a run has validation scores only."""
+    given_up: bool = False
+    """Whether it failed in a way that its grid or search goes on without it."""
+    epoch: int | None = None
+    seconds: float | None = None
+    parameters: int | None = None
+    threads: int | None = None
+    device: str = ""
+    collapsed: bool = False
+    recipe: Recipe | None = None
+    learned: Mapping[str, Any] = field(default_factory=dict)
+    curve: Curve | None = None
+    predictions: Callable[[Scored], Predictions | None] = _nothing_saved
+    """Reads them anew each time, as all runs' together need not fit in memory."""
+
+    @property
+    def in_grid(self) -> bool:
+        return self.proposal is None and not self.fresh
 
 
 @dataclass(frozen=True)
@@ -48,44 +90,24 @@ class Search:
 class Method:
     name: str
     runs: Sequence[Run]
-    headline: Sequence[Run]
-    """The runs of the setting chosen on validation, in each fold that has chosen."""
-    settings: int
+    settings: int = 1
     """How many settings there were to choose from."""
-    reseeded: bool
+    reseeded: bool = False
     search: Search | None = None
+    waiting: int = 0
+    """Runs that are not among `runs`, since their setting is still to be proposed or chosen."""
 
+    @property
+    def headline(self) -> list[Run]:
+        return [run for run in self.runs if run.headline]
 
-@dataclass(frozen=True)
-class Task:
-    name: str
-    data: Sequence[str]
-    """A few sentences on the data set."""
-    methods: Sequence[Method]
-    folds: Sequence[int] = (0,)
-    test_over_train: float = np.nan
-    """The ratio of a fold's numbers of images."""
+    @property
+    def is_tuned(self) -> bool:
+        return self.settings > 1 or self.search is not None
 
-    def summarise(self, runs: Sequence[Run], split: Scored, metric: str) -> "Summary":
-        """Over the seeds; with several folds, over the folds' means."""
-        scored = [(run.fold, getattr(run, split).get(metric)) for run in runs]
-        scored = [(fold, value) for fold, value in scored if value is not None]
-        values = [value for _, value in scored]
-        if len(self.folds) > 1:
-            values = fold_means(scored)
-        mean = float(np.mean(values)) if values else np.nan
-        sd = float(np.std(values, ddof=1)) if values[1:] else np.nan
-        return Summary(mean, sd, len(values), len(scored))
-
-
-@dataclass(frozen=True)
-class Results:
-    name: str
-    metric: str
-    baseline: str
-    seeds: Sequence[int]
-    tasks: Sequence[Task]
-    versions: Mapping[str, Sequence[str]]
+    @property
+    def is_floor(self) -> bool:
+        return {run.recipe and run.recipe.head for run in self.runs} == {"constant"}
 
 
 @dataclass(frozen=True)
@@ -97,9 +119,75 @@ class Summary:
     runs: int
 
 
-def fold_means(values: Iterable[tuple[int, float]]) -> list[float]:
-    """From (fold, value) pairs, in the order of the folds."""
+@dataclass(frozen=True)
+class Task:
+    name: str
+    data: Sequence[str]
+    """A few sentences on the data set."""
+    methods: Sequence[Method]
+    seeds: Sequence[Label]
+    folds: Sequence[Label] = (0,)
+    test_over_train: float = np.nan
+    """The ratio of a fold's numbers of images."""
+    ranks: Sequence[str] = ()
+    factorial: Sequence[Method] = ()
+    """Where `methods` are the single cells of grids, those grids."""
+    pictures: Callable[[Sequence[str]], Mapping[str, NDArray[np.uint8]]] | None = None
+    """From images' ids to their pixels, if they are to be shown."""
+
+    @property
+    def is_folded(self) -> bool:
+        return len(self.folds) > 1
+
+    def rank_names(self, ranks: int) -> Sequence[str]:
+        """Numbers, where the scale is not the one that the task knows."""
+        return self.ranks if len(self.ranks) == ranks else [str(rank) for rank in range(ranks)]
+
+    def summarise(self, runs: Sequence[Run], split: Scored, metric: str) -> Summary:
+        """Over the seeds; with several folds, over the folds' means."""
+        scored = [(run.fold, getattr(run, split).get(metric)) for run in runs]
+        scored = [(fold, value) for fold, value in scored if value is not None]
+        values = fold_means(scored) if self.is_folded else [value for _, value in scored]
+        mean = float(np.mean(values)) if values else np.nan
+        sd = float(np.std(values, ddof=1)) if values[1:] else np.nan
+        return Summary(mean, sd, len(values), len(scored))
+
+
+@dataclass(frozen=True)
+class Question:
+    """What is to be tested."""
+
+    metric: str
+    higher_is_better: bool
+    baseline: str
+    pairs: Literal["baseline", "all", "none"] = "baseline"
+    margin: float | None = None
+    coverage: float = 0.9
+    decoder: str | None = None
+
+    def sign(self, metric: str) -> int:
+        """What a score is multiplied by, so that larger is better."""
+        if metric == self.metric:
+            return 1 if self.higher_is_better else -1
+        return 1 if METRICS[metric].higher_is_better else -1
+
+
+@dataclass(frozen=True)
+class Results:
+    name: str
+    question: Question
+    tasks: Sequence[Task]
+    metrics: Sequence[str] = tuple(METRICS)
+    selected_by: str | None = None
+    """The metric that chose epochs and settings. Unknown for another tool's results."""
+    provenance: Mapping[str, str] = field(default_factory=dict)
+    caveats: Sequence[str] = ()
+    """Sentences that a reader has to see first."""
+
+
+def fold_means(values: Iterable[tuple[Label, float]]) -> list[float]:
+    """From (fold, value) pairs."""
     by_fold = defaultdict(list)
     for fold, value in values:
         by_fold[fold].append(value)
-    return [float(np.mean(by_fold[fold])) for fold in sorted(by_fold)]
+    return [float(np.mean(own)) for own in by_fold.values()]

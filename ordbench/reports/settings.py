@@ -1,9 +1,36 @@
-"""What a sweep file says under `report`."""
+"""What a sweep file says under `report`. None of it changes what is trained or chosen."""
 
-from pydantic import Field
+from typing import Annotated, Literal
 
+from pydantic import AfterValidator, Field, PositiveFloat
+
+from ordbench.errors import unknown
+from ordbench.reports.metrics import METRICS
 from ordbench.settings import Settings
+
+DecoderName = Literal["mode", "median", "mean"]
+Pairs = Literal["baseline", "all"]
+DEFAULT_MARGIN = 0.01
+
+
+def _known_metric(name: str) -> str:
+    if name not in METRICS:
+        raise ValueError(unknown("metric", name, METRICS))
+    return name
 
 
 class ReportSettings(Settings):
     baseline: str | None = Field(None, coerce_numbers_to_str=True)
+    metric: Annotated[str, AfterValidator(_known_metric)] | None = None
+    """The one that is tested; by default the selection metric."""
+    pairs: Pairs = "baseline"
+    """A task's comparisons, which are one family for Holm's correction."""
+    margin: PositiveFloat = DEFAULT_MARGIN
+    """A difference within this is too small to matter."""
+    decoder: DecoderName | None = None
+    """Replaces each head's own, where it has probabilities."""
+    coverage: float = Field(0.9, gt=0, lt=1)
+    """Of the conformal intervals."""
+    figures: bool = True
+    images: bool = False
+    """Whether to show test images, which may be private."""

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from ordbench.reports.significance import corrected_t, holm, seeds_and_groups
 from scipy import stats
 
 from ordbench.reports.comparison import compare_to_baseline
 from ordbench.reports.metrics import score_all
 from ordbench.reports.results import Method, Run, Task
-from ordbench.reports.significance import corrected_t, holm, seeds_and_groups
 from tests.support import FIXTURES, make_predictions
 
 EXPECTED = json.loads((FIXTURES / "golden" / "statistics.json").read_text())

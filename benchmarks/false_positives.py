@@ -1,0 +1,91 @@
+"""How often each test finds a difference between two methods that are equally good.
+
+    python benchmarks/false_positives.py [--repeats 4000] [--seeds 5]
+
+Both methods are drawn from one model, so every metric has the same true value for both and each
+p below 0.05 is a false positive. docs/statistics.md describes the model and gives the table.
+"""
+
+import argparse
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit, ndtri
+
+from ordbench.reports.metrics import METRICS
+from ordbench.reports.predictions import Predictions
+from ordbench.reports.stats import LEVEL
+from ordbench.reports.stats.differences import paired_t, seeds_and_groups
+
+SHARES = np.array([0.39, 0.18, 0.26, 0.13, 0.04])
+CUTS = ndtri(SHARES.cumsum()[:-1])
+NOISES = {"steady": (0.15, 0.01), "noisy": (0.35, 0.05)}
+"""The SD of a seed's own error on an image, and of its shift of all images."""
+
+
+def draw(rng: np.random.Generator, images: int, seeds: int, noise: str) -> list[list[Predictions]]:
+    """A new test set of two images a patient, and two methods' runs on it."""
+    group, (own, shift) = np.arange(images) // 2, NOISES[noise]
+
+    def shared(*shape: int) -> np.ndarray:
+        """Standard normal, with a correlation of 0.6 between a patient's images."""
+        patients = rng.normal(size=(*shape, images // 2))[..., group]
+        return 0.6**0.5 * patients + 0.4**0.5 * rng.normal(size=(*shape, images))
+
+    severity = shared()
+    rank, seen = np.digitize(severity, CUTS), severity + 0.5 * shared()
+    methods = []
+    for _ in range(2):
+        # A method errs on the same images whatever its seed, which a test over seeds cannot see.
+        latent = seen + 0.3 * shared() + own * shared(seeds) + shift * rng.normal(size=(seeds, 1))
+        below = expit((CUTS - 0.7 * latent[..., None]) / 0.3)
+        probs = np.diff(below, prepend=0, append=1)
+        # Bumps, so that not every distribution has one peak.
+        bumps = 0.5 * rng.normal(size=probs.shape[1:]) + own * rng.normal(size=probs.shape)
+        probs *= np.exp(bumps)
+        probs /= probs.sum(-1, keepdims=True)
+        predicted = (probs.cumsum(-1)[..., :-1] < 0.5).sum(-1)
+        methods.append(
+            [
+                Predictions(len(SHARES), np.arange(images), group, rank, ranks, np.log(p))
+                for ranks, p in zip(predicted, probs, strict=True)
+            ]
+        )
+    return methods
+
+
+def false_positives(
+    metrics: Sequence[str], images: int, noise: str, repeats: int, seeds: int = 5
+) -> dict[str, np.ndarray]:
+    """For each metric, the shares of the seeds-and-groups test and of the seed-only test."""
+    rng = np.random.default_rng([images, seeds, list(NOISES).index(noise)])
+    found = {name: np.zeros(2) for name in metrics}
+    for _ in range(repeats):
+        pairs = list(zip(*draw(rng, images, seeds, noise), strict=True))
+        for name in metrics:
+            scored = [[METRICS[name].jackknife(run) for run in pair] for pair in pairs]
+            differences = [a.value - b.value for a, b in scored]
+            ours = seeds_and_groups(differences, [a.left_out - b.left_out for a, b in scored])
+            found[name] += [ours.p < LEVEL, paired_t(differences).p < LEVEL]
+    return {name: hits / repeats for name, hits in found.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--repeats", type=int, default=4000)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--metrics", nargs="+", default=list(METRICS), choices=list(METRICS))
+    options = parser.parse_args()
+    cases = [(images, noise) for noise in NOISES for images in (400, 4000)]
+    rates = [
+        false_positives(options.metrics, *case, options.repeats, options.seeds) for case in cases
+    ]
+    print("| Metric |", " | ".join(f"{images:,}, {noise}" for images, noise in cases), "|")
+    print("|---" * (1 + len(cases)) + "|")
+    for name in options.metrics:
+        cells = ["{:.1%} ({:.1%})".format(*rate[name]) for rate in rates]
+        print(f"| `{name}` |", " | ".join(cells), "|")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,137 @@
+"""Figures with a panel a method: how its final runs trained, erred and judged themselves."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from ordbench.reports.analysis import TaskAnalysis
+from ordbench.reports.digest import KEPT_SHARES
+from ordbench.reports.figures.canvas import (
+    BLUE,
+    GREY,
+    LETTER,
+    LIGHT,
+    MOST_PANELS,
+    ORANGE,
+    Drawing,
+    Margins,
+    first_of,
+    label,
+    panels,
+    share,
+)
+from ordbench.reports.results import Method
+
+T = TypeVar("T")
+MOST_CURVES = 25
+MOST_LABELLED_RANKS = 8
+
+
+def per_method(own: TaskAnalysis, part: Callable[[Method], T | None]) -> tuple[dict[str, T], str]:
+    """The methods that have that part, and a sentence if they are too many to draw."""
+    parts = [(m.name, part(m)) for m in own.task.methods if not m.is_floor]
+    found = [(name, value) for name, value in parts if value is not None]
+    return dict(found[:MOST_PANELS]), first_of(min(len(found), MOST_PANELS), len(found))
+
+
+def learning(own: TaskAnalysis, metric: str | None) -> Iterator[Drawing]:
+    shown, cut = per_method(
+        own, lambda m: [(r.curve, r.epoch) for r in m.headline if r.curve][:MOST_CURVES] or None
+    )
+    if not shown:
+        return
+    figure, axes = panels(list(shown), "epoch", f"validation {metric}")
+    for ax, runs in zip(axes, shown.values(), strict=True):
+        for curve, kept in runs:
+            scores = np.array(curve.val, float)
+            marked = [kept - 1] if kept and kept <= len(scores) else []
+            epochs = np.arange(len(scores)) + 1
+            ax.plot(epochs, scores, "-o", color=BLUE, lw=0.8, ms=3, alpha=0.7, markevery=marked)
+        # Losses of different heads share no scale, so each fills its panel.
+        loss = np.array(runs[0][0].loss)
+        if len(loss) > 1 and np.ptp(loss) > 0:
+            height = 0.12 + 0.83 * (loss - loss.min()) / np.ptp(loss)
+            on_panel = ax.get_xaxis_transform()
+            ax.plot(np.arange(len(loss)) + 1, height, "--", color=GREY, lw=0.8, transform=on_panel)
+            span = f"loss {loss[0]:.3g} → {loss[-1]:.3g}"
+            ax.text(1, 0.02, span, transform=ax.transAxes, ha="right", color=GREY, size=7)
+        ax.locator_params("x", integer=True, min_n_ticks=1)
+    share(axes, "y")
+    caption = (
+        "A line a final run, with a dot at the epoch that was kept. Dashed: the first run's "
+        "training loss, on a scale of its own."
+    )
+    yield Drawing("learning", "Learning curves", caption + cut, figure)
+
+
+def confusion(own: TaskAnalysis) -> Iterator[Drawing]:
+    shown, cut = per_method(own, lambda m: own.digests[m.name].confusion)
+    if not shown:
+        return
+    ranks = max(map(len, shown.values()))
+    names = own.task.rank_names(ranks)
+    ticks = range(0, ranks, math.ceil(ranks / MOST_LABELLED_RANKS))
+    labels = [label(names[k], 12) for k in ticks]
+    longest, side = LETTER * max(map(len, labels)), 2.0 if len(shown) <= 3 else 1.6
+    is_turned = longest * len(labels) > side
+    margins = Margins(0.45 + longest, 0.5 + longest * is_turned)
+    figure, axes = panels(list(shown), "predicted rank", "true rank", margins, (side, side))
+    lowest = min(ax.get_position().y0 for ax in axes)
+    for ax, counts in zip(axes, shown.values(), strict=True):
+        with np.errstate(invalid="ignore"):
+            shares = counts / counts.sum(1, keepdims=True)
+        ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
+        for (true, predicted), value in np.ndenumerate(shares):
+            if ranks <= MOST_LABELLED_RANKS and value >= 0.005:
+                colour = "white" if value > 0.55 else "black"
+                text = f"{100 * value:.0f}"
+                ax.text(predicted, true, text, ha="center", va="center", size=7, color=colour)
+        is_named = not is_turned or ax.get_position().y0 == lowest
+        ax.set_xticks(ticks, labels if is_named else [""] * len(ticks), rotation=90 * is_turned)
+        ax.set_yticks(ticks, labels)
+        ax.tick_params(length=0)
+        ax.spines[:].set(visible=True, color=LIGHT)
+    caption = "Percent of each true rank's test images, over all final runs."
+    yield Drawing("confusion", "Confusion matrices", caption + cut, figure)
+
+
+def calibration(own: TaskAnalysis) -> Iterator[Drawing]:
+    shown, cut = per_method(own, lambda m: own.digests[m.name].calibration)
+    if not shown:
+        return
+    figure, axes = panels(list(shown), "probability of the likeliest rank", "share that is right")
+    for ax, bins in zip(axes, shown.values(), strict=True):
+        images, confidence, hits = bins[:, bins[0] >= 0.005 * bins[0].sum()]
+        ax.plot([0, 1], [0, 1], color=LIGHT)
+        ax.plot(confidence / images, hits / images, color=BLUE, linewidth=0.8)
+        ax.scatter(confidence / images, hits / images, 150 * images / images.sum(), BLUE, zorder=3)
+        ax.set(xlim=(0, 1.04), ylim=(0, 1.04))
+        ax.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
+        ax.set_yticks([0, 0.5, 1], ["0", "0.5", "1"])
+    caption = (
+        "Test images of all final runs, in bins of equal width; a dot's area is its share of them, "
+        "and bins under 0.5% are left out. Below the diagonal a method is too sure."
+    )
+    yield Drawing("calibration", "Calibration", caption + cut, figure)
+
+
+def risk(own: TaskAnalysis) -> Iterator[Drawing]:
+    shown, cut = per_method(own, lambda m: own.digests[m.name].risk)
+    if not shown:
+        return
+    baseline = own.question.baseline
+    figure, axes = panels(list(shown), "coverage: test images kept (%)", "mae of those kept")
+    for ax, (name, errors) in zip(axes, shown.items(), strict=True):
+        if baseline in shown and name != baseline:
+            ax.plot(100 * KEPT_SHARES, shown[baseline], "--", color=ORANGE, linewidth=0.9)
+        ax.plot(100 * KEPT_SHARES, errors, color=BLUE)
+        ax.set_xticks([25, 50, 75, 100])
+    share(axes, "y")
+    caption = (
+        "The images on which a run expects the largest error, by its own probabilities, are set "
+        "aside first. Means over the final runs."
+    )
+    caption += f" Dashed: {baseline}." * (baseline in shown and len(shown) > 1)
+    yield Drawing("coverage", "Error against coverage", caption + cut, figure)

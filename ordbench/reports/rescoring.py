@@ -1,0 +1,95 @@
+"""Other answers from saved predictions: another decoder, an ensemble, the floor, an interval."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ordbench.reports.metrics import Floats, score_all
+from ordbench.reports.predictions import Predictions
+from ordbench.reports.results import Results, Run, Scored, Scores
+from ordbench.reports.stats import conformal
+
+DECODERS: dict[str, Callable[[Floats], NDArray[np.int64]]] = {
+    "mode": lambda probs: probs.argmax(1),
+    "median": lambda probs: (probs.cumsum(1)[:, :-1] < 0.5).sum(1),
+    "mean": lambda probs: (probs * np.arange(probs.shape[1])).sum(1).round().astype(np.int64),
+}
+"""The heads' rules, without torch."""
+
+
+def decoded(predictions: Predictions, decoder: str) -> Predictions:
+    """Unchanged without probabilities."""
+    if predictions.probs is None:
+        return predictions
+    return replace(predictions, predicted=DECODERS[decoder](predictions.probs))
+
+
+def with_decoder(results: Results, decoder: str) -> Results:
+    """Every final run scored again. Epochs and settings stay as they were chosen."""
+
+    def rescored(run: Run) -> Run:
+        def predictions(split: Scored) -> Predictions | None:
+            saved = run.predictions(split)
+            return saved and decoded(saved, decoder)
+
+        val, test = predictions("val"), predictions("test")
+        if val is None or test is None:
+            return run
+        return replace(
+            run,
+            val=score_all(val),
+            test=score_all(test),
+            collapsed=test.collapsed,
+            predictions=predictions,
+        )
+
+    tasks = [
+        replace(task, methods=[replace(m, runs=[*map(rescored, m.runs)]) for m in task.methods])
+        for task in results.tasks
+    ]
+    return replace(results, tasks=tasks)
+
+
+def ensemble(members: Sequence[Predictions], decoder: str) -> Predictions:
+    """The decoded mean of the members' probabilities; without any, their lower median rank."""
+    first = replace(members[0], score=None, variance=None)
+    log_probs = [member.log_probs for member in members if member.log_probs is not None]
+    if len(log_probs) < len(members):
+        ranks = np.sort([member.predicted for member in members], axis=0)
+        return replace(first, predicted=ranks[(len(members) - 1) // 2], log_probs=None)
+    # In logs, since a probability that underflows would make the NLL infinite.
+    top = np.maximum(np.max(log_probs, axis=0), np.finfo(np.float32).min).astype(np.float64)
+    with np.errstate(divide="ignore"):
+        mean = top + np.log(sum(np.exp(own - top) for own in log_probs) / len(members))
+    return decoded(replace(first, log_probs=mean), decoder)
+
+
+def constant(known: Predictions, scored: Predictions) -> Predictions:
+    """For each of `scored`'s images, the rank shares among `known`'s, and the commonest rank."""
+    counts = np.maximum(np.bincount(known.rank, minlength=known.num_ranks), 1e-6)
+    log_probs = np.tile(np.log(counts / counts.sum()), (len(scored.rank), 1))
+    return decoded(replace(scored, log_probs=log_probs, score=None, variance=None), "mode")
+
+
+def rank_intervals(val: Predictions, test: Predictions, coverage: float) -> NDArray[np.bool_]:
+    """(N, K): the ranks in each test image's interval, with the width set on validation."""
+
+    def scores(p: Predictions) -> Floats:
+        if p.probs is not None:
+            return conformal.mass_before(p.probs)
+        return np.abs(np.arange(p.num_ranks) - p.predicted[:, None]).astype(np.float64)
+
+    of_truth = scores(val)[np.arange(len(val.rank)), val.rank]
+    return scores(test) <= conformal.threshold(of_truth, coverage)
+
+
+def score_intervals(inside: NDArray[np.bool_], rank: NDArray[np.int64]) -> Scores:
+    covered, counts = inside[np.arange(len(rank)), rank], np.bincount(rank)
+    by_rank = np.bincount(rank, covered)[counts > 0] / counts[counts > 0]
+    return {
+        "coverage": float(covered.mean()),
+        "width": float(inside.sum() / len(rank)),
+        "least_coverage": float(by_rank.min()),
+    }

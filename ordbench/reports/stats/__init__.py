@@ -1,0 +1,5 @@
+"""Statistics, as pure functions of arrays. docs/statistics.md says which applies when."""
+
+LEVEL = 0.05
+NO_SPREAD = 1e-12
+"""Equal scores differ by less than this after rounding."""

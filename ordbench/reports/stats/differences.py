@@ -1,0 +1,115 @@
+"""Tests of the difference between two methods, and Holm's correction for several."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import brentq
+from scipy.special import stdtr, stdtrit
+
+from ordbench.reports.stats import LEVEL, NO_SPREAD
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A mean difference and its variance in two parts. Without them, there is no test."""
+
+    diff: float
+    var_seed: float = np.nan
+    """The part that shrinks with more seeds."""
+    var_test: float = np.nan
+    """The part that only more data would shrink."""
+    df_seed: float = np.nan
+    df_test: float = np.nan
+
+    @property
+    def se(self) -> float:
+        return math.sqrt(self.var_seed + self.var_test)
+
+    @property
+    def tested(self) -> bool:
+        return self.se >= NO_SPREAD
+
+    @property
+    def lo(self) -> float:
+        return self.diff - self.half_width(LEVEL)
+
+    @property
+    def hi(self) -> float:
+        return self.diff + self.half_width(LEVEL)
+
+    @property
+    def p(self) -> float:
+        """Two-sided."""
+        return self._level_at(abs(self.diff))
+
+    def half_width(self, level: float) -> float:
+        """Of the interval at confidence 1 − level, with Cochran and Cox's critical value."""
+        if not self.tested:
+            return np.nan
+        t_seed, t_test = -stdtrit([self.df_seed, self.df_test], level / 2)
+        return float(self.var_seed * t_seed + self.var_test * t_test) / self.se
+
+    def p_equivalent(self, margin: float) -> float:
+        """Of two one-sided tests: below 0.05 exactly if the 90% interval is inside ±margin."""
+        room = margin - abs(self.diff)
+        tail = self._level_at(abs(room)) / 2
+        return tail if room > 0 else 1 - tail
+
+    def _level_at(self, distance: float) -> float:
+        """The level whose interval has this half-width."""
+        if not self.tested or math.isnan(distance):
+            return np.nan
+        # The half-width is a weighted mean of two t intervals', so the level lies between theirs.
+        levels = 2 * stdtr([self.df_seed, self.df_test], -distance / self.se)
+        low, high = sorted(np.maximum(levels, 1e-100).tolist())
+        if self.half_width(low) <= distance:
+            return low
+        if self.half_width(high) >= distance:
+            return high
+        root = brentq(lambda x: self.half_width(np.exp(x)) - distance, np.log(low), np.log(high))
+        return math.exp(root)
+
+
+def seeds_and_groups(differences: ArrayLike, left_out: ArrayLike) -> Difference:
+    """Test a difference against both the seeds' spread and the test set's sampling error.
+
+    `differences` is (S,), one a seed; `left_out` is (S, G), the same with each group left out.
+    The variance is Obuchowski and Rockette's, with seeds as readers.
+    """
+    over_seeds, jackknife = paired_t(differences), np.asarray(left_out, float)
+    seeds, groups = jackknife.shape
+    if seeds < 2 or groups < 2 or not np.isfinite(jackknife).all():
+        return Difference(over_seeds.diff)
+    centred = jackknife - jackknife.mean(1, keepdims=True)
+    # The off-diagonal's sum without a matrix product, whose last bits depend on the thread count.
+    products = float(np.square(centred.sum(0)).sum() - np.square(centred).sum())
+    var_test = max((groups - 1) / groups * products / (seeds * (seeds - 1)), 0.0)
+    return Difference(over_seeds.diff, over_seeds.var_seed, var_test, seeds - 1, groups - 1)
+
+
+def corrected_t(differences: ArrayLike, test_over_train: float) -> Difference:
+    """Nadeau and Bengio's test for (J,) differences from folds or partitions of one data set.
+
+    Their training sets overlap, so the variance is (1/J + n_test/n_train) s², and not s²/J.
+    """
+    d = np.asarray(differences, float)
+    if len(d) < 2 or not np.isfinite(d).all():
+        return Difference(float(d.mean()))
+    spread, df = float(d.var(ddof=1)), len(d) - 1
+    return Difference(float(d.mean()), spread / len(d), spread * test_over_train, df, df)
+
+
+def paired_t(differences: ArrayLike) -> Difference:
+    """Over (S,) seeds alone, so it holds for the one test set and says nothing of others."""
+    return corrected_t(differences, 0.0)
+
+
+def holm(p_values: ArrayLike) -> NDArray[np.float64]:
+    """Holm's adjusted p-values. A NaN counts in the family and stays NaN."""
+    p = np.asarray(p_values, float)
+    order = np.argsort(p)  # NaN sorts last.
+    adjusted = np.empty_like(p)
+    adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)), 1)
+    return adjusted

@@ -1,0 +1,33 @@
+"""What a comparison could have detected, and what more seeds would buy."""
+
+import bisect
+import math
+from dataclasses import replace
+
+from ordbench.reports.stats import LEVEL
+from ordbench.reports.stats.differences import Difference
+
+POWER = 0.8
+MOST_SEEDS = 1000
+
+
+def detectable_gap(difference: Difference, seeds: float | None = None) -> float:
+    """The true gap that the test finds four times in five, before any correction.
+
+    With `seeds`, for that many and the same test set. `math.inf` gives the test set's own limit.
+    """
+    if seeds is not None and difference.tested:
+        var_seed = difference.var_seed * (difference.df_seed + 1) / seeds
+        difference = replace(difference, var_seed=var_seed, df_seed=seeds - 1)
+        if not difference.tested:
+            return 0.0
+    return difference.half_width(LEVEL) + difference.half_width(2 * (1 - POWER))
+
+
+def seeds_needed(difference: Difference, gap: float) -> float:
+    """The fewest that detect `gap`: infinite if MOST_SEEDS would not, and NaN without a test."""
+    if not difference.tested:
+        return math.nan
+    options = range(2, MOST_SEEDS + 1)
+    first = bisect.bisect_left(options, True, key=lambda n: detectable_gap(difference, n) <= gap)
+    return options[first] if first < len(options) else math.inf

@@ -1,0 +1,68 @@
+"""Numbers and lists as a report writes them."""
+
+import math
+from collections.abc import Sequence
+
+from ordbench.reports.metrics import METRICS
+from ordbench.reports.results import Question
+from ordbench.reports.stats.differences import Difference
+from ordbench.reports.tables import UNDEFINED
+
+
+def number(value: float, sign: str = "") -> str:
+    """Three decimals, or one digit where those would hide that it is not zero."""
+    if math.isnan(value):
+        return UNDEFINED
+    value = round(value, 12) + 0.0  # Without rounding noise, or a minus on zero.
+    return f"{value:{sign}.1g}" if 0 < abs(value) < 0.0005 else f"{value:{sign}.3f}"
+
+
+def signed(value: float) -> str:
+    return number(value, "+")
+
+
+def interval(lo: float, hi: float) -> str:
+    return UNDEFINED if math.isnan(lo) else f"[{signed(lo)}, {signed(hi)}]"
+
+
+def estimate(difference: Difference) -> str:
+    bounds = f", 95% interval {signed(difference.lo)} to {signed(difference.hi)}"
+    return signed(difference.diff) + bounds * difference.tested
+
+
+def p_value(p: float) -> str:
+    return UNDEFINED if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def p_clause(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
+def arrowed(metric: str, question: Question) -> str:
+    return f"{metric} {'↑' if question.sign(metric) > 0 else '↓'}"
+
+
+def spelt_out(metric: str) -> str:
+    if metric not in METRICS:
+        return metric
+    meaning = METRICS[metric].description
+    return f"{metric} ({meaning[0].lower()}{meaning[1:]})"
+
+
+def listed(items: Sequence[object], most: int = 20) -> str:
+    """a, b and c."""
+    texts = [str(item) for item in items[:most]]
+    texts += [f"{len(items) - most} more"] * (len(items) > most)
+    comma = "; " if any(", " in text for text in texts) else ", "
+    return " and ".join(filter(None, [comma.join(texts[:-1]), *texts[-1:]]))
+
+
+def one_line(text: str) -> str:
+    """Without control characters, which neither XML nor TeX can hold."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
