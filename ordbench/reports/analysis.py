@@ -1,6 +1,7 @@
 """From results to every number in a report. Wording and drawing come after this."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from ordbench.reports.across_tasks import Ranking, rank_methods
@@ -10,6 +11,9 @@ from ordbench.reports.grids import Grid, analyse_grids
 from ordbench.reports.metrics import score_all
 from ordbench.reports.rescoring import constant, with_decoder
 from ordbench.reports.results import Question, Results, Run, Task
+
+READERS = 2
+"""Arrow and NumPy let threads run side by side. Each holds one method's predictions."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,9 @@ def analyse(results: Results) -> Analysis:
 
 
 def _analyse_task(task: Task, question: Question) -> TaskAnalysis:
-    digest = Digester(task, question)
-    digests = {method.name: digest(method) for method in task.methods}
+    with ThreadPoolExecutor(READERS) as pool:
+        each = pool.map(Digester(task, question), task.methods)
+        digests = {method.name: own for method, own in zip(task.methods, each, strict=True)}
     comparisons = compare(task, question, digests)
     # The jackknife's values are the one part that grows with both runs and images.
     digests = {name: replace(own, evidence={}) for name, own in digests.items()}

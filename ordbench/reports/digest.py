@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ordbench.reports import rescoring
 from ordbench.reports.metrics import METRICS, Floats, calibration_bins, score_all
 from ordbench.reports.predictions import Predictions
-from ordbench.reports.results import Label, Method, Question, Run, Task
+from ordbench.reports.results import Label, Method, Question, Run, Scores, Task
 
 HEADLINE_METRICS = ("qwk", "mae", "accuracy")
 ENSEMBLE, CONFORMAL = "ensemble", "conformal"
@@ -107,9 +107,8 @@ class Digester:
         if test.probs is not None:
             shown = decoder_metric(self._question)
             for decoder in rescoring.DECODERS:
-                ranks = rescoring.decoded(test, decoder)
-                scores = score_all(ranks, dict.fromkeys((shown, *HEADLINE_METRICS)))
-                on_val = score_all(rescoring.decoded(val, decoder), [shown]) if val else {}
+                scores = _rank_scores(rescoring.decoded(test, decoder), shown, *HEADLINE_METRICS)
+                on_val = _rank_scores(rescoring.decoded(val, decoder), shown) if val else {}
                 yield decoder, replace(run, val=on_val, test=scores)
         if val is not None:
             inside = rescoring.rank_intervals(val, test, self._question.coverage)
@@ -141,10 +140,16 @@ def _confusion(test: Predictions) -> Floats:
     return counts.reshape(k, k).astype(np.float64)
 
 
+def _rank_scores(predictions: Predictions, *names: str) -> Scores:
+    counts = _confusion(predictions)
+    values = {name: METRICS[name].of_confusion(counts) for name in names}
+    return {name: value if np.isfinite(value) else None for name, value in values.items()}
+
+
 def _risk(test: Predictions, probs: Floats) -> Floats:
     """An image is surer where the model itself expects a smaller error."""
-    expected = (probs * np.abs(np.arange(test.num_ranks) - test.predicted[:, None])).sum(1)
-    errors = np.abs(test.rank - test.predicted)[np.argsort(expected, kind="stable")]
+    expected = sum(p * np.abs(rank - test.predicted) for rank, p in enumerate(probs.T))
+    errors = np.abs(test.rank - test.predicted)[np.argsort(expected)]
     kept = np.ceil(np.round(KEPT_SHARES * len(errors), 9)).astype(int)
     return errors.cumsum()[kept - 1] / kept
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ordbench.errors import count
 from ordbench.reports.analysis import Analysis, TaskAnalysis
-from ordbench.reports.comparison import PAIRED_T, Comparison
+from ordbench.reports.comparison import PAIRED_T, Comparison, against
 from ordbench.reports.evidence_tables import needs_more_images
 from ordbench.reports.grids import Grid
 from ordbench.reports.metrics import METRICS
@@ -51,19 +51,50 @@ def of_task(own: TaskAnalysis) -> Iterator[str]:
     yield from _undecided(by_verdict["inconclusive"], own)
     for reason, group in _by_note(by_verdict["untested"]).items():
         yield f"No test of {_pairs(group, own)}: {reason}."
-    if any(c.test == PAIRED_T and c.difference.tested for c in family):
+    for grid in own.grids:
+        yield _effects(grid, own)
+    yield from _cautions(own)
+
+
+def _cautions(own: TaskAnalysis) -> Iterator[str]:
+    if any(c.test == PAIRED_T and c.difference.tested for c in own.comparisons):
         yield (
             "Without predictions only the seeds' spread is known, so this holds for this test set "
             "only. Other test images may give other verdicts."
         )
-    for grid in own.grids:
-        yield _effects(grid, own)
     troubled = [m.name for m in own.task.methods if any(_is_lost(r, m) for r in m.headline)]
     if troubled:
         yield (
             f"Some final runs of {listed(troubled, MOST_NAMES)} diverged or collapsed. "
             "No test covers such failures; see the notes."
         )
+
+
+def in_brief(own: TaskAnalysis) -> str:
+    """For the opening of a report with too many comparisons to name."""
+    question = own.question
+    family = own.comparisons
+    verdicts = Counter(c.verdict if c.difference.tested else "untested" for c in family)
+    if question.pairs == "all":
+        verdicts["different"] = verdicts.pop("better", 0) + verdicts.pop("worse", 0)
+    words = {verdict: verdict for verdict in ("different", "better", "worse", "equivalent")}
+    words |= {"inconclusive": "too close to tell", "untested": "without a test"}
+    counts = listed([f"{verdicts[key]} {word}" for key, word in words.items() if verdicts[key]])
+    scope = "Pairs of methods" if question.pairs == "all" else f"Against {question.baseline}"
+    sentences = [*_leader(own), *[f"{scope}: {counts}."] * bool(family), *_cautions(own)]
+    return f"{own.task.name}: {' '.join(sentences)}"
+
+
+def on_every_task(analysis: Analysis) -> Iterator[str]:
+    baseline, verdicts = analysis.results.question.baseline, defaultdict(list)
+    for own in analysis.tasks:
+        for c in against(baseline, own.comparisons):
+            verdicts[c.a].append(c.verdict)
+    for verdict, word in (("better", "than"), ("worse", "than"), ("equivalent", "to")):
+        names = [name for name, own in verdicts.items() if own == [verdict] * len(analysis.tasks)]
+        if names and analysis.tasks[1:]:
+            verb = "are" if names[1:] else "is"
+            yield f"{listed(names, MOST_NAMES)} {verb} {verdict} {word} {baseline} on every task."
 
 
 def across_tasks(analysis: Analysis) -> Iterator[str]:
@@ -92,11 +123,9 @@ def across_tasks(analysis: Analysis) -> Iterator[str]:
             f"differ (χ² = {test.chi2:.2f}, df = {test.df}, {p_clause(test.p)}; Iman and "
             f"Davenport's F = {test.F:.2f}, {p_clause(test.p_F)})."
         )
-        apart = [f"{pair.a} from {pair.b}" for pair in ranking.pairs if pair.differ]
-        yield (
-            "Wilcoxon's tests with Holm's correction tell "
-            f"{listed(apart, MOST_NAMES) or 'no two methods'} apart."
-        )
+        apart = [f"{pair.a} above {pair.b}" for pair in ranking.pairs if pair.differ]
+        found = f"rank {listed(apart, MOST_NAMES)}" if apart else "tell no two methods apart"
+        yield f"Wilcoxon's tests with Holm's correction {found}."
 
 
 def notes(own: TaskAnalysis) -> Iterator[str]:
@@ -147,6 +176,8 @@ def _leader(own: TaskAnalysis) -> Iterator[str]:
     if (baseline := own.question.baseline) in means.keys() - leaders and own.comparisons:
         sentence += f"; {baseline} has {number(means[baseline])}"
     yield sentence + "."
+    if own.task.factorial and len(means) > 1:
+        yield "No validation chose that setting, and the best of many test scores flatters it."
 
 
 def _statements(found: Sequence[Comparison], relation: str, own: TaskAnalysis) -> Iterator[str]:
@@ -177,7 +208,7 @@ def _undecided(found: Sequence[Comparison], own: TaskAnalysis) -> Iterator[str]:
     seen = f" ({estimate(found[0].difference)})" * (len(found) == 1)
     sentences = [
         f"Too close to tell yet, which is not the same as equal: {_pairs(found, own)}{seen}.",
-        f"A true gap below {' to '.join(gaps)} could well be missed.",
+        f"It takes a true gap of {' to '.join(gaps)} to be found reliably.",
     ]
     if narrowly := [c for c in found if c.difference.p < LEVEL]:
         sentences.append(
@@ -193,7 +224,10 @@ def _undecided(found: Sequence[Comparison], own: TaskAnalysis) -> Iterator[str]:
         )
     if limited := [c for c in rest if needs_more_images(c, abs(c.difference.diff))]:
         which = f" for {_pairs(limited, own, short=True)}" * (len(limited) < len(found))
-        sentences.append(f"Only more test images would help{which}; more seeds would not.")
+        sentences.append(
+            f"No number of seeds would reliably show a gap as small as that seen{which}: only "
+            "more test images would."
+        )
     yield " ".join(sentences)
 
 
@@ -213,7 +247,8 @@ def _pairs(found: Sequence[Comparison], own: TaskAnalysis, short: bool = False) 
     if own.question.pairs == "baseline":
         return listed([c.a for c in found], MOST_NAMES) + f" against {found[0].b}" * (not short)
     if len(found) > MOST_NAMES // 2:
-        return f"{len(found):,} of the {len(own.comparisons):,} pairs"
+        part = "all" if len(found) == len(own.comparisons) else f"{len(found):,} of the"
+        return f"{part} {len(own.comparisons):,} pairs"
     return listed([f"{c.a} against {c.b}" for c in found])
 
 

@@ -12,7 +12,8 @@ from ordbench.reports.references import cited_in
 from ordbench.reports.tables import Table
 from ordbench.reports.wording import spelt_out
 
-FINDINGS, METHODS = "Findings", "Methods"
+FINDINGS, ALL_TASKS, METHODS = "Findings", "All tasks", "Methods"
+MOST_NAMED_COMPARISONS = 12
 LONG_TABLE = 30
 """More rows than this start folded away."""
 
@@ -22,7 +23,7 @@ def sections(analysis: Analysis, easel: Easel) -> list[Section]:
     return [
         Section(FINDINGS, [*_findings(analysis), *easel(comparisons.differences(analysis))]),
         *([_across_tasks(analysis, easel)] if several else []),
-        *(_task(own, analysis, easel, is_open=not several) for own in analysis.tasks),
+        *(_task(own, analysis, easel, is_open=not several) for own in _detailed(analysis)),
         _methods(analysis),
     ]
 
@@ -41,9 +42,19 @@ def for_a_terminal(analysis: Analysis) -> list[Section]:
                 *_bullets(list(findings.notes(own))),
             ],
         )
-        for own in analysis.tasks
+        for own in _detailed(analysis)
     ]
+    tasks = tasks or [Section(ALL_TASKS, score_tables.overview(analysis))]
     return [*tasks, Section(FINDINGS, _findings(analysis))]
+
+
+def _detailed(analysis: Analysis) -> Sequence[TaskAnalysis]:
+    """None for a bare table of methods by tasks, where a task's section would repeat a column."""
+    is_bare = all(
+        len(own.task.seeds) == len(own.task.folds) == 1 and not (own.task.data or own.grids)
+        for own in analysis.tasks
+    )
+    return [] if is_bare and analysis.ranking else analysis.tasks
 
 
 def _findings(analysis: Analysis) -> list[Block]:
@@ -54,16 +65,21 @@ def _findings(analysis: Analysis) -> list[Block]:
     blocks: list[Block] = [
         *([Bullets(warnings, urgent=True)] if warnings else []),
         f"Methods are judged by test {spelt_out(question.metric)}; {direction} is better.{decoded}",
-        *_bullets(list(findings.across_tasks(analysis)), "All tasks"),
+        *_bullets([*findings.on_every_task(analysis), *findings.across_tasks(analysis)]),
     ]
-    # Where each task has one score a method, its sentences would only repeat the table.
-    if analysis.ranking and all(
-        len(o.task.seeds) == len(o.task.folds) == 1 for o in analysis.tasks
-    ):
+    if not _detailed(analysis):
         return [*blocks, "Within a task there is no test, as that needs two seeds."]
+    if _is_large(analysis):
+        return [*blocks, Bullets([*map(findings.in_brief, analysis.tasks)], "By task")]
     for own in analysis.tasks:
         blocks += _bullets(list(findings.of_task(own)), own.task.name * several)
     return blocks
+
+
+def _is_large(analysis: Analysis) -> bool:
+    """Then the opening has a line a task, and each task's section has its findings in full."""
+    comparisons = sum(len(own.comparisons) for own in analysis.tasks)
+    return len(analysis.tasks) > 1 and comparisons > MOST_NAMED_COMPARISONS
 
 
 def _across_tasks(analysis: Analysis, easel: Easel) -> Section:
@@ -73,7 +89,7 @@ def _across_tasks(analysis: Analysis, easel: Easel) -> Section:
     ]
     if analysis.ranking and analysis.ranking.pairs:
         blocks.append(_folded_if_long(evidence_tables.post_hoc(analysis.ranking)))
-    return Section("All tasks", blocks)
+    return Section(ALL_TASKS, blocks)
 
 
 def _task(own: TaskAnalysis, analysis: Analysis, easel: Easel, is_open: bool) -> Section:
@@ -108,13 +124,16 @@ def _task(own: TaskAnalysis, analysis: Analysis, easel: Easel, is_open: bool) ->
             *draw(latent.samples(own)),
         ],
     }
+    recipes = _bullets(methods_text.settings_in_full(own.task), "Settings of the final runs")
     blocks: list[Block] = [
         *own.task.data,
+        *_bullets(list(findings.of_task(own)) * _is_large(analysis)),
         score_tables.headline(own, results),
         *map(_folded_if_long, evidence_tables.differences(own)),
         *score_tables.chosen_settings(own, results),
         *_bullets(list(findings.notes(own)), "Notes"),
         *(Section(title, parts, is_open) for title, parts in details.items() if parts),
+        *([Section("What was trained", recipes, is_open=False)] if recipes else []),
     ]
     return Section(own.task.name, blocks)
 

@@ -9,10 +9,10 @@ from ordbench.reports.analysis import Analysis
 from ordbench.reports.comparison import CORRECTED_T, PAIRED_T, SEEDS_AND_GROUPS
 from ordbench.reports.digest import CONFORMAL
 from ordbench.reports.references import REFERENCES, cite
-from ordbench.reports.results import Method, Recipe, Results
+from ordbench.reports.results import Method, Recipe, Results, Task
 from ordbench.reports.stats import LEVEL
 from ordbench.reports.wording import listed, spelt_out
-from ordbench.settings import describe_value
+from ordbench.settings import describe_setting, describe_value
 
 _TESTS = {
     SEEDS_AND_GROUPS: (
@@ -40,9 +40,33 @@ def paragraphs(analysis: Analysis) -> list[str]:
     return [" ".join(part) for part in (training, list(_statistics(analysis))) if part]
 
 
+def settings_in_full(task: Task) -> list[str]:
+    """Each method's settings in full, as its first final run had them. Shared ones stand once."""
+    described = {
+        method.name: _parts(recipe)
+        for method in task.methods
+        if method.headline and (recipe := method.headline[0].recipe)
+    }
+    first = next(iter(described.values()), {})
+    shared = {k: v for k, v in first.items() if all(v == own.get(k) for own in described.values())}
+    lines = [f"All methods, {part}: {text}" for part, text in shared.items()]
+    for name, own in described.items():
+        lines += [f"{name}, {part}: {text}" for part, text in own.items() if part not in shared]
+    return lines
+
+
+def _parts(recipe: Recipe) -> dict[str, str]:
+    names = {"head": recipe.head, "backbone": recipe.backbone}
+    parts = {}
+    for part, options in recipe.options.items():
+        given = describe_setting({k: v for k, v in options.items() if v is not None})
+        parts[part] = ", ".join(filter(None, (names.get(part), given))) or "none"
+    return parts
+
+
 def _training(results: Results) -> Iterator[str]:
-    recipes = {task.name: _recipes(task.methods) for task in results.tasks}
-    heads = dict.fromkeys(recipe.head for own in recipes.values() for recipe in own)
+    trained = {task.name: _trained(task.methods) for task in results.tasks}
+    heads = dict.fromkeys(recipe.head for own in trained.values() for recipe in own)
     named = [f"{h} {cite(f'head {h}')}" if f"head {h}" in REFERENCES else h for h in heads]
     methods = {method.name for task in results.tasks for method in task.methods}
     seeds = results.tasks[0].seeds
@@ -53,9 +77,9 @@ def _training(results: Results) -> Iterator[str]:
         + "."
     )
     by_text = defaultdict(list)
-    for task, own in recipes.items():
+    for task, own in trained.items():
         if own:
-            by_text[_recipe(own)].append(task)
+            by_text[_in_brief(own)].append(task)
     for text, tasks in by_text.items():
         yield f"On {listed(tasks)}, {text}."
     yield (
@@ -69,13 +93,13 @@ def _training(results: Results) -> Iterator[str]:
         )
 
 
-def _recipes(methods: Iterable[Method]) -> list[Recipe]:
+def _trained(methods: Iterable[Method]) -> list[Recipe]:
     """A search's proposals are described by its space."""
     runs = (run for method in methods for run in method.runs if run.proposal is None)
     return [run.recipe for run in runs if run.recipe]
 
 
-def _recipe(recipes: Sequence[Recipe]) -> str:
+def _in_brief(recipes: Sequence[Recipe]) -> str:
     def either(values: Iterable[Any]) -> str:
         distinct = list(dict.fromkeys(values))
         if all(isinstance(value, int | float) for value in distinct):

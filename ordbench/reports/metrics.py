@@ -7,13 +7,12 @@ makes the jackknife linear in the number of groups.
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from ordbench.reports.predictions import Predictions
+from ordbench.reports.predictions import Predictions
 
 Floats = NDArray[np.float64]
 CALIBRATION_BINS = 15
@@ -33,7 +32,7 @@ class Jackknife(NamedTuple):
 class Metric:
     description: str
     higher_is_better: bool
-    terms: "Callable[[Predictions], NDArray[Any]]"
+    terms: Callable[[Predictions], NDArray[Any]]
     """(N,) or (N, T) numbers to be summed over images."""
     combine: Callable[[Floats], Floats] = _mean
     """From (1 + T, ...) sums, of which the first counts the images, to (...) values."""
@@ -41,12 +40,18 @@ class Metric:
     smooth: bool = True
     """If not, only simulation vouches for the jackknife, and a report says so."""
 
-    def __call__(self, predictions: "Predictions") -> float:
+    def __call__(self, predictions: Predictions) -> float:
         if self.needs_probabilities and predictions.log_probs is None:
             return np.nan
         return float(self._of(self._rows(predictions).sum(0)))
 
-    def jackknife(self, predictions: "Predictions") -> Jackknife:
+    def of_confusion(self, counts: Floats) -> float:
+        """From (K, K) counts with a row a true rank, which is all that a metric of ranks needs."""
+        rank, predicted = np.nonzero(counts)
+        rows = self._rows(Predictions(len(counts), rank, rank, rank, predicted))
+        return float(self._of((counts[rank, predicted][:, None] * rows).sum(0)))
+
+    def jackknife(self, predictions: Predictions) -> Jackknife:
         _, groups = np.unique(predictions.group, return_inverse=True)
         sums = np.array([np.bincount(groups, column) for column in self._rows(predictions).T])
         total = sums.sum(1)
@@ -62,15 +67,15 @@ class Metric:
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.combine(sums)
 
-    def _rows(self, predictions: "Predictions") -> Floats:
+    def _rows(self, predictions: Predictions) -> Floats:
         return np.column_stack([np.ones(len(predictions.rank)), self.terms(predictions)])
 
 
-def _distance(p: "Predictions") -> NDArray[np.int64]:
+def _distance(p: Predictions) -> NDArray[np.int64]:
     return np.abs(p.rank - p.predicted)
 
 
-def _kappa_terms(p: "Predictions") -> NDArray[np.int64]:
+def _kappa_terms(p: Predictions) -> NDArray[np.int64]:
     return np.column_stack([p.rank, p.predicted, p.rank**2 + p.predicted**2, _distance(p) ** 2])
 
 
@@ -80,7 +85,7 @@ def _kappa(sums: Floats) -> Floats:
     return 1 - n * errors / (n * squares - 2 * truth * predicted)
 
 
-def _by_rank(p: "Predictions", values: NDArray[Any]) -> Floats:
+def _by_rank(p: Predictions, values: NDArray[Any]) -> Floats:
     member = np.eye(p.num_ranks)[p.rank]
     return np.hstack([member, member * values[:, None]])
 
@@ -91,25 +96,25 @@ def _over_ranks(reduce: Callable[[Floats], Floats], sums: Floats) -> Floats:
     return reduce(totals / counts)
 
 
-def _log_probs(p: "Predictions") -> Floats:
+def _log_probs(p: Predictions) -> Floats:
     return np.asarray(p.log_probs, dtype=np.float64)
 
 
-def _in_top(k: int, p: "Predictions") -> NDArray[np.bool_]:
+def _in_top(k: int, p: Predictions) -> NDArray[np.bool_]:
     likeliest = np.argsort(-_log_probs(p), axis=1, kind="stable")[:, :k]
     return np.asarray((likeliest == p.rank[:, None]).any(1))
 
 
-def _nll(p: "Predictions") -> Floats:
+def _nll(p: Predictions) -> Floats:
     return -_log_probs(p)[np.arange(len(p.rank)), p.rank]
 
 
-def _rps(p: "Predictions") -> Floats:
+def _rps(p: Predictions) -> Floats:
     reached = p.rank[:, None] <= np.arange(p.num_ranks)
     return np.square(np.exp(_log_probs(p)).cumsum(1) - reached)[:, :-1].mean(1)
 
 
-def _confidences(p: "Predictions") -> tuple[NDArray[np.intp], Floats, NDArray[np.bool_]]:
+def _confidences(p: Predictions) -> tuple[NDArray[np.intp], Floats, NDArray[np.bool_]]:
     """Each image's bin, the probability of its likeliest rank, and whether that rank is true."""
     log_probs = _log_probs(p)
     confidence = np.exp(log_probs.max(1))
@@ -117,18 +122,18 @@ def _confidences(p: "Predictions") -> tuple[NDArray[np.intp], Floats, NDArray[np
     return bins, confidence, log_probs.argmax(1) == p.rank
 
 
-def _calibration_gaps(p: "Predictions") -> Floats:
+def _calibration_gaps(p: Predictions) -> Floats:
     bins, confidence, hit = _confidences(p)
     return np.eye(CALIBRATION_BINS)[bins] * (confidence - hit)[:, None]
 
 
-def calibration_bins(p: "Predictions") -> Floats:
+def calibration_bins(p: Predictions) -> Floats:
     """(3, bins): the images in each, and the sums of their confidence and of their hits."""
     bins, *terms = _confidences(p)
     return np.array([np.bincount(bins, term, CALIBRATION_BINS) for term in (None, *terms)])
 
 
-def _is_unimodal(p: "Predictions") -> NDArray[np.bool_]:
+def _is_unimodal(p: Predictions) -> NDArray[np.bool_]:
     """No rise after a fall. Steps within float32's rounding count as level."""
     steps = np.diff(np.exp(_log_probs(p)), axis=1)
     fallen = np.logical_or.accumulate(steps < -1e-7, axis=1)
@@ -194,7 +199,7 @@ METRICS: dict[str, Metric] = {
 
 
 def score_all(
-    predictions: "Predictions", names: Iterable[str] = METRICS
+    predictions: Predictions, names: Iterable[str] = METRICS
 ) -> dict[str, float | None]:
     """Every metric, with None for an undefined one, as JSON needs."""
     values = {name: METRICS[name](predictions) for name in names}

@@ -56,16 +56,18 @@ class Predictions:
         metadata = {"format": str(FORMAT), "num_ranks": str(self.num_ranks)}
         content = io.BytesIO()
         table = pa.table(self.columns(), metadata=metadata)
-        pq.write_table(table, content, write_page_checksum=True)
+        # A dictionary of ids or floats, which hardly repeat, only slows reading.
+        few = ["rank", "predicted"]
+        pq.write_table(table, content, use_dictionary=few, write_page_checksum=True)
         return content.getvalue()
 
     @classmethod
     def from_parquet(cls, content: bytes) -> Self:
-        table = pq.ParquetFile(io.BytesIO(content), page_checksum_verification=True).read()
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        table = file.read(use_threads=False)
         num_ranks = int(table.schema.metadata[b"num_ranks"])
         columns = {name: table[name].to_numpy() for name in table.column_names}
         if "log_p_0" in columns:
-            columns["log_probs"] = np.stack(
-                [columns.pop(f"log_p_{k}") for k in range(num_ranks)], 1
-            )
+            # A rank's column stays contiguous, which makes sums over ranks several times faster.
+            columns["log_probs"] = np.stack([columns.pop(f"log_p_{k}") for k in range(num_ranks)]).T
         return cls(num_ranks, **columns)

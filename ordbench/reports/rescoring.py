@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from ordbench.reports.stats import conformal
 
 DECODERS: dict[str, Callable[[Floats], NDArray[np.int64]]] = {
     "mode": lambda probs: probs.argmax(1),
-    "median": lambda probs: (probs.cumsum(1)[:, :-1] < 0.5).sum(1),
+    "median": lambda probs: np.sum([below < 0.5 for below in accumulate(probs.T[:-1])], 0),
     "mean": lambda probs: (probs * np.arange(probs.shape[1])).sum(1).round().astype(np.int64),
 }
 """The heads' rules, without torch."""

@@ -251,6 +251,8 @@ def _key(*tasks: TaskAnalysis) -> str:
     question = tasks[0].question
     over = dict.fromkeys("folds" if own.task.is_folded else "seeds" for own in tasks)
     key = f"Mean ± sample SD over {' or '.join(over)}; the best in bold, the second in italics."
+    if all(len(own.task.seeds) == len(own.task.folds) == 1 for own in tasks):
+        key = "One run each; the best in bold, the second in italics."
     if any(c.difference.tested for own in tasks for c in own.comparisons):
         equivalent = f", ≈ equivalent within ±{question.margin:g}" if question.margin else ""
         key += f" Against {question.baseline}: * better and † worse (Holm p < 0.05){equivalent}."

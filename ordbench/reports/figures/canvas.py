@@ -24,7 +24,7 @@ BLUE, ORANGE, GREEN, GREY, LIGHT = "#0072b2", "#d55e00", "#009e73", "#6b7280", "
 """Told apart also with the common kinds of colour blindness."""
 LETTER = 0.072
 """A generous mean width, in inches."""
-MOST_PANELS = 30
+MOST_PANELS = 20
 _STYLE = {
     "text.parse_math": False,  # A name may hold dollar signs.
     "font.size": 8.5,
@@ -33,6 +33,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
+    "axes.unicode_minus": False,  # It would need a second subset of the font in each PDF.
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
     "lines.linewidth": 1.3,
@@ -96,6 +97,8 @@ def panels(
     margins: Margins = Margins(),
     size: tuple[float, float] | None = None,
     columns: int = 5,
+    same_x: bool = True,
+    same_y: bool = True,
 ) -> tuple["matplotlib.figure.Figure", list["Axes"]]:
     """A panel a title, in rows, under one label for each axis."""
     import matplotlib.figure
@@ -105,9 +108,10 @@ def panels(
     width, height = size or ((2.4, 1.9) if columns <= 3 else (1.85 - margins.between, 1.4))
     wrapped = [label(title, int(width / LETTER), lines=2) for title in titles]
     above = 0.1 + 0.16 * max(title.count("\n") + bool(title) for title in wrapped)
-    step = (width + margins.between, height + above + 0.25)
+    below = 0.05 if same_x else 0.25
+    step = (width + margins.between, height + above + below)
     total_width = margins.left + columns * step[0] - margins.between + margins.right
-    total_height = rows * step[1] - 0.25 + margins.bottom
+    total_height = rows * step[1] - below + margins.bottom
     figure = matplotlib.figure.Figure((total_width, total_height))
     axes = []
     for index, title in enumerate(wrapped):
@@ -122,7 +126,9 @@ def panels(
         ax = figure.add_axes(box)
         ax.set_title(title)
         ax.locator_params(nbins=4)
-        ax.tick_params(labelleft=column == 0 or margins.between > 0.4)
+        # Ticks take most of a panel's time, so those that would repeat are left out.
+        ax.yaxis.set_visible(column == 0 or not same_y)
+        ax.xaxis.set_visible(index + columns >= len(titles) or not same_x)
         for axis in (ax.xaxis, ax.yaxis):  # Or each would measure its ticks to place no label.
             axis.set_label_coords(0, 0)
         axes.append(ax)
@@ -133,11 +139,21 @@ def panels(
     return figure, axes
 
 
-def share(axes: Sequence["Axes"], axis: str) -> None:
-    """Give all the widest limits. Matplotlib's own sharing is quadratic in the panels."""
-    limits = [getattr(ax, f"get_{axis}lim")() for ax in axes if ax.has_data()] or [(0, 1)]
+def share(axes: Sequence["Axes"], which: str) -> None:
+    """Give all the widest limits in x, y or xy. Matplotlib's own sharing is quadratic in panels."""
+    for axis in which:
+        limits = [getattr(ax, f"get_{axis}lim")() for ax in axes if ax.has_data()] or [(0, 1)]
+        for ax in axes:
+            getattr(ax, f"set_{axis}lim")(min(lo for lo, _ in limits), max(hi for _, hi in limits))
+
+
+def rule(axes: Sequence["Axes"]) -> None:
+    """Faint lines at the first panel's ticks, as the panels beside it have no ticks."""
+    low, high = axes[0].get_ylim()
+    ticks = [tick for tick in axes[0].get_yticks() if low <= tick <= high]
     for ax in axes:
-        ax.set(**{f"{axis}lim": (min(lo for lo, _ in limits), max(hi for _, hi in limits))})
+        ax.hlines(ticks, 0, 1, LIGHT, linewidth=0.4, zorder=0, transform=ax.get_yaxis_transform())
+        ax.set_ylim(low, high)
 
 
 def label(text: str, letters: int, lines: int = 1) -> str:

@@ -25,6 +25,7 @@ from ordbench.reports.figures.canvas import (
     legend_width,
     panels,
     shades,
+    rule,
     share,
 )
 from ordbench.reports.grids import Grid
@@ -84,10 +85,12 @@ def differences(analysis: Analysis) -> Iterator[Drawing]:
                 at, diff, lo, hi = np.array(found).T
                 ax.hlines(at, lo, hi, colour, linewidth=1.6)
                 (handles[verdict],) = ax.plot(diff, at, marker, color=colour, mfc=fill, ms=5)
+        ax.locator_params("x", nbins=max(int(1.8 * width), 3))
         ax.set_yticks(range(len(names)), labels)
         ax.set_ylim(len(names) - 0.4, -0.6)
         ax.tick_params(axis="y", length=0)
-        ax.grid(axis="y", color=LIGHT, linewidth=0.4)
+        across = ax.get_yaxis_transform()
+        ax.hlines(range(len(names)), 0, 1, LIGHT, linewidth=0.4, zorder=0, transform=across)
         ax.spines["left"].set_visible(False)
     share(axes, "x")
     shown = [verdict for verdict in _VERDICTS if verdict in handles]
@@ -129,7 +132,7 @@ def critical_difference(analysis: Analysis) -> Iterator[Drawing]:
         y = 0.5 * len(cliques) + 1 + (index if is_left else len(names) - 1 - index)
         edge = 1 if is_left else len(names)
         ax.plot([rank, rank, edge], [0, y, y], **line)
-        ax.text(edge, y, f"  {name}  ", ha="right" if is_left else "left", va="center")
+        ax.text(edge, y, f"\N{EN SPACE}{name}\N{EN SPACE}", ha="right" if is_left else "left", va="center")
     for index, (first, last) in enumerate(cliques, 1):
         ends = [ranks[first], ranks[last]]
         ax.plot(ends, [0.5 * index] * 2, "-o", color=BLUE, linewidth=3, ms=3, clip_on=False)
@@ -170,7 +173,8 @@ def search(own: TaskAnalysis, metric: str | None) -> Iterator[Drawing]:
             ax.step(at, best, where="post", color=BLUE)
         ax.set_xlim(0.5, method.settings + 0.5)
         ax.locator_params("x", integer=True, min_n_ticks=1)
-    share(axes, "y")
+    share(axes, "xy")
+    rule(axes)
     caption = (
         f"The line{', one a fold,' * own.task.is_folded} is the best finished trial so far; dots "
         "are finished trials and crosses pruned ones. A line that still climbs at the end asks for "

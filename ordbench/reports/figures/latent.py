@@ -68,7 +68,7 @@ def likelihood(own: TaskAnalysis) -> Iterator[Drawing]:
     names = own.task.rank_names(max(probs.shape[1] for _, probs, _ in shown.values()))
     named = evenly(np.arange(len(names)), 12)
     margins = Margins(right=legend_width([names[k] for k in named]))
-    figure, axes = panels(list(shown), "latent f", "p(rank | f)", margins, columns=4)
+    figure, axes = panels(list(shown), "latent f", "p(rank | f)", margins, columns=4, same_x=False)
     handles = {}
     for ax, (axis, probs, cuts) in zip(axes, shown.values(), strict=True):
         ax.vlines(cuts, 0, 1, GREY, "dotted", linewidth=0.7)
@@ -84,9 +84,9 @@ def latent_means(own: TaskAnalysis) -> Iterator[Drawing]:
     shown, cut = per_method(own, lambda method: own.digests[method.name].latent)
     if not shown:
         return
-    margins = Margins(between=0.45)
+    margins = Margins(bottom=0.62, between=0.45)
     figure, axes = panels(
-        list(shown), "test images by true rank", "latent f", margins, (2.7, 1.9), 3
+        list(shown), "test images by true rank", "latent f", margins, (2.7, 1.9), 3, same_y=False
     )
     for ax, (run, test) in zip(axes, shown.values(), strict=True):
         rows = _of_each_rank(test, max(INTERVALS // test.num_ranks, 1))
@@ -94,8 +94,8 @@ def latent_means(own: TaskAnalysis) -> Iterator[Drawing]:
         assert few.score is not None
         at = few.rank + np.concatenate([np.linspace(-0.45, 0.45, len(r) + 2)[1:-1] for r in rows])
         right = few.rank == few.predicted
-        for threshold in run.learned["thresholds"]:
-            ax.axhline(threshold, color=GREY, linestyle="dotted", linewidth=0.7)
+        ax.hlines(run.learned["thresholds"], -0.5, test.num_ranks - 0.5, GREY, "dotted", lw=0.7)
+        ax.set_xlim(-0.5, test.num_ranks - 0.5)
         for which, colour, marker in ((right, BLUE, "o"), (~right, ORANGE, "x")):
             if few.variance is not None:
                 radius = ndtri(0.975) * np.sqrt(few.variance[which])
@@ -104,7 +104,8 @@ def latent_means(own: TaskAnalysis) -> Iterator[Drawing]:
             ax.plot(at[which], few.score[which], marker, color=colour, ms=2.5, mew=0.8)
         ticks = evenly(np.arange(test.num_ranks), MOST_LABELLED_RANKS)
         names, letters = own.task.rank_names(test.num_ranks), int(2.7 / LETTER / len(ticks))
-        ax.set_xticks(ticks, [label(names[k], letters) for k in ticks])
+        if ax.xaxis.get_visible():
+            ax.set_xticks(ticks, [label(names[k], letters + 1, lines=2) for k in ticks])
     caption = (
         "Evenly spaced test images of each true rank: blue dots are graded rightly and orange "
         "crosses wrongly. Bars are 95% credible intervals, for heads with a latent variance; "

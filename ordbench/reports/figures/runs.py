@@ -20,6 +20,7 @@ from ordbench.reports.figures.canvas import (
     first_of,
     label,
     panels,
+    rule,
     share,
 )
 from ordbench.reports.results import Method
@@ -55,10 +56,11 @@ def learning(own: TaskAnalysis, metric: str | None) -> Iterator[Drawing]:
             height = 0.12 + 0.83 * (loss - loss.min()) / np.ptp(loss)
             on_panel = ax.get_xaxis_transform()
             ax.plot(np.arange(len(loss)) + 1, height, "--", color=GREY, lw=0.8, transform=on_panel)
-            span = f"loss {loss[0]:.3g} → {loss[-1]:.3g}"
+            span = f"loss {loss[0]:.3g} to {loss[-1]:.3g}"
             ax.text(1, 0.02, span, transform=ax.transAxes, ha="right", color=GREY, size=7)
         ax.locator_params("x", integer=True, min_n_ticks=1)
-    share(axes, "y")
+    share(axes, "xy")
+    rule(axes)
     caption = (
         "A line a final run, with a dot at the epoch that was kept. Dashed: the first run's "
         "training loss, on a scale of its own."
@@ -73,12 +75,11 @@ def confusion(own: TaskAnalysis) -> Iterator[Drawing]:
     ranks = max(map(len, shown.values()))
     names = own.task.rank_names(ranks)
     ticks = range(0, ranks, math.ceil(ranks / MOST_LABELLED_RANKS))
-    labels = [label(names[k], 12) for k in ticks]
+    labels = [label(names[k], 14) for k in ticks]
     longest, side = LETTER * max(map(len, labels)), 2.0 if len(shown) <= 3 else 1.6
     is_turned = longest * len(labels) > side
     margins = Margins(0.45 + longest, 0.5 + longest * is_turned)
     figure, axes = panels(list(shown), "predicted rank", "true rank", margins, (side, side))
-    lowest = min(ax.get_position().y0 for ax in axes)
     for ax, counts in zip(axes, shown.values(), strict=True):
         with np.errstate(invalid="ignore"):
             shares = counts / counts.sum(1, keepdims=True)
@@ -88,10 +89,10 @@ def confusion(own: TaskAnalysis) -> Iterator[Drawing]:
                 colour = "white" if value > 0.55 else "black"
                 text = f"{100 * value:.0f}"
                 ax.text(predicted, true, text, ha="center", va="center", size=7, color=colour)
-        is_named = not is_turned or ax.get_position().y0 == lowest
-        ax.set_xticks(ticks, labels if is_named else [""] * len(ticks), rotation=90 * is_turned)
-        ax.set_yticks(ticks, labels)
-        ax.tick_params(length=0)
+        if ax.xaxis.get_visible():
+            ax.set_xticks(ticks, labels, rotation=90 * is_turned)
+        if ax.yaxis.get_visible():
+            ax.set_yticks(ticks, labels)
         ax.spines[:].set(visible=True, color=LIGHT)
     caption = "Percent of each true rank's test images, over all final runs."
     yield Drawing("confusion", "Confusion matrices", caption + cut, figure)
@@ -108,8 +109,7 @@ def calibration(own: TaskAnalysis) -> Iterator[Drawing]:
         ax.plot(confidence / images, hits / images, color=BLUE, linewidth=0.8)
         ax.scatter(confidence / images, hits / images, 150 * images / images.sum(), BLUE, zorder=3)
         ax.set(xlim=(0, 1.04), ylim=(0, 1.04))
-        ax.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
-        ax.set_yticks([0, 0.5, 1], ["0", "0.5", "1"])
+        ax.locator_params(steps=[5, 10])
     caption = (
         "Test images of all final runs, in bins of equal width; a dot's area is its share of them, "
         "and bins under 0.5% are left out. Below the diagonal a method is too sure."
@@ -127,8 +127,9 @@ def risk(own: TaskAnalysis) -> Iterator[Drawing]:
         if baseline in shown and name != baseline:
             ax.plot(100 * KEPT_SHARES, shown[baseline], "--", color=ORANGE, linewidth=0.9)
         ax.plot(100 * KEPT_SHARES, errors, color=BLUE)
-        ax.set_xticks([25, 50, 75, 100])
+        ax.locator_params("x", steps=[2.5, 10])
     share(axes, "y")
+    rule(axes)
     caption = (
         "The images on which a run expects the largest error, by its own probabilities, are set "
         "aside first. Means over the final runs."

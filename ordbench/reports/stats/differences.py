@@ -61,15 +61,16 @@ class Difference:
         """The level whose interval has this half-width."""
         if not self.tested or math.isnan(distance):
             return np.nan
+
+        def excess(log_level: float) -> float:
+            return self.half_width(math.exp(log_level)) - distance
+
         # The half-width is a weighted mean of two t intervals', so the level lies between theirs.
         levels = 2 * stdtr([self.df_seed, self.df_test], -distance / self.se)
-        low, high = sorted(np.maximum(levels, 1e-100).tolist())
-        if self.half_width(low) <= distance:
-            return low
-        if self.half_width(high) >= distance:
-            return high
-        root = brentq(lambda x: self.half_width(np.exp(x)) - distance, np.log(low), np.log(high))
-        return math.exp(root)
+        low, high = sorted(np.log(np.maximum(levels, 1e-100)).tolist())
+        if excess(low) <= 0:
+            return math.exp(low)
+        return math.exp(high if excess(high) >= 0 else brentq(excess, low, high))
 
 
 def seeds_and_groups(differences: ArrayLike, left_out: ArrayLike) -> Difference:

@@ -133,7 +133,8 @@ def tukey(cells: Cells, factor: str) -> list[Contrast]:
         radius, p = unit * ranges.isf(LEVEL), ranges.sf(np.abs(diff) / unit)
     numbers = np.column_stack([diff, diff - radius, diff + radius, p]).tolist()
     return [
-        Contrast(factor, names[int(i)], names[int(j)], *row) for i, j, row in zip(a, b, numbers, strict=True)
+        Contrast(factor, names[int(i)], names[int(j)], *row)
+        for i, j, row in zip(a, b, numbers, strict=True)
     ]
 
 

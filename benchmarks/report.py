@@ -1,0 +1,88 @@
+"""Time and peak memory of a report on 135 runs of 53,576 test images, and on ten times the runs.
+
+    python -m benchmarks.report [--cases methods seeds grid csv] [--scales 1 10]
+
+Each report is a process of its own, with its start-up and figures. Linux only. The larger stores
+take 4 GB of scratch space.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+
+from benchmarks.made_up import MadeUp, Spec
+from ordbench.bench.results import gather
+
+IMAGES = 53_576
+GRID = {
+    "head.link": ["logit", "probit", "cloglog"],
+    "train.lr": [1e-2, 1e-3, 1e-4],
+    "train.batch_size": [5, 10, 15],
+}
+CASES = {
+    "methods": "27 methods × 5 seeds, all compared and drawn; then 270 methods",
+    "seeds": "the same; then 50 seeds",
+    "grid": "a grid of 27 settings × 5 seeds, with its fresh seeds and softmax; then 50 seeds",
+    "csv": "`compare` on the predictions of 27 methods × 5 seeds; then 50 seeds",
+}
+
+
+def prepare(case: str, scale: int, folder: Path) -> list[str]:
+    """Returns the command's arguments."""
+    number, seeds = (27 * scale, 5) if case == "methods" else (27, 5 * scale)
+    heads = ("softmax", "clm", "gp")
+    methods = {f"m{n}": Spec(heads[n % 3], 0.3 + n % 27 / 100) for n in range(number)}
+    if case == "grid":
+        methods = {"softmax": Spec("softmax"), "clm": Spec(grid=GRID)}
+    plan, store = MadeUp(methods, seeds=seeds, images=IMAGES).write(folder)
+    if case != "csv":
+        return ["report", plan.name, "--store", str(folder)]
+    with (folder / "predictions.csv").open("wb") as file:
+        for method in gather(plan, store).tasks[0].methods:
+            for run in method.headline:
+                columns = dict(list(run.predictions("test").columns().items())[:4])
+                labels = {"method": [method.name] * IMAGES, "seed": [run.seed] * IMAGES}
+                options = pyarrow.csv.WriteOptions(include_header=file.tell() == 0)
+                pyarrow.csv.write_csv(pa.table(labels | columns), file, options)
+    return ["compare", file.name, "--metric", "qwk", "--baseline", "m0"]
+
+
+def measure(arguments: list[str]) -> tuple[float, float, float]:
+    """Seconds of wall and of CPU time, and GB."""
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "ordbench", *arguments]
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    if status:
+        raise SystemExit(f"{' '.join(arguments)} failed")
+    cpu = usage.ru_utime + usage.ru_stime
+    return time.perf_counter() - started, cpu, usage.ru_maxrss * 1024 / 1e9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
+    parser.add_argument("--scales", nargs="+", type=int, default=[1, 10])
+    options = parser.parse_args()
+    for case in options.cases:
+        print(f"{case}: {CASES[case]}")
+        for scale in options.scales:
+            # In another process, since a child's peak memory starts from its parent's.
+            with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1) as pool:
+                arguments = pool.submit(prepare, case, scale, Path(scratch)).result()
+                wall, cpu, peak = measure([*arguments, "--out", f"{scratch}/out"])
+            print(
+                f"  {135 * scale:>5} runs: {wall:.1f} s ({cpu:.1f} s of CPU), {peak:.2f} GB",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
