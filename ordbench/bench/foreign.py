@@ -116,6 +116,10 @@ def _runs_rows(sheet: Sheet, request: Request) -> tuple[list[str], dict[_Key, ND
         # A fresh seed is paired by the seed that it stands for.
         sheet.labels(sheet.find("replicate", "seed", "run"), _as_number),
     ]
+    for column, (_, levels) in zip(columns, parts[2:], strict=False):
+        if len(levels) < 2:
+            problem = f"{sheet.header[column]} has only one level. Leave it out of --factors"
+            raise InputError(f"{sheet.path}: {problem}.")
     run = np.zeros(len(sheet.frame), np.int64)
     for codes, labels in parts:
         run = run * len(labels) + codes

@@ -198,9 +198,7 @@ METRICS: dict[str, Metric] = {
 }
 
 
-def score_all(
-    predictions: Predictions, names: Iterable[str] = METRICS
-) -> dict[str, float | None]:
+def score_all(predictions: Predictions, names: Iterable[str] = METRICS) -> dict[str, float | None]:
     """Every metric, with None for an undefined one, as JSON needs."""
     values = {name: METRICS[name](predictions) for name in names}
     return {name: value if np.isfinite(value) else None for name, value in values.items()}

@@ -8,11 +8,15 @@ import pytest
 from scipy import stats
 
 from ordbench.bench.execute import run_trial
+from ordbench.bench.pictures import with_pictures
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.records import Result
 from ordbench.bench.results import gather
 from ordbench.bench.selection import standing
 from ordbench.bench.store import Store
+from ordbench.data.shards import decode, read_rows
+from ordbench.reports.analysis import analyse
+from ordbench.reports.figures.latent import samples
 from ordbench.reports.render import build_report
 from tests.support import write_sweep
 
@@ -33,7 +37,7 @@ def finished(tmp_path_factory, folded):
 
 
 def report(plan, store):
-    files = build_report(gather(plan, store)).files
+    files = build_report(gather(plan, store), with_figures=False).files
     names = ("runs", "summary", "pairwise")
     return files["report.md"], *(pd.read_csv(io.StringIO(files[f"{n}.csv"])) for n in names)
 
@@ -87,3 +91,26 @@ def test_one_named_fold_gets_the_test_for_one_split(finished, folded, tmp_path):
     assert (set(runs.fold), set(runs.state), set(summary.over)) == ({2}, {"done"}, {"seeds"})
     assert pairwise.test.tolist() == ["seeds-and-groups"]
     assert "Folds used, counting from 0: 2." in page
+
+
+def test_a_grids_anova_takes_each_seeds_mean_over_the_folds(finished):
+    files = build_report(gather(*finished), with_figures=False).files
+    runs, anova = (pd.read_csv(io.StringIO(files[name])) for name in ("runs.csv", "anova.csv"))
+    means = (
+        runs.query("method == 'clm' and not fresh").groupby(["train.lr", "seed"]).test_qwk.mean()
+    )
+    expected = stats.f_oneway(*means.unstack().to_numpy())
+    assert anova.loc[0, ["term", "df"]].tolist() == ["lr", 1]
+    assert anova.loc[0, ["F", "p"]].tolist() == pytest.approx(list(expected))
+
+
+def test_images_are_drawn_only_on_request_and_are_the_test_images(finished, folded):
+    results = gather(*finished)
+    assert list(samples(analyse(results).tasks[0])) == []
+    results = with_pictures(results, finished[0], required=True)
+    (drawing,) = samples(analyse(results).tasks[0])
+    rows = folded.index().rows(0, "test")
+    pixels = {decode(folded, *pair).tobytes() for pair in read_rows(folded, rows, 0).items()}
+    drawn = [image.get_array().tobytes() for image in drawing.figure.axes[0].images]
+    assert len(drawn) >= 3
+    assert set(drawn) <= pixels

@@ -26,7 +26,7 @@ FORMAT_1 = FIXTURES / "format1"
 
 
 def report(store):
-    return build_report(gather(store.plan("tiny"), store)).files
+    return build_report(gather(store.plan("tiny"), store), with_figures=False).files
 
 
 def test_a_stored_sweep_gives_its_stored_summary():

@@ -1,105 +1,133 @@
-import json
 import math
-from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from ordbench.reports.significance import corrected_t, holm, seeds_and_groups
 from scipy import stats
 
-from ordbench.reports.comparison import compare_to_baseline
-from ordbench.reports.metrics import score_all
-from ordbench.reports.results import Method, Run, Task
-from tests.support import FIXTURES, make_predictions
+from benchmarks.false_positives import false_positives
+from ordbench.reports.across_tasks import PostHoc, Ranking
+from ordbench.reports.stats.differences import Difference, corrected_t, holm, seeds_and_groups
+from ordbench.reports.stats.factorial import Cells, anova, tukey
+from ordbench.reports.stats.power import detectable_gap, seeds_needed
+from ordbench.reports.stats.ranking import friedman, tasks_needed, wilcoxon
 
-EXPECTED = json.loads((FIXTURES / "golden" / "statistics.json").read_text())
-TABLE = pd.read_csv(FIXTURES / "golden" / "predictions.csv")
-
-
-def method(name, seeds=range(5), images=None):
-    runs = []
-    for seed in seeds:
-        rows = TABLE[(TABLE.method == name) & (TABLE.seed == seed)][:images]
-        predictions = make_predictions(rows["rank"], rows.predicted, 5, rows.group)
-        scores = score_all(predictions)
-        runs.append(Run("", seed, 0, seed, {}, "done", test=scores, predictions=predictions))
-    return Method(name, runs, runs, settings=1, reseeded=False)
-
-
-def compare(*methods, metric="qwk"):
-    return compare_to_baseline(Task("", [], [method("softmax"), *methods]), "softmax", metric)
-
-
-@pytest.mark.parametrize("metric", ["qwk", "mae"])
-def test_the_seeds_and_groups_test_equals_the_reference_from_r(metric):
-    (comparison,) = compare(method("clm"), metric=metric)
-    d, expected = comparison.difference, EXPECTED["predictions"][metric]
-    names = ("diff", "var_seed", "var_test")
-    assert [getattr(d, name) for name in names] == pytest.approx([expected[n] for n in names])
-    assert [d.lo, d.hi] == pytest.approx(expected["cochran_cox"]["ci"])
-    assert d.p == pytest.approx(expected["cochran_cox"]["p"])
-    assert comparison.verdict == "better"
-
-
-def test_holm_equals_the_reference_from_r():
-    pairs = EXPECTED["heads_seeds"]["paired"]
-    assert holm([pair["p"] for pair in pairs]) == pytest.approx([pair["p_holm"] for pair in pairs])
-
-
-def test_a_comparison_without_a_test_counts_in_the_family():
-    tested, untested = compare(method("clm"), replace(method("softmax"), name="copy"))
-    assert tested.p_holm == pytest.approx(2 * tested.difference.p)
-    assert tested.verdict == untested.verdict == "inconclusive"
-    assert untested.note == "identical predictions"
-
-
-def test_runs_are_paired_by_seed():
-    (comparison,) = compare(method("clm", seeds=[4, 1, 2]))
-    differences = np.array(EXPECTED["predictions"]["qwk"]["clm_minus_softmax"])[[1, 2, 4]]
-    assert (comparison.pairs, comparison.difference.diff) == (3, pytest.approx(differences.mean()))
-
-
-@pytest.mark.parametrize(
-    ("options", "metric", "note"),
-    [
-        ({"seeds": [0]}, "qwk", "two seeds"),
-        ({"seeds": []}, "qwk", "no seed"),
-        ({"images": 50}, "qwk", "images differ"),
-        ({}, "ms", "not smooth"),
-    ],
+SEEDS = st.integers(0, 999)
+DIFFERENCES = st.builds(
+    Difference,
+    st.floats(-5, 5),
+    st.floats(1e-4, 1),
+    st.sampled_from([0, 1e-20]) | st.floats(1e-4, 1),
+    st.integers(1, 9),
+    st.integers(29, 4000),
 )
-def test_where_the_test_does_not_apply_there_is_no_p_value(options, metric, note):
-    (comparison,) = compare(method("clm", **options), metric=metric)
-    assert math.isnan(comparison.p_holm)
-    assert note in comparison.note
 
 
 def test_without_test_variance_it_is_the_paired_t_test():
-    d = [0.1, 0.3, 0.2, 0.5]
-    assert seeds_and_groups(d, np.zeros((4, 50))).p == pytest.approx(stats.ttest_1samp(d, 0).pvalue)
+    for d in np.random.default_rng(0).normal(size=(300, 5)):
+        p = seeds_and_groups(d, np.zeros((5, 2000))).p
+        assert p == pytest.approx(2 * stats.t.sf(abs(d.mean()) / d.std(ddof=1) * 5**0.5, 4))
+
+
+def test_rounding_noise_is_no_variance():
     assert math.isnan(seeds_and_groups([0.1 + 0.2, 0.3], np.zeros((2, 50))).p)
+    assert math.isnan(corrected_t([0.1 + 0.2, 0.3], 0.25).p)
 
 
-@given(st.integers(0, 999), st.sampled_from([0, 1, 3, 1e4]), st.integers(2, 6), st.integers(2, 400))
-def test_the_interval_leaves_out_zero_exactly_when_p_is_below_five_percent(
-    seed, gap, seeds, groups
-):
-    rng = np.random.default_rng(seed)
-    left_out = np.tile(rng.normal(size=groups) / groups**0.5, (seeds, 1))
-    d = seeds_and_groups(gap + rng.normal(size=seeds), left_out)
+@given(DIFFERENCES, st.floats(0.01, 8))
+def test_p_values_agree_with_their_intervals(d, margin):
     assert 0 <= d.p <= 1
     assert (d.p < 0.05) == (d.lo > 0 or d.hi < 0)
+    assert (d.p_equivalent(margin) < 0.05) == (abs(d.diff) + d.half_width(0.1) < margin)
 
 
-def test_the_corrected_t_test_equals_the_reference_from_r():
-    scores = pd.read_csv(FIXTURES / "golden" / "heads_seeds.csv").pivot(
-        index="seed", columns="method"
-    )
-    expected = EXPECTED["heads_seeds"]["corrected_t_clm_gp"]
-    d = corrected_t(scores.qwk.clm - scores.qwk.gp, expected["test_over_train"])
-    assert d.p == pytest.approx(expected["p"])
-    assert d.hi - d.diff == pytest.approx(stats.t.ppf(0.975, 4) * d.diff / expected["t"])
-    assert math.isnan(corrected_t([0.1 + 0.2, 0.3], 0.25).p)
+@given(DIFFERENCES, st.floats(0.05, 5))
+def test_more_seeds_shrink_the_detectable_gap_down_to_the_test_sets_limit(d, gap):
+    gaps = [detectable_gap(d, seeds) for seeds in (2, 5, 20, 1000, math.inf)]
+    assert gaps == sorted(gaps, reverse=True)
+    assert detectable_gap(d, d.df_seed + 1) == pytest.approx(detectable_gap(d))
+    if (seeds := seeds_needed(d, gap)) == math.inf:
+        assert gaps[-2] > gap
+    else:
+        assert detectable_gap(d, seeds) <= gap
+        assert seeds == 2 or detectable_gap(d, seeds - 1) > gap
+
+
+def test_the_detectable_gap_is_found_four_times_in_five():
+    gap = detectable_gap(Difference(0, 1 / 8, 0, 7, 7))
+    found = stats.ttest_1samp(np.random.default_rng(0).normal(gap, 1, (4000, 8)), 0, axis=1)
+    assert (found.pvalue < 0.05).mean() == pytest.approx(0.8, abs=0.025)
+
+
+def test_a_nan_counts_in_holms_family_and_stays_nan():
+    assert holm([0.02, math.nan, 0.01]) == pytest.approx([0.04, math.nan, 0.03], nan_ok=True)
+
+
+def test_the_test_keeps_its_level_where_the_seed_only_test_does_not():
+    """A short run of the simulation, whose standard error is 1.3 points."""
+    for ours, seeds_only in false_positives(["qwk", "mae"], 400, "steady", 300).values():
+        assert 0.015 < ours < 0.075
+        assert seeds_only > 0.15
+
+
+@pytest.mark.parametrize("shape", [(4,), (2, 3), (2, 2, 3, 2)])
+def test_an_unbalanced_anova_equals_statsmodels(shape):
+    import pandas as pd
+    from statsmodels.formula.api import ols
+    from statsmodels.stats.anova import anova_lm
+
+    rng, names = np.random.default_rng(0), "abcd"[: len(shape)]
+    cells = [tuple(map(str, c)) for c in np.ndindex(shape) for _ in range(rng.integers(2, 5))]
+    frame = pd.DataFrame(cells, columns=list(names)).assign(y=rng.normal(size=len(cells)))
+    model = ols("y ~ " + "*".join(f"C({name}, Sum)" for name in names), frame).fit()
+    plain, robust = (anova_lm(model, typ=3, robust=kind) for kind in (None, "hc3"))
+    levels = {name: sorted(set(frame[name])) for name in names}
+    for term in anova(Cells.of(levels, zip(cells, frame.y, strict=True)))[:-1]:
+        row = ":".join(f"C({name}, Sum)" for name in term.name.split(":"))
+        expected = [*plain.loc[row], *robust.loc[row, ["F", "PR(>F)"]]]
+        assert [term.ss, term.df, term.F, term.p, term.F_hc3, term.p_hc3] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("scores", [[0.1, 0.9], [0.1 + 0.2, 0.3, 0.9, 0.9]])
+def test_a_grid_without_spread_in_its_cells_gets_no_p_value(scores):
+    levels = [(level,) for level in sorted("xy" * (len(scores) // 2))]
+    cells = Cells.of({"a": "xy"}, zip(levels, scores, strict=True))
+    (term, _), (contrast,) = anova(cells), tukey(cells, "a")
+    assert np.isnan([term.p, term.p_hc3, contrast.p]).all()
+    assert contrast.diff == pytest.approx(0.9 - scores[0])
+
+
+@given(st.lists(st.integers(-4, 4), min_size=2, max_size=7).filter(any))
+def test_wilcoxon_is_exact_and_float_noise_splits_no_tie(steps):
+    bases = np.linspace(0.3, 0.8, len(steps))
+    noisy = (bases + np.array(steps) / 100) - bases
+    expected = stats.wilcoxon([*steps, 0], method=stats.PermutationMethod()).pvalue
+    assert wilcoxon(noisy) == pytest.approx(expected)
+
+
+@given(SEEDS)
+def test_friedman_equals_scipys(seed):
+    merits = np.random.default_rng(seed).integers(4, size=(8, 4)) / 10
+    assert friedman(merits).p == pytest.approx(stats.friedmanchisquare(*merits.T).pvalue)
+
+
+@pytest.mark.parametrize(("methods", "tasks"), [(2, 6), (5, 9), (15, 13)])
+def test_with_fewer_tasks_not_even_a_clean_sweep_is_significant(methods, tasks):
+    enough, fewer = (wilcoxon(np.arange(n) + 1) * math.comb(methods, 2) for n in (tasks, tasks - 1))
+    assert tasks_needed(methods) == tasks
+    assert enough < 0.05 <= fewer
+
+
+@pytest.mark.parametrize(
+    ("apart", "cliques"),
+    [
+        ("", [(0, 3)]),
+        ("ac ad", [(0, 1), (1, 3)]),
+        ("ab ac ad bd", [(1, 2), (2, 3)]),
+        ("ab bc cd", []),
+    ],
+)
+def test_a_bar_joins_the_longest_stretches_that_do_not_differ(apart, cliques):
+    pairs = [PostHoc(a, b, 0, 0, 0, 0, True) for a, b in apart.split()]
+    assert Ranking([], dict.fromkeys("abcd", 0), None, pairs).cliques() == cliques

@@ -24,8 +24,8 @@ from ordbench.reports.figures.canvas import (
     legend,
     legend_width,
     panels,
-    shades,
     rule,
+    shades,
     share,
 )
 from ordbench.reports.grids import Grid
@@ -132,7 +132,13 @@ def critical_difference(analysis: Analysis) -> Iterator[Drawing]:
         y = 0.5 * len(cliques) + 1 + (index if is_left else len(names) - 1 - index)
         edge = 1 if is_left else len(names)
         ax.plot([rank, rank, edge], [0, y, y], **line)
-        ax.text(edge, y, f"\N{EN SPACE}{name}\N{EN SPACE}", ha="right" if is_left else "left", va="center")
+        ax.text(
+            edge,
+            y,
+            f"\N{EN SPACE}{name}\N{EN SPACE}",
+            ha="right" if is_left else "left",
+            va="center",
+        )
     for index, (first, last) in enumerate(cliques, 1):
         ends = [ranks[first], ranks[last]]
         ax.plot(ends, [0.5 * index] * 2, "-o", color=BLUE, linewidth=3, ms=3, clip_on=False)

@@ -1,0 +1,188 @@
+"""`compare` on tables as other tools and people write them, and the rules for awkward runs."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ordbench.reports.metrics import METRICS
+from tests.support import FIXTURES, make_predictions
+
+SCORES = pd.read_csv(FIXTURES / "golden" / "heads_seeds.csv")
+PREDICTIONS = pd.read_csv(FIXTURES / "golden" / "predictions.csv")
+BASELINE = ("--baseline", "softmax")
+ROWS = "method,seed,image,group,rank,predicted\n"
+
+
+def csv(frame, **options):
+    return frame.to_csv(index=False, **options)
+
+
+def workbook(frame):
+    frame.to_excel(content := io.BytesIO(), index=False, startrow=2)
+    return content.getvalue()
+
+
+FORMS = {
+    "semicolons and decimal commas": lambda f: csv(f, sep=";", decimal=",").encode(),
+    "tabs in UTF-16": lambda f: csv(f, sep="\t").encode("utf-16"),
+    "a mark, CRLF and capitals": lambda f: csv(
+        f.rename(columns=str.upper), lineterminator="\r\n"
+    ).encode("utf-8-sig"),
+    "a title and empty rows": lambda f: f"Results\n\n{csv(f)},,\n\n".encode(),
+    "spaces": lambda f: csv(f).replace(",", " , ").encode(),
+    "an index and float seeds": lambda f: f.astype({"seed": float}).to_csv().encode(),
+    "shuffled": lambda f: csv(f.sample(frac=1, random_state=0)).encode(),
+    "two files joined": lambda f: (csv(f[:9]) + csv(f[9:])).encode(),
+    "a workbook": workbook,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("frame", "p"), [(SCORES, 0.0012061), (PREDICTIONS, 0.037657)])
+def test_every_form_of_a_table_gives_the_same_test(compare, tmp_path, form, frame, p):
+    (tmp_path / "saved").write_bytes(FORMS[form](frame))
+    row = compare("saved", *BASELINE)("pairwise").set_index("a").loc["clm"]
+    assert (row.p, row.n) == (pytest.approx(p, rel=1e-4), 5)
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        ("", "", "is empty"),
+        ("method,seed,qwk\n", "", "no rows"),
+        ("model,seed,qwk\na,0,1", "", "unknown column 'method'"),
+        ("method,seed,qwk\na,0,1", "--metric qkw", "Did you mean 'qwk'"),
+        ("method,seed,qwk,qwk\na,0,1,2", "", "2 columns 'qwk'"),
+        (
+            "method,seed,qwk\na,0,1\n\na,1,0.5 ± 0.1",
+            "",
+            "line 4: qwk '0.5 ± 0.1' is no plain number",
+        ),
+        ('method,seed,qwk\na,0,"1,234"', "", "line 2: qwk '1,234' is no plain number"),
+        ("method,seed,qwk\na,0,0,5", "", "line 2 has more cells"),
+        ("method,seed,qwk\na,0,nan", "", "holds no score"),
+        ("method,seed,qwk\na,0,1\n,1,1", "", "line 3: method is empty"),
+        ("method,seed,qwk\na,0,1\nb,0,1\na,0.0,2", "", "line 4 is the same run as line 2"),
+        ("method,seed,qwk\nclm,0,1", "--baseline cml", "Did you mean 'clm'"),
+        ("link,seed,qwk\na,0,1", "--factors lnik", "Did you mean 'link'"),
+        ("link,seed,qwk\na,0,1", "--factors link,link", "twice"),
+        ("link,seed,qwk\na,0,1\na,1,2", "--factors link", "link has only one level"),
+        ("method,seed,qwk\na,0,1", "--margin 0", "--margin: should be greater than 0"),
+        ("method,seed,qwk\na,0,1", "--pairs al", "Did you mean 'all'"),
+        ("method,seed,qwk\na,0,1", "--test-over-train nan", "greater than 0"),
+        ("method,seed,qwk\na,0,1", "--out runs.csv", "is a file"),
+        ("method,seed,qwk\na,0,1", "--out .", "would overwrite runs.csv"),
+        (ROWS + "a,0,x,g,0,1", "--metric auc", "unknown metric 'auc'"),
+        (ROWS + "a,0,x,g,0,1", "--metric nll", "needs probabilities, in columns p_0 to p_1"),
+        (
+            ROWS + "a,0,x,g,0,1\na,0,y,g,1,3",
+            "--ranks 3",
+            "line 3: predicted '3' is no whole number",
+        ),
+        (ROWS + "a,0,x,g,0,1.5", "", "line 2: predicted '1.5' is no whole number"),
+        (ROWS + "a,0,x,g,-1,1", "", "line 2: rank '-1' is no whole number"),
+        (ROWS + "a,0,x,g,mild,1", "", "line 2: rank 'mild' is no plain number"),
+        (ROWS + "a,0,x,g,0,1\na,0,y,g,0,", "", "line 3: predicted is empty"),
+        (
+            ROWS + "a,0,x,g,0,1\na,0,x,g,0,1",
+            "",
+            "line 3: image 'x' is in the same run as on line 2",
+        ),
+        (ROWS + "a,0,x,g,0,1\nb,0,y,g,0,1", "", "line 2: image 'x' is not in the run that starts"),
+        (
+            ROWS + "a,0,x,g,0,1\nb,0,x,g,1,1",
+            "",
+            "line 3: rank '1' is not the same image's on line 2",
+        ),
+        (ROWS + "a,0,x,g,0,1\nb,0,x,h,0,1", "", "line 3: group 'h' is not the same image's"),
+        (ROWS[:-1] + ",p_0,p_1\na,0,x,g,0,1,2,-3", "", "line 2: p_0 and the columns after it"),
+    ],
+)
+def test_bad_input_gets_one_message_and_writes_nothing(cli, tmp_path, text, flags, message):
+    (tmp_path / "runs.csv").write_text(text)
+    status, _, errors = cli("compare", "runs.csv", "--out", "out", "--no-figures", *flags.split())
+    assert (status, errors.count("Error")) == (2, 1)
+    assert message in errors
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("runs.csv", text)]
+
+
+def test_runs_are_paired_by_seed_and_lost_ones_are_counted(compare, tmp_path):
+    scores = SCORES.query("not (method == 'clm' and seed == 0)").copy()
+    scores.loc[(scores.method == "softmax") & (scores.seed == 3), "qwk"] = np.nan
+    row = compare(scores, *BASELINE)("pairwise").set_index("a").loc["clm"]
+    wide = scores.pivot(index="seed", columns="method").qwk
+    assert (row.n, row["diff"]) == (3, pytest.approx((wide.clm - wide.softmax).mean()))
+    page = (tmp_path / "out/report.md").read_text()
+    assert "| clm | 4 of 5 |" in page
+    assert "clm: 1 of 5 runs missing (not in the file): seed 0." in page
+    assert "softmax: 1 of 5 runs diverged (no finite score in the file): seed 3." in page
+
+
+def test_identical_predictions_get_no_p_value_but_count_in_the_family(compare):
+    copy = PREDICTIONS.query("method == 'softmax'").assign(method="copy")
+    tested, untested = compare(pd.concat([PREDICTIONS, copy]), *BASELINE)("pairwise").itertuples()
+    assert tested.p_holm == pytest.approx(2 * tested.p)
+    assert tested.verdict == untested.verdict == "inconclusive"
+    assert (untested.note, untested.test) == ("identical predictions", "none")
+
+
+@pytest.mark.parametrize(
+    ("frame", "note"),
+    [
+        (PREDICTIONS.query("seed == 0"), "a test needs two seeds"),
+        (PREDICTIONS.query("(seed < 2) == (method == 'clm')"), "no seed has a score for both"),
+        (PREDICTIONS.assign(group="one"), "a test needs two groups of test images"),
+        (SCORES.assign(qwk=SCORES.seed / 10 + (SCORES.method == "clm") * 0.3), "zero variance"),
+    ],
+)
+def test_where_no_test_applies_there_is_a_reason_and_no_verdict(compare, frame, note):
+    row = compare(frame, *BASELINE)("pairwise").iloc[0]
+    assert (row.note, row.verdict) == (note, "inconclusive")
+    assert row[["p", "p_holm", "lo", "hi", "p_equivalent"]].isna().all()
+
+
+def test_a_collapsed_run_is_kept_flagged_and_counted(compare, tmp_path):
+    frame = PREDICTIONS.copy()
+    frame.loc[(frame.method == "clm") & (frame.seed == 2), "predicted"] = 1
+    table = compare(frame, *BASELINE)
+    assert table("runs").query("collapsed")[["method", "seed"]].to_numpy().tolist() == [["clm", 2]]
+    assert table("pairwise").n.tolist() == [5]
+    assert "1 of 5 runs predicted one rank" in (tmp_path / "out/report.md").read_text()
+
+
+def test_a_metric_of_the_users_own_says_which_way_it_is_read(compare, tmp_path):
+    scores = SCORES.rename(columns={"qwk": "Val Error"})
+    verdicts = [
+        compare(scores, "--metric", "val error", *BASELINE, *flags)("pairwise").verdict[0]
+        for flags in (["--higher-is-better"], [])
+    ]
+    assert verdicts == ["better", "worse"]
+    assert "lower is taken to be better" in (tmp_path / "out/report.md").read_text()
+
+
+def test_ranks_from_one_and_probabilities_are_read(compare):
+    probs = np.random.default_rng(0).dirichlet(np.ones(5), len(PREDICTIONS))
+    frame = PREDICTIONS.assign(**{f"p_{k}": probs[:, k] for k in range(5)})
+    frame[["rank", "predicted"]] += 1
+    runs = compare(frame, "--metric", "rps", "--ranks", 5)("runs")
+    first = PREDICTIONS[:85]
+    expected = make_predictions(first["rank"], first.predicted, 5, probs=probs[:85])
+    assert runs.test_rps[0] == pytest.approx(METRICS["rps"](expected))
+
+
+def test_methods_with_one_grid_are_a_factor_and_levels_are_numbers(compare):
+    frame = pd.read_csv(FIXTURES / "golden" / "factorial_balanced.csv", dtype=str)
+    frame.loc[(frame.lr == "1e-3") & (frame.seed == "0"), "lr"] = "0.001"
+    anova = compare(frame.rename(columns={"link": "method"}), "--factors", "lr,batch")("anova")
+    assert anova.loc[0, ["term", "df", "F"]].tolist() == ["method", 2, pytest.approx(9.4518, 1e-4)]
+
+
+def test_tasks_are_separate_families_and_too_few_get_no_friedman_test(compare, tmp_path):
+    table = compare(pd.concat([SCORES.assign(task=task) for task in "abc"]), *BASELINE)
+    clm = table("pairwise").query("a == 'clm'")
+    assert clm.p_holm.tolist() == pytest.approx([4 * 0.0012061] * 3, rel=1e-4)
+    assert (set(table("friedman").tasks), table("friedman").p.isna().all()) == ({3}, True)
+    assert table("wilcoxon").empty
+    assert "it takes 9 tasks" in (tmp_path / "out/report.md").read_text()

@@ -1,0 +1,227 @@
+"""`report` on stores with grids, searches and gaps."""
+
+import io
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ordbench
+from benchmarks.made_up import MadeUp, Spec
+from ordbench.bench.records import Failure, Result
+from ordbench.bench.results import gather
+from ordbench.bench.store import Store
+from ordbench.errors import InputError
+from ordbench.reports.analysis import analyse
+from ordbench.reports.figures import comparisons, runs
+from ordbench.reports.render import build_report
+from ordbench.reports.settings import ReportSettings
+
+GRID = {"head.link": ["logit", "probit"], "train.lr": [0.01, 0.001]}
+METHODS = {
+    "softmax": Spec("softmax", 1.2),
+    "gp": Spec("gp", 0.2),
+    "regression": Spec("regression", 1.2),
+    "gridded": Spec(grid=GRID),
+    "searched": Spec(search=8),
+}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    return MadeUp(METHODS, seeds=3, images=200).write(tmp_path_factory.mktemp("store"))
+
+
+@pytest.fixture
+def copied(finished, tmp_path):
+    return finished[0], Store(shutil.copytree(finished[1].location, tmp_path / "ordbench-store"))
+
+
+def report(plan, store, **settings):
+    plan = plan.model_copy(update={"report": ReportSettings(**settings)})
+    files = build_report(gather(plan, store), with_figures=False).files
+    return files["report.md"], lambda name: pd.read_csv(io.StringIO(files[f"{name}.csv"]))
+
+
+def with_candidates(plan, method, change):
+    entries = [
+        e.model_copy(update={"candidates": change(e.candidates)}) if e.method == method else e
+        for e in plan.entries
+    ]
+    return plan.model_copy(update={"entries": entries})
+
+
+def test_it_opens_with_findings_and_ends_with_methods_and_their_sources(finished):
+    page, table = report(*finished)
+    findings, methods = page.split("\n## ")[1], page.split("\n## ")[-1]
+    verdicts = table("pairwise").set_index("a").verdict
+    assert (verdicts["gp"], verdicts["regression"]) == ("better", "inconclusive")
+    assert "are better than softmax" in findings
+    assert "not the same as equal: regression against softmax" in findings
+    assert "Unfinished" not in findings
+    assert "a search had a budget of 8 trials on one seed, with pruning" in methods
+    assert "head.link (logit, probit) × train.lr (0.01, 0.001)" in methods
+    assert methods.count("Obuchowski") == 2
+    assert "Nadeau" not in methods
+
+
+def test_the_main_table_has_places_marks_cost_and_the_floor(finished):
+    page, table = report(*finished)
+    rows = page.partition("### Test scores")[2].split("\n\n")[1].splitlines()[2:]
+    cells = {row.split(" | ")[0][2:]: row.split(" | ")[1:] for row in rows}
+    scores = table("summary").query("metric == 'qwk'").sort_values("mean", ascending=False)
+    best, second = (f"{s.mean:.3f} ± {s.sd:.3f}" for s in list(scores.itertuples())[:2])
+    assert cells[scores.method.iloc[0]][:2] == ["3 of 3", rf"**{best}** \*"]
+    assert cells[scores.method.iloc[1]][1].startswith(f"*{second}*")
+    assert cells["gp"][-2] == "93,000"
+    truth = ordbench.load_predictions("made-up", finished[1].location, method="gp")["rank"]
+    assert cells["(constant floor)"][1:3] == ["0.000", f"{truth.mean():.3f}"]
+
+
+def test_only_a_grids_first_seeds_enter_its_anova(finished):
+    page, table = report(*finished)
+    anova = table("anova")
+    assert anova.term.tolist() == ["link", "lr", "link:lr", "Residuals"]
+    assert (set(anova.methods), anova.df.sum()) == ({"gridded"}, 4 * 3 - 1)
+    assert "Every setting of gridded" in page
+    assert "Every setting of searched" not in page
+
+
+def test_a_search_shows_only_its_fresh_seeds_and_pruning_is_no_trouble(finished):
+    page, table = report(*finished)
+    searched = table("runs").query("method == 'searched'")
+    assert searched.query("headline").seed.tolist() == [1000, 1001, 1002]
+    assert "pruned" in set(searched.state)
+    assert "### Notes" not in page
+
+    (drawing,) = comparisons.search(analyse(gather(*finished)).tasks[0], "qwk")
+    proposals = searched.query("proposal > 0")
+    best = proposals.val_qwk.where(proposals.state == "done").cummax().ffill()
+    assert drawing.figure.axes[0].lines[-1].get_ydata() == pytest.approx(best, nan_ok=True)
+
+
+@pytest.mark.parametrize("proposed", [0, 3])
+def test_an_unfinished_sweep_says_what_is_missing(copied, proposed):
+    plan, store = copied
+    plan = with_candidates(
+        plan, "searched", lambda all: [c.model_copy(update={"fresh": ()}) for c in all[:proposed]]
+    )
+    store.forget(plan.entries[1].candidates[0].trials[2].id, Result)
+    store.forget(plan.entries[3].candidates[1].trials[0].id, Result)
+    page, table = report(plan, store)
+    assert f"> - Unfinished: {16 - proposed} of 35 runs have no result" in page
+    assert f"eyes lacks 1 of gp, 4 of gridded and {11 - proposed} of searched." in page
+    assert "gp: 1 of 3 runs missing: seed 2." in page
+    assert "searched: no setting is chosen" in page
+    assert table("pairwise").n.tolist() == [2, 3, 0, 0]
+
+
+def test_a_sweep_with_nothing_trained_or_proposed_still_has_a_report(finished, tmp_path):
+    for entries in (finished[0].entries, finished[0].entries[-1:]):
+        plan = finished[0].model_copy(update={"entries": entries, "baseline": "searched"})
+        built = build_report(
+            gather(with_candidates(plan, "searched", lambda _: ()), Store(tmp_path))
+        )
+        assert "No method has a test qwk yet." in built.files["report.md"]
+        assert built.figures == []
+
+
+def test_a_cell_that_is_lost_costs_only_the_anova(copied):
+    plan, store = copied
+    lost = next(c for c in plan.entries[3].candidates if not store.load(c.fresh[0].id, Result))
+    for trial in lost.trials:
+        store.forget(trial.id, Result)
+        store.save(trial.id, Failure(reason="full", traceback="", finished=0, out_of_memory=True))
+    page, table = report(plan, store)
+    cell = "(link={}, lr={})".format(*lost.varied.values())
+    assert f"There is no ANOVA of the grid of gridded: no score in the cell {cell}." in page
+    assert "3 of 15 runs failed (full)" in page
+    assert "Unfinished" not in page
+    assert table("anova").empty
+    assert table("pairwise").p.notna().all()
+
+
+def test_a_winner_that_was_not_trained_again_is_said_to_be_flattered(finished):
+    plan = with_candidates(
+        finished[0], "gridded", lambda all: [c.model_copy(update={"fresh": ()}) for c in all]
+    )
+    assert (
+        "gridded: the setting that won on validation was not trained"
+        in report(plan, finished[1])[0]
+    )
+
+
+def test_another_metric_or_decoder_changes_scores_and_never_the_choice(finished):
+    _, before = report(*finished)
+    _, after = report(*finished, metric="mae", decoder="mode")
+    assert after("runs").query("headline").trial.equals(before("runs").query("headline").trial)
+    assert set(after("pairwise").metric) == {"mae"}
+    frame = ordbench.load_predictions("made-up", finished[1].location, method="gp")
+    mae = (frame.filter(like="log_p").to_numpy().argmax(1) - frame["rank"]).abs().mean()
+    means, old = (
+        t("summary").query("metric == 'mae'").set_index("method") for t in (after, before)
+    )
+    derived = before("derived").set_index(["method", "variant", "metric"])["mean"]
+    assert means["mean"]["gp"] == pytest.approx(mae) == derived["gp", "mode", "mae"]
+    assert means["mean"]["regression"] == old["mean"]["regression"]
+
+
+def test_the_ensemble_and_the_figures_come_from_the_saved_predictions(finished):
+    frame = ordbench.load_predictions("made-up", finished[1].location, method="gp")
+    probs = np.exp(frame.filter(like="log_p")).groupby(frame.image).mean()
+    errors = (probs.cumsum(axis=1) < 0.5).sum(axis=1) - frame.groupby("image")["rank"].first()
+    derived = report(*finished)[1]("derived").set_index(["method", "variant", "metric"])["mean"]
+    assert derived["gp", "ensemble", "mae"] == pytest.approx(errors.abs().mean())
+
+    own = analyse(gather(*finished)).tasks[0]
+    (confusion,), (risk,) = runs.confusion(own), runs.risk(own)
+    shares = pd.crosstab(frame["rank"], frame.predicted, normalize="index").to_numpy()
+    assert confusion.figure.axes[1].images[0].get_array().data == pytest.approx(shares)
+    curve = risk.figure.axes[1].lines[-1].get_ydata()
+    assert curve[0] < curve[-1] == pytest.approx((frame["rank"] - frame.predicted).abs().mean())
+
+
+def test_compare_repeats_a_reports_statistics_from_its_frames(finished, compare):
+    _, table = report(*finished)
+    predictions = ordbench.load_predictions("made-up", finished[1].location)
+    columns = ["diff", "lo", "hi", "p", "p_holm"]
+    again = compare(predictions, "--baseline", "softmax")("pairwise")
+    pd.testing.assert_frame_equal(again[columns], table("pairwise")[columns])
+
+    frame = ordbench.load_runs("made-up", finished[1].location)
+    assert list(frame.columns) == list(table("runs").columns)
+    again = compare(frame, "--factors", "head.link,train.lr")("anova")
+    pd.testing.assert_frame_equal(again[["term", "F"]], table("anova")[["term", "F"]])
+    with pytest.raises(InputError, match="Did you mean 'gp'"):
+        ordbench.load_predictions("made-up", finished[1].location, method="gpp")
+
+
+def test_flags_override_the_sweeps_keys(cli, copied, tmp_path):
+    plan, store = copied
+    asked = ReportSettings(margin=0.5, images=True, figures=False)
+    store.save_plan(plan.model_copy(update={"report": asked}))
+    status, out, _ = cli("report", "made-up", "--baseline", "regression", "--metric", "accuracy")
+    assert (status, out.splitlines()[-1]) == (
+        0,
+        f"Report: {store.location}/sweeps/made-up/report/report.html",
+    )
+    assert "softmax is equivalent, within ±0.5, to regression" in out
+    assert "No images of eyes are shown" in out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--metric qkw", "--metric: unknown metric 'qkw'. Did you mean 'qwk'?"),
+        ("--baseline sofmax", "Did you mean 'softmax'?"),
+        ("--decoder interval", "--decoder: unknown decoder 'interval'"),
+        ("--coverage 90", "--coverage: should be less than 1"),
+        ("--images", "--images needs the data set of eyes"),
+    ],
+)
+def test_a_wrong_flag_is_named(cli, finished, tmp_path, flags, message):
+    arguments = ("made-up", "--store", finished[1].location, "--out", "out", *flags.split())
+    status, _, errors = cli("report", *arguments)
+    assert (status, list(tmp_path.iterdir())) == (2, [])
+    assert message in errors

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ordbench.heads import create_head, decoders
+from ordbench.reports import rescoring
+from ordbench.reports.figures.latent import rank_probabilities
+from ordbench.reports.metrics import METRICS
+from ordbench.reports.results import Recipe, Run
+from ordbench.reports.stats import conformal
+from tests.support import make_predictions
+
+SEEDS, RANKS = st.integers(0, 999), st.integers(2, 8)
+
+
+def drawn(rng, images, ranks):
+    """Ranks that have nothing to do with the probabilities."""
+    rank, predicted = rng.integers(ranks, size=(2, images))
+    return make_predictions(rank, predicted, ranks, probs=rng.dirichlet([0.5] * ranks, images))
+
+
+@given(SEEDS, RANKS)
+def test_the_decoders_are_the_heads(seed, ranks):
+    predictions = drawn(np.random.default_rng(seed), 50, ranks)
+    for name, decode in decoders.DECODERS.items():
+        expected = decode(torch.tensor(predictions.log_probs)).tolist()
+        assert rescoring.decoded(predictions, name).predicted.tolist() == expected
+
+
+@given(SEEDS, RANKS)
+def test_a_confusion_matrix_gives_every_metric_of_ranks(seed, ranks):
+    predictions, counts = drawn(np.random.default_rng(seed), 12, ranks), np.zeros((ranks, ranks))
+    np.add.at(counts, (predictions.rank, predictions.predicted), 1)
+    for metric in (metric for metric in METRICS.values() if not metric.needs_probabilities):
+        assert metric.of_confusion(counts) == pytest.approx(metric(predictions), nan_ok=True)
+
+
+def test_an_ensemble_averages_probabilities_or_else_takes_the_median_rank():
+    probs = ([0.9, 0.1, 0], [0.3, 0.7, 0], [0.4, 0.6, 0])
+    joined = rescoring.ensemble([make_predictions([0], [1], 3, probs=[p]) for p in probs], "mode")
+    assert (joined.predicted[0], joined.probs[0]) == (0, pytest.approx([1.6 / 3, 1.4 / 3, 0]))
+    bare = [make_predictions([0], [rank], 5) for rank in (4, 0, 1)]
+    assert rescoring.ensemble(bare, "mode").predicted.tolist() == [1]
+
+
+def test_an_interval_grows_from_the_likeliest_rank_towards_the_likelier_neighbour():
+    before = conformal.mass_before(np.array([[0.3, 0.05, 0.4, 0.15, 0.1]]))
+    assert before[0] == pytest.approx([0.7, 0.65, 0, 0.4, 0.55])
+
+
+@given(SEEDS, RANKS, st.floats(0.05, 0.99))
+def test_intervals_are_unbroken_and_hold_the_likeliest_rank(seed, ranks, coverage):
+    rng = np.random.default_rng(seed)
+    val, test = drawn(rng, 30, ranks), drawn(rng, 30, ranks)
+    inside = rescoring.rank_intervals(val, test, coverage)
+    assert (np.diff(inside, prepend=False, append=False).sum(1) == 2).all()
+    assert inside[np.arange(30), test.probs.argmax(1)].all()
+
+
+def test_intervals_cover_as_asked_even_for_a_useless_model():
+    rng = np.random.default_rng(0)
+    pairs = [(drawn(rng, 19, 5), drawn(rng, 50, 5)) for _ in range(400)]
+    scores = [
+        rescoring.score_intervals(rescoring.rank_intervals(*p, 0.9), p[1].rank) for p in pairs
+    ]
+    assert np.mean([score["coverage"] for score in scores]) == pytest.approx(0.9, abs=0.012)
+
+
+def test_without_probabilities_an_interval_is_a_distance_and_too_few_images_give_every_rank():
+    val, test = make_predictions([0] * 9, [0] * 5 + [1] * 4, 5), make_predictions([2], [3], 5)
+    assert rescoring.rank_intervals(val, test, 0.9).tolist() == [[False, False, True, True, True]]
+    assert rescoring.rank_intervals(val, test, 0.91).all()
+
+
+def test_the_floor_takes_its_rank_from_the_images_it_knows():
+    known, scored = make_predictions([2, 2, 0], [0] * 3, 3), make_predictions([1, 1], [1, 1], 3)
+    assert rescoring.constant(known, scored).predicted.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *(("clm", {"link": link}) for link in ("logit", "probit", "cloglog", "aranda_ordaz")),
+        *(("gp", {"likelihood": kind, "width": 2}) for kind in ("logistic", "gaussian")),
+        ("coral", {}),
+    ],
+)
+@torch.no_grad()
+def test_the_drawn_likelihood_is_the_heads(name, options):
+    torch.manual_seed(0)
+    head = create_head(name, 4, [5, 3, 4, 2], **options)
+    for parameter in head.parameters():
+        parameter += 0.3 * torch.randn_like(parameter)
+    if name == "gp":
+        latent = torch.linspace(-3, 3, 20)
+        log_probs = head.likelihood.predictive_log_probs(latent, torch.full((20,), 1e-12))
+    else:
+        prediction = head.predict(3 * torch.randn(20, 4))
+        latent, log_probs = prediction.score, prediction.log_probs
+    learned = {key: value.tolist() for key, value in head.learned().items()}
+    run = Run("", 0, 0, 0, {}, "done", learned=learned, recipe=Recipe(name, "", {"head": options}))
+    assert rank_probabilities(run, latent.numpy()) == pytest.approx(
+        log_probs.exp().numpy(), abs=1e-5
+    )
