@@ -24,6 +24,8 @@ from ordbench.reports.settings import DEFAULT_MARGIN, Pairs
 from ordbench.settings import describe_setting
 
 _SOUNDS_LOWER = re.compile("loss|err|mse|mae|nll|brier|regret|time|second|latency|perplexity")
+_SUMMARIES = {"total", "mean", "average", "avg", "median", "sd", "std", "nan", "n/a"}
+"""Such a row sums up others, and would be counted as one more run."""
 _STATES = {"diverged", "pruned", "failed", "missing"}
 
 
@@ -46,6 +48,10 @@ class _Key(NamedTuple):
     fold: Label
     seed: Label
 
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, (self.method, *self.levels, f"seed {self.seed}")))
+
 
 def read_results(path: Path, request: Request) -> Results:
     expected = ("task", METHOD, "seed", "image", "group", "rank", *PREDICTED, *request.factors)
@@ -55,7 +61,8 @@ def read_results(path: Path, request: Request) -> Results:
     if sheet.find(*PREDICTED) is not None and sheet.find(*_score_names(request.metric)) is None:
         predictions = PredictionRows(sheet, metric, request.ranks)
         runs = {
-            key: predictions.run(_run(key, factors), own, key.task) for key, own in rows.items()
+            key: predictions.run(_run(key, factors), own, key.task, key.title)
+            for key, own in rows.items()
         }
         metrics, described = predictions.metrics, predictions.described
     else:
@@ -109,12 +116,11 @@ def _runs_rows(sheet: Sheet, request: Request) -> tuple[list[str], dict[_Key, ND
     if not columns:
         method = sheet.require(METHOD, remedy="Name the methods' column so, or give --factors.")
     parts = [
-        sheet.labels(None if (task := sheet.find("task")) in columns else task),
-        sheet.labels(None if method in columns else method),
-        *(sheet.labels(column, _as_number) for column in columns),
-        sheet.labels(sheet.find("fold"), _as_number),
-        # A fresh seed is paired by the seed that it stands for.
-        sheet.labels(sheet.find("replicate", "seed", "run"), _as_number),
+        sheet.names(None if (task := sheet.find("task")) in columns else task, str, _SUMMARIES),
+        sheet.names(None if method in columns else method, str, ["total"]),
+        *(sheet.names(column, _as_number, ["total"]) for column in columns),
+        sheet.names(sheet.find("fold"), _as_number, _SUMMARIES),
+        sheet.names(_seed_column(sheet), _as_number, _SUMMARIES),
     ]
     for column, (_, levels) in zip(columns, parts[2:], strict=False):
         if len(levels) < 2:
@@ -130,6 +136,12 @@ def _runs_rows(sheet: Sheet, request: Request) -> tuple[list[str], dict[_Key, ND
         task_name, name, *levels, fold, seed = (labels[codes[own[0]]] for codes, labels in parts)
         rows[_Key(task_name, name, tuple(levels), _label(fold), _label(seed))] = own
     return [sheet.header[column] for column in columns], rows
+
+
+def _seed_column(sheet: Sheet) -> int | None:
+    """In our own files, a fresh seed is paired by the seed that it stands for."""
+    is_ours = sheet.find("trial") is not None
+    return sheet.find("replicate", "seed") if is_ours else sheet.find("seed", "replicate")
 
 
 def _scored_runs(

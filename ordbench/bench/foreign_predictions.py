@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,12 @@ from ordbench.reports.results import Label, Run, Scored
 
 PREDICTED = ("predicted", "prediction", "pred", "y_pred")
 MOST_RANKS = 1000
+
+
+class _Rows(NamedTuple):
+    title: str
+    rows: NDArray[np.intp]
+    """A run's, in the order of its images."""
 
 
 class PredictionRows:
@@ -45,11 +52,12 @@ class PredictionRows:
             raise InputError(f"{sheet.path}: {metric} needs probabilities, in columns {wanted}.")
         self.described: dict[str, list[str]] = {}
         """By task."""
-        self._first: dict[tuple[str, Label], NDArray[np.intp]] = {}
+        self._first: dict[tuple[str, Label], _Rows] = {}
 
-    def run(self, run: Run, rows: NDArray[np.intp], task: str) -> Run:
+    def run(self, run: Run, rows: NDArray[np.intp], task: str, title: str) -> Run:
         rows = rows[np.argsort(self._image[rows], kind="stable")]
-        self._check(rows, self._first.setdefault((task, run.fold), rows))
+        own = _Rows(title, rows)
+        self._check(own, self._first.setdefault((task, run.fold), own))
         if task not in self.described:
             self.described[task] = self._describe(rows)
         if (unanswered := self._predicted[rows] < 0).all():
@@ -119,8 +127,8 @@ class PredictionRows:
                 return values if prefix == "log_p" else np.log(values)
         return None
 
-    def _check(self, rows: NDArray[np.intp], first: NDArray[np.intp]) -> None:
-        images = self._image[rows]
+    def _check(self, own: _Rows, reference: _Rows) -> None:
+        rows, first, images = own.rows, reference.rows, self._image[own.rows]
         if (again := np.flatnonzero(images[1:] == images[:-1])).size:
             problem = (
                 f"is in the same run as on line {self._sheet.line(rows[again[0]])}. Drop one, or "
@@ -128,10 +136,10 @@ class PredictionRows:
             )
             raise self._error(rows[again[0] + 1], "image", problem)
         if not np.array_equal(images, self._image[first]):
-            for having, lacking in ((first, rows), (rows, first)):
+            for having, (title, lacking) in ((first, own), (rows, reference)):
                 if (extra := ~np.isin(self._image[having], self._image[lacking])).any():
                     problem = (
-                        f"is not in the run that starts on line {self._sheet.line(lacking.min())}. "
+                        f"is not in the run ({title}) from line {self._sheet.line(lacking.min())}. "
                         "All runs need the same images, unless a column fold or task parts them"
                     )
                     raise self._error(having[extra].min(), "image", problem)

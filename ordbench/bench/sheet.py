@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from ordbench.data.importers.cells import readings
 from ordbench.data.importers.columns import TITLE_ROWS
 from ordbench.errors import InputError, unknown
 from ordbench.reports.csv_files import FORMULA_STARTS
+from ordbench.reports.wording import one_line
 
 _NO_VALUE = frozenset(["", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"])
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)")
@@ -97,6 +99,27 @@ class Sheet:
             recoded[code] = numbers.setdefault(key(texts[code]), len(numbers))
             labels += [texts[code]] * (len(numbers) > len(labels))
         return recoded[codes], labels
+
+    def names(
+        self, column: int | None, key: Callable[[str], Any] = str, refused: Collection[str] = ()
+    ) -> tuple[NDArray[np.int32], list[str]]:
+        """Labels that tell runs apart, where a slip of the keyboard would split one in two."""
+        codes, labels = self.labels(column, key)
+        if column is None:
+            return codes, labels
+        seen: dict[str, str] = {}
+        for code, label in enumerate(labels):
+            plain = one_line(unicodedata.normalize("NFKC", label)).casefold().rstrip(".")
+            if any(unicodedata.category(char) == "Cc" for char in label):
+                raise self.error(
+                    codes == code, column, f"{label!r} has a control character. Drop it"
+                )
+            if plain in refused:
+                raise self.error(codes == code, column, f"{label!r} names no run. Drop the row")
+            if seen.setdefault(plain, label) != label:
+                problem = f"{label!r} is nearly {seen[plain]!r}. Spell them alike, or far apart"
+                raise self.error(codes == code, column, problem)
+        return codes, labels
 
     def numbers(self, column: int) -> NDArray[np.float64]:
         """NaN where a cell says that there is no value."""
@@ -180,5 +203,5 @@ def _frame(columns: Sequence[pd.Categorical], lines: pd.Index) -> pd.DataFrame:
 
 def _cleaned(text: str) -> str:
     """Without the apostrophe that keeps a spreadsheet from running it, as our own files have."""
-    text = text.strip()
+    text = unicodedata.normalize("NFC", text.strip())
     return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_STARTS) else text

@@ -136,11 +136,17 @@ def _settings(stored: dict[str, Any], **flags: Any) -> "ReportSettings":
 
 def _write(built: "Report", out: Path) -> str:
     from ordbench.files import write_atomically
+    from ordbench.reports.render import figure_files
 
     if out.is_file():
         raise InputError(f"{out} is a file. Give a folder to --out.")
-    for name, content in built.files.items():
+    files, earlier = built.files, out / "report.md"
+    # An earlier report's figures may show images that are no longer to be shown.
+    drawn = figure_files(earlier.read_text("utf-8", "replace")) if earlier.is_file() else set()
+    for name, content in files.items():
         write_atomically(out / name, content.encode() if isinstance(content, str) else content)
+    for name in drawn - files.keys():
+        (out / name).unlink(missing_ok=True)
     return str(out)
 
 

@@ -14,7 +14,7 @@ from ordbench.reports.results import Method, Run, Task
 from ordbench.reports.stats import LEVEL
 from ordbench.reports.stats.power import detectable_gap, seeds_needed
 from ordbench.reports.stats.ranking import tasks_needed
-from ordbench.reports.wording import estimate, listed, number, p_clause, signed
+from ordbench.reports.wording import estimate, listed, number, p_clause, signed, spelt_out
 
 MOST_NAMES = 8
 
@@ -32,6 +32,22 @@ def unfinished(analysis: Analysis) -> Iterator[str]:
     for task in analysis.results.tasks:
         if lacking := [f"{_left(m):,} of {m.name}" for m in task.methods if _left(m)]:
             yield f"{task.name} lacks {listed(lacking)}."
+
+
+def scope(analysis: Analysis) -> Iterator[str]:
+    """What the verdicts rest on."""
+    question = analysis.results.question
+    direction = "higher" if question.higher_is_better else "lower"
+    yield f"Methods are judged by test {spelt_out(question.metric)}; {direction} is better."
+    if question.decoder:
+        yield f"Ranks are decoded as the {question.decoder}, where a head has probabilities."
+    if any(
+        c.test == PAIRED_T and c.difference.tested for o in analysis.tasks for c in o.comparisons
+    ):
+        yield (
+            "Without predictions only the seeds' spread is known, so the verdicts hold for this "
+            "test set only. Other test images may give others."
+        )
 
 
 def of_task(own: TaskAnalysis) -> Iterator[str]:
@@ -53,15 +69,10 @@ def of_task(own: TaskAnalysis) -> Iterator[str]:
         yield f"No test of {_pairs(group, own)}: {reason}."
     for grid in own.grids:
         yield _effects(grid, own)
-    yield from _cautions(own)
+    yield from _failures(own)
 
 
-def _cautions(own: TaskAnalysis) -> Iterator[str]:
-    if any(c.test == PAIRED_T and c.difference.tested for c in own.comparisons):
-        yield (
-            "Without predictions only the seeds' spread is known, so this holds for this test set "
-            "only. Other test images may give other verdicts."
-        )
+def _failures(own: TaskAnalysis) -> Iterator[str]:
     troubled = [m.name for m in own.task.methods if any(_is_lost(r, m) for r in m.headline)]
     if troubled:
         yield (
@@ -81,7 +92,7 @@ def in_brief(own: TaskAnalysis) -> str:
     words |= {"inconclusive": "too close to tell", "untested": "without a test"}
     counts = listed([f"{verdicts[key]} {word}" for key, word in words.items() if verdicts[key]])
     scope = "Pairs of methods" if question.pairs == "all" else f"Against {question.baseline}"
-    sentences = [*_leader(own), *[f"{scope}: {counts}."] * bool(family), *_cautions(own)]
+    sentences = [*_leader(own), *[f"{scope}: {counts}."] * bool(family), *_failures(own)]
     return f"{own.task.name}: {' '.join(sentences)}"
 
 
@@ -125,6 +136,8 @@ def across_tasks(analysis: Analysis) -> Iterator[str]:
         )
         apart = [f"{pair.a} above {pair.b}" for pair in ranking.pairs if pair.differ]
         found = f"rank {listed(apart, MOST_NAMES)}" if apart else "tell no two methods apart"
+        if len(apart) > MOST_NAMES // 2:
+            found = f"tell {len(apart):,} of the {len(ranking.pairs):,} pairs apart"
         yield f"Wilcoxon's tests with Holm's correction {found}."
 
 
@@ -166,17 +179,20 @@ def _leader(own: TaskAnalysis) -> Iterator[str]:
     means = {m.name: own.task.summarise(m.headline, "test", metric).mean for m in own.task.methods}
     means = {name: mean for name, mean in means.items() if not math.isnan(mean)}
     if not means:
-        yield f"No method has a test {metric} yet."
+        yield f"No method has a finite test {metric} so far."
+        return
+    if len(means) == 1:
+        yield from (f"{name} has a mean test {metric} of {number(m)}." for name, m in means.items())
         return
     best = number(sign * max(sign * mean for mean in means.values()))
     leaders = [name for name, mean in means.items() if number(mean) == best]
-    what = f"the {'highest' if sign > 0 else 'lowest'}" if len(means) > 1 else "the only"
+    what = "the highest" if sign > 0 else "the lowest"
     verb = "have" if leaders[1:] else "has"
     sentence = f"{listed(leaders, MOST_NAMES)} {verb} {what} mean test {metric}, {best}"
     if (baseline := own.question.baseline) in means.keys() - leaders and own.comparisons:
         sentence += f"; {baseline} has {number(means[baseline])}"
     yield sentence + "."
-    if own.task.factorial and len(means) > 1:
+    if own.task.factorial:
         yield "No validation chose that setting, and the best of many test scores flatters it."
 
 

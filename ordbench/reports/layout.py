@@ -10,7 +10,6 @@ from ordbench.reports.figures import comparisons, latent, runs
 from ordbench.reports.figures.canvas import Easel
 from ordbench.reports.references import cited_in
 from ordbench.reports.tables import Table
-from ordbench.reports.wording import spelt_out
 
 FINDINGS, ALL_TASKS, METHODS = "Findings", "All tasks", "Methods"
 MOST_NAMED_COMPARISONS = 12
@@ -58,13 +57,11 @@ def _detailed(analysis: Analysis) -> Sequence[TaskAnalysis]:
 
 
 def _findings(analysis: Analysis) -> list[Block]:
-    question, several = analysis.results.question, len(analysis.tasks) > 1
+    several = len(analysis.tasks) > 1
     warnings = [*findings.unfinished(analysis), *analysis.results.caveats]
-    direction = "higher" if question.higher_is_better else "lower"
-    decoded = f" Ranks are decoded as the {question.decoder}." * bool(question.decoder)
     blocks: list[Block] = [
         *([Bullets(warnings, urgent=True)] if warnings else []),
-        f"Methods are judged by test {spelt_out(question.metric)}; {direction} is better.{decoded}",
+        " ".join(findings.scope(analysis)),
         *_bullets([*findings.on_every_task(analysis), *findings.across_tasks(analysis)]),
     ]
     if not _detailed(analysis):

@@ -55,7 +55,8 @@ class Metric:
         _, groups = np.unique(predictions.group, return_inverse=True)
         sums = np.array([np.bincount(groups, column) for column in self._rows(predictions).T])
         total = sums.sum(1)
-        return Jackknife(float(self._of(total)), self._of(total[:, None] - sums))
+        with np.errstate(invalid="ignore"):  # An NLL may be infinite.
+            return Jackknife(float(self._of(total)), self._of(total[:, None] - sums))
 
     def merit(self, value: float | None) -> float:
         """A sort key under which larger is better and an undefined value never wins."""

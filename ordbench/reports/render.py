@@ -50,6 +50,12 @@ def render(analysis: Analysis, with_figures: bool = True) -> Report:
     return Report(analysis, texts, [block for block in blocks if isinstance(block, Figure)])
 
 
+def figure_files(markdown: str) -> set[str]:
+    """Those that belong to the report with this report.md."""
+    names = re.findall(r"^!\[.*\]\(figures/([a-z0-9-]+)\.svg\)$", markdown, re.MULTILINE)
+    return {f"figures/{name}.{kind}" for name in names for kind in ("pdf", "svg")}
+
+
 def _fill(template: str, name: str, sections: Sequence[Section], **escaping: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),

@@ -97,7 +97,8 @@ def chosen_settings(own: TaskAnalysis, results: Results) -> list[Table]:
         among = f"{'search' if method.search else 'grid'} of {method.settings}"
         for setting, runs in _by_setting(method.headline).items():
             folds = list(dict.fromkeys(run.fold for run in runs))
-            tried = [run for run in method.runs if not run.fresh and run.fold in folds]
+            # A search may propose one trial twice.
+            tried = [*{r.trial: r for r in method.runs if not r.fresh and r.fold in folds}.values()]
             where = f" (fold{'s' * bool(folds[1:])} {some(folds, 20)})" * task.is_folded
             rows.append(
                 [
@@ -136,12 +137,13 @@ def decoders(own: TaskAnalysis) -> list[Table]:
             ]
         )
     header = ["method", "as reported", *DECODERS, "ensemble", "its decoder", "best on val"]
-    title = f"Test {arrowed(metric, own.question)} by decoder, and of the seeds' ensemble"
-    note = (
-        "From the saved predictions. An ensemble averages its seeds' probabilities, or without any "
-        "takes their median rank. Choose a decoder by the last column, never by a test score."
-    )
-    return [Table(title, header, rows, (0, 6, 7), note)] if rows else []
+    kept = [i for i in range(len(header)) if any(row[i] != UNDEFINED for row in rows)]
+    title = f"Test {arrowed(metric, own.question)} from the saved predictions"
+    note = "An ensemble averages its seeds' probabilities, or without any takes their median rank."
+    note += " Choose a decoder on validation, never by a test score." * (2 in kept)
+    header, *rows = ([row[i] for i in kept] for row in (header, *rows))
+    texts = [i for i, name in enumerate(header) if name in ("method", "its decoder", "best on val")]
+    return [Table(title, header, rows, texts, note)] if rows else []
 
 
 def rank_intervals(own: TaskAnalysis) -> list[Table]:
@@ -174,9 +176,7 @@ def overview(analysis: Analysis) -> list[Table]:
         body: list[list[str | Cell]] = []
         for floor, name in sorted(cells, key=lambda key: key[0]):
             body.append([name, *(cells[floor, name].get(o.task.name, UNDEFINED) for o in tasks)])
-            body[-1] += ["" if floor else f"{mean_ranks.get(name, math.nan):.2f}"] * bool(
-                mean_ranks
-            )
+            body[-1] += [f"{mean_ranks[name]:.2f}" if name in mean_ranks else ""] * bool(mean_ranks)
         title = f"Test {arrowed(question.metric, question)} by task" + ", continued" * (first > 0)
         floors = sum(floor for floor, _ in cells)
         tables.append(Table(title, header, body, note=_key(*tasks), footer_rows=floors))

@@ -65,6 +65,9 @@ def test_every_form_of_a_table_gives_the_same_test(compare, tmp_path, form, fram
         ("method,seed,qwk\na,0,nan", "", "holds no score"),
         ("method,seed,qwk\na,0,1\n,1,1", "", "line 3: method is empty"),
         ("method,seed,qwk\na,0,1\nb,0,1\na,0.0,2", "", "line 4 is the same run as line 2"),
+        ("method,seed,qwk\nclm,0,1\nCLM,1,1", "", "line 3: method 'CLM' is nearly 'clm'"),
+        ("method,seed,qwk\na,0,1\na,Mean,1", "", "line 3: seed 'Mean' names no run"),
+        ("method,seed,qwk\na\x1b[0m,0,1", "", "has a control character"),
         ("method,seed,qwk\nclm,0,1", "--baseline cml", "Did you mean 'clm'"),
         ("link,seed,qwk\na,0,1", "--factors lnik", "Did you mean 'link'"),
         ("link,seed,qwk\na,0,1", "--factors link,link", "twice"),
@@ -90,7 +93,7 @@ def test_every_form_of_a_table_gives_the_same_test(compare, tmp_path, form, fram
             "",
             "line 3: image 'x' is in the same run as on line 2",
         ),
-        (ROWS + "a,0,x,g,0,1\nb,0,y,g,0,1", "", "line 2: image 'x' is not in the run that starts"),
+        (ROWS + "a,0,x,g,0,1\nb,0,y,g,0,1", "", "line 2: image 'x' is not in the run (b, seed 0)"),
         (
             ROWS + "a,0,x,g,0,1\nb,0,x,g,1,1",
             "",
@@ -160,6 +163,15 @@ def test_a_metric_of_the_users_own_says_which_way_it_is_read(compare, tmp_path):
     ]
     assert verdicts == ["better", "worse"]
     assert "lower is taken to be better" in (tmp_path / "out/report.md").read_text()
+
+
+def test_a_new_report_removes_the_old_ones_figures_and_nothing_else(compare, tmp_path):
+    (figures := tmp_path / "out/figures").mkdir(parents=True)
+    for name in ("old-samples.svg", "old-samples.pdf", "mine.pdf"):
+        (figures / name).touch()
+    (tmp_path / "out/report.md").write_text("![Images](figures/old-samples.svg)\n")
+    compare(SCORES)
+    assert [path.name for path in figures.iterdir()] == ["mine.pdf"]
 
 
 def test_ranks_from_one_and_probabilities_are_read(compare):
