@@ -52,6 +52,7 @@ def differences(analysis: Analysis) -> Iterator[Drawing]:
             rows = {f"{c.a} − {c.b}": c for c in family}
         else:
             rows = {c.a: c for c in against(question.baseline, family)}
+            rows = {m.name: rows[m.name] for m in own.task.methods if m.name in rows}
         if any(not math.isnan(c.difference.diff) for c in rows.values()):
             by_task[own.task.name] = rows
     if not by_task or (analysis.ranking and not _has_a_test(analysis)):

@@ -81,8 +81,7 @@ def confusion(own: TaskAnalysis) -> Iterator[Drawing]:
     margins = Margins(0.45 + longest, 0.5 + longest * is_turned)
     figure, axes = panels(list(shown), "predicted rank", "true rank", margins, (side, side))
     for ax, counts in zip(axes, shown.values(), strict=True):
-        with np.errstate(invalid="ignore"):
-            shares = counts / counts.sum(1, keepdims=True)
+        shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
         ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
         for (true, predicted), value in np.ndenumerate(shares):
             if ranks <= MOST_LABELLED_RANKS and value >= 0.005:
