@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from ordbench.reports.digest import Digest, Evidence
+from ordbench.reports.metrics import METRICS, Floats, Metric
 from ordbench.reports.results import Label, Method, Question, Task, fold_means
 from ordbench.reports.stats import LEVEL
 from ordbench.reports.stats.differences import (
@@ -16,6 +17,7 @@ from ordbench.reports.stats.differences import (
     corrected_t,
     holm,
     paired_t,
+    seeds_and_bootstrap,
     seeds_and_groups,
 )
 
@@ -51,7 +53,7 @@ class Comparison:
 def compare(task: Task, question: Question, digests: Mapping[str, Digest]) -> list[Comparison]:
     """The task's comparisons are one Holm family, which counts those without a test too."""
     sides = {m.name: _side(m, question.metric, digests[m.name]) for m in task.methods}
-    family = [_compare(task, a, b, sides[a], sides[b]) for a, b in _pairs(list(sides), question)]
+    family = [_compare(task, question.metric, a, b, sides[a], sides[b]) for a, b in _pairs(list(sides), question)]
     adjusted = holm([comparison.difference.p for comparison in family]).tolist()
     return [_judged(c, p, question) for c, p in zip(family, adjusted, strict=True)]
 
@@ -59,6 +61,15 @@ def compare(task: Task, question: Question, digests: Mapping[str, Digest]) -> li
 def against(baseline: str, family: Sequence[Comparison]) -> list[Comparison]:
     """Those with the baseline, each as the other method minus it."""
     return [c if c.b == baseline else c.turned() for c in family if baseline in (c.a, c.b)]
+
+
+def on_one_split(
+    metric: Metric, differences: Sequence[float], resampled: Sequence[Floats], groups: int
+) -> Difference:
+    """From each seed's difference in the metric, and in what `Metric.resampled` gives."""
+    if metric.smooth:
+        return seeds_and_groups(differences, resampled)
+    return seeds_and_bootstrap(differences, resampled, groups)
 
 
 def _pairs(names: Sequence[str], question: Question) -> list[tuple[str, str]]:
@@ -85,7 +96,7 @@ def _side(method: Method, metric: str, digest: Digest) -> _Side:
     }
 
 
-def _compare(task: Task, a: str, b: str, ours: _Side, theirs: _Side) -> Comparison:
+def _compare(task: Task, metric: str, a: str, b: str, ours: _Side, theirs: _Side) -> Comparison:
     keys = [key for key in ours if key in theirs]
     differences = [ours[key].score - theirs[key].score for key in keys]
     evidence = [
@@ -116,8 +127,8 @@ def _compare(task: Task, a: str, b: str, ours: _Side, theirs: _Side) -> Comparis
     elif test == PAIRED_T:
         difference, note = paired_t(differences), "holds for this test set only"
     else:
-        left_out = [np.subtract(x.left_out, y.left_out) for _, x, y in evidence]  # type: ignore[arg-type]
-        difference, groups = seeds_and_groups(differences, left_out), len(left_out[0])
+        resampled, groups = [x.resampled - y.resampled for _, x, y in evidence], evidence[0][1].groups
+        difference = on_one_split(METRICS[metric], differences, resampled, groups)
         if groups < 2:
             return outcome(untested, "a test needs two groups of test images")
         if math.isnan(difference.se):

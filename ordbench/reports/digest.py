@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,8 +27,9 @@ class Evidence:
     images: bytes
     answers: bytes
     """These two are hashes: of the images with their groups and ranks, and of what is scored."""
-    left_out: Floats | None
-    """The tested metric with each group left out. Folds are tested without."""
+    groups: int = 0
+    resampled: Floats = field(default_factory=lambda: np.zeros(0))
+    """The tested metric's jackknife or bootstrap. Folds are tested without."""
 
 
 @dataclass(frozen=True)
@@ -96,11 +97,12 @@ class Digester:
         images = _hash(test.image, test.group, test.rank)
         scored = test.log_probs if metric.needs_probabilities else test.predicted
         if scored is None or self._task.is_folded:
-            return Evidence(images, b"" if scored is None else _hash(scored), None)
+            return Evidence(images, b"" if scored is None else _hash(scored))
         if images not in self._groups:  # Sorting text takes longer than all the rest.
             self._groups[images] = np.unique(test.group, return_inverse=True)[1]
-        left_out = metric.jackknife(replace(test, group=self._groups[images])).left_out
-        return Evidence(images, _hash(scored), left_out)
+        groups = self._groups[images]
+        resampled = metric.resampled(replace(test, group=groups))
+        return Evidence(images, _hash(scored), int(groups.max()) + 1, resampled)
 
     def _derive(self, run: Run, test: Predictions) -> Iterable[tuple[str, Run]]:
         val = run.predictions("val")

@@ -6,8 +6,8 @@ makes the jackknife linear in the number of groups.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +16,19 @@ from ordbench.reports.predictions import Predictions
 
 Floats = NDArray[np.float64]
 CALIBRATION_BINS = 15
+RESAMPLES = 500
 
 
 def _mean(sums: Floats) -> Floats:
     return sums[1] / sums[0]
 
 
-class Jackknife(NamedTuple):
-    value: float
-    left_out: Floats
-    """(G,) values with each group left out, in the sorted order of the groups' ids."""
+@lru_cache(maxsize=1)
+def _draws(groups: int) -> Floats:
+    """(G, B): how often each group is drawn. Seeded, so that a report repeats."""
+    rng = np.random.default_rng(0)
+    drawn = (rng.integers(groups, size=groups) for _ in range(RESAMPLES))
+    return np.array([np.bincount(own, minlength=groups) for own in drawn], np.float64).T
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Metric:
     """From (1 + T, ...) sums, of which the first counts the images, to (...) values."""
     needs_probabilities: bool = False
     smooth: bool = True
-    """If not, only simulation vouches for the jackknife, and a report says so."""
+    """If not, its test takes a bootstrap, since the jackknife gives too many false positives."""
 
     def __call__(self, predictions: Predictions) -> float:
         if self.needs_probabilities and predictions.log_probs is None:
@@ -51,18 +54,30 @@ class Metric:
         rows = self._rows(Predictions(len(counts), rank, rank, rank, predicted))
         return float(self._of((counts[rank, predicted][:, None] * rows).sum(0)))
 
-    def jackknife(self, predictions: Predictions) -> Jackknife:
-        _, groups = np.unique(predictions.group, return_inverse=True)
-        sums = np.array([np.bincount(groups, column) for column in self._rows(predictions).T])
-        total = sums.sum(1)
+    def leave_one_group_out(self, predictions: Predictions) -> Floats:
+        """(G,) values, in the sorted order of the groups' ids."""
+        sums = self._by_group(predictions)
         with np.errstate(invalid="ignore"):  # An NLL may be infinite.
-            return Jackknife(float(self._of(total)), self._of(total[:, None] - sums))
+            return self._of(sums.sum(1, keepdims=True) - sums)
+
+    def bootstrap(self, predictions: Predictions) -> Floats:
+        """(B,) values with groups drawn anew. All runs on one test set get the same draws."""
+        sums = self._by_group(predictions)
+        return self._of(sums @ _draws(sums.shape[1]))
+
+    def resampled(self, predictions: Predictions) -> Floats:
+        """Whichever of the two its test needs."""
+        return (self.leave_one_group_out if self.smooth else self.bootstrap)(predictions)
 
     def merit(self, value: float | None) -> float:
         """A sort key under which larger is better and an undefined value never wins."""
         if value is None or np.isnan(value):
             return -np.inf
         return value if self.higher_is_better else -value
+
+    def _by_group(self, predictions: Predictions) -> Floats:
+        _, groups = np.unique(predictions.group, return_inverse=True)
+        return np.array([np.bincount(groups, column) for column in self._rows(predictions).T])
 
     def _of(self, sums: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):

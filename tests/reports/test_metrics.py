@@ -52,7 +52,7 @@ def test_leaving_a_group_out_equals_scoring_without_it(name, seed):
         METRICS[name](make_predictions(rank[kept], predicted[kept], 5, probs=probs[kept]))
         for kept in (group != g for g in range(5))
     ]
-    values = METRICS[name].jackknife(make_predictions(rank, predicted, 5, group, probs)).left_out
+    values = METRICS[name].leave_one_group_out(make_predictions(rank, predicted, 5, group, probs))
     assert values == pytest.approx(expected, nan_ok=True)
 
 

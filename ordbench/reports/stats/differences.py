@@ -1,7 +1,7 @@
 """Tests of the difference between two methods, and Holm's correction for several."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,6 +22,8 @@ class Difference:
     """The part that only more data would shrink."""
     df_seed: float = np.nan
     df_test: float = np.nan
+    bias: float = 0.0
+    """How far the estimate may be off either way, beyond its variance."""
 
     @property
     def se(self) -> float:
@@ -33,16 +35,16 @@ class Difference:
 
     @property
     def lo(self) -> float:
-        return self.diff - self.half_width(LEVEL)
+        return self.diff - self.half_width(LEVEL) - self.bias
 
     @property
     def hi(self) -> float:
-        return self.diff + self.half_width(LEVEL)
+        return self.diff + self.half_width(LEVEL) + self.bias
 
     @property
     def p(self) -> float:
         """Two-sided."""
-        return self._level_at(abs(self.diff))
+        return self._level_at(max(abs(self.diff) - self.bias, 0))
 
     def half_width(self, level: float) -> float:
         """Of the interval at confidence 1 − level, with Cochran and Cox's critical value."""
@@ -53,7 +55,7 @@ class Difference:
 
     def p_equivalent(self, margin: float) -> float:
         """Of two one-sided tests: below 0.05 exactly if the 90% interval is inside ±margin."""
-        room = margin - abs(self.diff)
+        room = margin - abs(self.diff) - self.bias
         tail = self._level_at(abs(room)) / 2
         return tail if room > 0 else 1 - tail
 
@@ -79,14 +81,32 @@ def seeds_and_groups(differences: ArrayLike, left_out: ArrayLike) -> Difference:
     `differences` is (S,), one a seed; `left_out` is (S, G), the same with each group left out.
     The variance is Obuchowski and Rockette's, with seeds as readers.
     """
-    over_seeds, jackknife = paired_t(differences), np.asarray(left_out, float)
-    seeds, groups = jackknife.shape
-    if seeds < 2 or groups < 2 or not np.isfinite(jackknife).all():
+    groups = np.shape(left_out)[1]
+    return _with_test_variance(differences, left_out, groups, (groups - 1) / groups)
+
+
+def seeds_and_bootstrap(differences: ArrayLike, resampled: ArrayLike, groups: int) -> Difference:
+    """The same for a metric that is not smooth, from (S, B) draws of a cluster bootstrap.
+
+    A minimum or an absolute value is biased, and more so for one method than for another. So the
+    interval is widened by the bias that the bootstrap sees.
+    """
+    draws = np.asarray(resampled, float)
+    difference = _with_test_variance(differences, draws, groups, 1 / (draws.shape[1] - 1))
+    return replace(difference, bias=abs(float(draws.mean()) - difference.diff))
+
+
+def _with_test_variance(
+    differences: ArrayLike, resampled: ArrayLike, groups: int, scale: float
+) -> Difference:
+    over_seeds, values = paired_t(differences), np.asarray(resampled, float)
+    seeds = len(values)
+    if seeds < 2 or groups < 2 or not np.isfinite(values).all():
         return Difference(over_seeds.diff)
-    centred = jackknife - jackknife.mean(1, keepdims=True)
-    # The off-diagonal's sum without a matrix product, whose last bits depend on the thread count.
+    centred = values - values.mean(1, keepdims=True)
+    # The off-diagonal's sum, without forming the S × S matrix.
     products = float(np.square(centred.sum(0)).sum() - np.square(centred).sum())
-    var_test = max((groups - 1) / groups * products / (seeds * (seeds - 1)), 0.0)
+    var_test = max(scale * products / (seeds * (seeds - 1)), 0.0)
     return Difference(over_seeds.diff, over_seeds.var_seed, var_test, seeds - 1, groups - 1)
 
 

@@ -20,8 +20,8 @@ def detectable_gap(difference: Difference, seeds: float | None = None) -> float:
         var_seed = difference.var_seed * (difference.df_seed + 1) / seeds
         difference = replace(difference, var_seed=var_seed, df_seed=seeds - 1)
         if not difference.tested:
-            return 0.0
-    return difference.half_width(LEVEL) + difference.half_width(2 * (1 - POWER))
+            return difference.bias
+    return difference.bias + difference.half_width(LEVEL) + difference.half_width(2 * (1 - POWER))
 
 
 def seeds_needed(difference: Difference, gap: float) -> float:
