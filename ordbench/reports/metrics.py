@@ -4,51 +4,70 @@ Each metric is a function of sums over images. Leaving a group out is then a sub
 makes the jackknife linear in the number of groups.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from ordbench.reports.predictions import Predictions
+from ordbench.reports.predictions import Predictions
 
 Floats = NDArray[np.float64]
 CALIBRATION_BINS = 15
+RESAMPLES = 500
 
 
 def _mean(sums: Floats) -> Floats:
     return sums[1] / sums[0]
 
 
+@lru_cache(maxsize=1)
+def _draws(groups: int) -> Floats:
+    """(G, B): how often each group is drawn. Seeded, so that a report repeats."""
+    rng = np.random.default_rng(0)
+    drawn = (rng.integers(groups, size=groups) for _ in range(RESAMPLES))
+    return np.array([np.bincount(own, minlength=groups) for own in drawn], np.float64).T
+
+
 @dataclass(frozen=True)
 class Metric:
     description: str
     higher_is_better: bool
-    terms: "Callable[[Predictions], NDArray[Any]]"
+    terms: Callable[[Predictions], NDArray[Any]]
     """(N,) or (N, T) numbers to be summed over images."""
     combine: Callable[[Floats], Floats] = _mean
     """From (1 + T, ...) sums, of which the first counts the images, to (...) values."""
     needs_probabilities: bool = False
     smooth: bool = True
-    """Whether the jackknife estimates its variance, so that it may get a p-value."""
+    """If not, its test takes a bootstrap, since the jackknife gives too many false positives."""
 
-    def __call__(self, predictions: "Predictions") -> float:
+    def __call__(self, predictions: Predictions) -> float:
         if self.needs_probabilities and predictions.log_probs is None:
             return np.nan
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return float(self.combine(self._rows(predictions).sum(0)))
+        return float(self._of(self._rows(predictions).sum(0)))
 
-    def leave_one_group_out(self, predictions: "Predictions") -> Floats:
+    def of_confusion(self, counts: Floats) -> float:
+        """From (K, K) counts with a row a true rank, which is all that a metric of ranks needs."""
+        rank, predicted = np.nonzero(counts)
+        rows = self._rows(Predictions(len(counts), rank, rank, rank, predicted))
+        return float(self._of((counts[rank, predicted][:, None] * rows).sum(0)))
+
+    def leave_one_group_out(self, predictions: Predictions) -> Floats:
         """(G,) values, in the sorted order of the groups' ids."""
-        names, groups = np.unique(predictions.group, return_inverse=True)
-        rows = self._rows(predictions)
-        sums = np.zeros((len(names), rows.shape[1]))
-        np.add.at(sums, groups, rows)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.combine((sums.sum(0) - sums).T)
+        sums = self._by_group(predictions)
+        with np.errstate(invalid="ignore"):  # An NLL may be infinite.
+            return self._of(sums.sum(1, keepdims=True) - sums)
+
+    def bootstrap(self, predictions: Predictions) -> Floats:
+        """(B,) values with groups drawn anew. All runs on one test set get the same draws."""
+        sums = self._by_group(predictions)
+        return self._of(sums @ _draws(sums.shape[1]))
+
+    def resampled(self, predictions: Predictions) -> Floats:
+        """Whichever of the two its test needs."""
+        return (self.leave_one_group_out if self.smooth else self.bootstrap)(predictions)
 
     def merit(self, value: float | None) -> float:
         """A sort key under which larger is better and an undefined value never wins."""
@@ -56,15 +75,23 @@ class Metric:
             return -np.inf
         return value if self.higher_is_better else -value
 
-    def _rows(self, predictions: "Predictions") -> Floats:
+    def _by_group(self, predictions: Predictions) -> Floats:
+        _, groups = np.unique(predictions.group, return_inverse=True)
+        return np.array([np.bincount(groups, column) for column in self._rows(predictions).T])
+
+    def _of(self, sums: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.combine(sums)
+
+    def _rows(self, predictions: Predictions) -> Floats:
         return np.column_stack([np.ones(len(predictions.rank)), self.terms(predictions)])
 
 
-def _distance(p: "Predictions") -> NDArray[np.int64]:
+def _distance(p: Predictions) -> NDArray[np.int64]:
     return np.abs(p.rank - p.predicted)
 
 
-def _kappa_terms(p: "Predictions") -> NDArray[np.int64]:
+def _kappa_terms(p: Predictions) -> NDArray[np.int64]:
     return np.column_stack([p.rank, p.predicted, p.rank**2 + p.predicted**2, _distance(p) ** 2])
 
 
@@ -74,7 +101,7 @@ def _kappa(sums: Floats) -> Floats:
     return 1 - n * errors / (n * squares - 2 * truth * predicted)
 
 
-def _by_rank(p: "Predictions", values: NDArray[Any]) -> Floats:
+def _by_rank(p: Predictions, values: NDArray[Any]) -> Floats:
     member = np.eye(p.num_ranks)[p.rank]
     return np.hstack([member, member * values[:, None]])
 
@@ -85,33 +112,44 @@ def _over_ranks(reduce: Callable[[Floats], Floats], sums: Floats) -> Floats:
     return reduce(totals / counts)
 
 
-def _log_probs(p: "Predictions") -> Floats:
+def _log_probs(p: Predictions) -> Floats:
     return np.asarray(p.log_probs, dtype=np.float64)
 
 
-def _in_top(k: int, p: "Predictions") -> NDArray[np.bool_]:
+def _in_top(k: int, p: Predictions) -> NDArray[np.bool_]:
     likeliest = np.argsort(-_log_probs(p), axis=1, kind="stable")[:, :k]
     return np.asarray((likeliest == p.rank[:, None]).any(1))
 
 
-def _nll(p: "Predictions") -> Floats:
+def _nll(p: Predictions) -> Floats:
     return -_log_probs(p)[np.arange(len(p.rank)), p.rank]
 
 
-def _rps(p: "Predictions") -> Floats:
+def _rps(p: Predictions) -> Floats:
     reached = p.rank[:, None] <= np.arange(p.num_ranks)
     return np.square(np.exp(_log_probs(p)).cumsum(1) - reached)[:, :-1].mean(1)
 
 
-def _calibration_gaps(p: "Predictions") -> Floats:
+def _confidences(p: Predictions) -> tuple[NDArray[np.intp], Floats, NDArray[np.bool_]]:
+    """Each image's bin, the probability of its likeliest rank, and whether that rank is true."""
     log_probs = _log_probs(p)
     confidence = np.exp(log_probs.max(1))
     bins = np.digitize(confidence, np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], right=True)
-    gaps = confidence - (log_probs.argmax(1) == p.rank)
-    return np.eye(CALIBRATION_BINS)[bins] * gaps[:, None]
+    return bins, confidence, log_probs.argmax(1) == p.rank
 
 
-def _is_unimodal(p: "Predictions") -> NDArray[np.bool_]:
+def _calibration_gaps(p: Predictions) -> Floats:
+    bins, confidence, hit = _confidences(p)
+    return np.eye(CALIBRATION_BINS)[bins] * (confidence - hit)[:, None]
+
+
+def calibration_bins(p: Predictions) -> Floats:
+    """(3, bins): the images in each, and the sums of their confidence and of their hits."""
+    bins, *terms = _confidences(p)
+    return np.array([np.bincount(bins, term, CALIBRATION_BINS) for term in (None, *terms)])
+
+
+def _is_unimodal(p: Predictions) -> NDArray[np.bool_]:
     """No rise after a fall. Steps within float32's rounding count as level."""
     steps = np.diff(np.exp(_log_probs(p)), axis=1)
     fallen = np.logical_or.accumulate(steps < -1e-7, axis=1)
@@ -176,7 +214,7 @@ METRICS: dict[str, Metric] = {
 }
 
 
-def score_all(predictions: "Predictions") -> dict[str, float | None]:
+def score_all(predictions: Predictions, names: Iterable[str] = METRICS) -> dict[str, float | None]:
     """Every metric, with None for an undefined one, as JSON needs."""
-    values = {name: metric(predictions) for name, metric in METRICS.items()}
+    values = {name: METRICS[name](predictions) for name in names}
     return {name: value if np.isfinite(value) else None for name, value in values.items()}
