@@ -1,6 +1,6 @@
 """How often each test finds a difference between two methods that are equally good.
 
-    python benchmarks/false_positives.py [--repeats 4000] [--seeds 5]
+    python benchmarks/false_positives.py [--repeats 2000] [--seeds 5]
 
 Both methods are drawn from one model, so every metric has the same true value for both and each
 p below 0.05 is a false positive. docs/statistics.md describes the model and gives the table.
@@ -12,10 +12,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit, ndtri
 
+from ordbench.reports.comparison import on_one_split
 from ordbench.reports.metrics import METRICS
 from ordbench.reports.predictions import Predictions
 from ordbench.reports.stats import LEVEL
-from ordbench.reports.stats.differences import paired_t, seeds_and_groups
+from ordbench.reports.stats.differences import paired_t
 
 SHARES = np.array([0.39, 0.18, 0.26, 0.13, 0.04])
 CUTS = ndtri(SHARES.cumsum()[:-1])
@@ -63,16 +64,17 @@ def false_positives(
     for _ in range(repeats):
         pairs = list(zip(*draw(rng, images, seeds, noise), strict=True))
         for name in metrics:
-            scored = [[METRICS[name].jackknife(run) for run in pair] for pair in pairs]
-            differences = [a.value - b.value for a, b in scored]
-            ours = seeds_and_groups(differences, [a.left_out - b.left_out for a, b in scored])
+            metric = METRICS[name]
+            differences = [metric(a) - metric(b) for a, b in pairs]
+            resampled = [metric.resampled(a) - metric.resampled(b) for a, b in pairs]
+            ours = on_one_split(metric, differences, resampled, images // 2)
             found[name] += [ours.p < LEVEL, paired_t(differences).p < LEVEL]
     return {name: hits / repeats for name, hits in found.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--repeats", type=int, default=4000)
+    parser.add_argument("--repeats", type=int, default=2000)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--metrics", nargs="+", default=list(METRICS), choices=list(METRICS))
     options = parser.parse_args()

@@ -13,7 +13,6 @@ from ordbench.bench.resolving import Setting
 from ordbench.bench.space import Dimension, read_dimension
 from ordbench.bench.sweep import Sweep
 from ordbench.errors import InputError
-from ordbench.heads.spaces import default_space
 
 MOST_CORNERS = 64
 Resolve = Callable[[Merged], Setting]
@@ -74,7 +73,7 @@ def _with_defaults(merged: Merged, resolve: Resolve) -> Merged:
     """The head's own ranges, for the keys that the file leaves open and that suit its settings."""
     start = merged.at(next(_corners(merged.space)))
     head, added = resolve(start).head, {}
-    for key, written in default_space(head.name, head.kind).items():
+    for key, written in head.kind.search_space.items():
         try:
             dimension = read_dimension(key, written)
         except InputError as error:

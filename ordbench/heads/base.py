@@ -4,13 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from torch import Tensor, nn
 
 from ordbench.errors import InputError
 from ordbench.heads.guards import at_least_float32, guard
 from ordbench.settings import Settings
+
+Space = dict[str, dict[str, list[Any]]]
+"""Ranges by key, as a sweep file's `space` writes them."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,11 @@ class Head(nn.Module, ABC):
 
     revision: ClassVar[int] = 1
     """Part of every trial's id. Raise it when the same settings give other numbers."""
+    search_space: ClassVar[Space] = {
+        "train.lr": {"log": [1e-4, 3e-2]},
+        "train.weight_decay": {"log": [1e-6, 1e-2]},
+    }
+    """What a search tunes where the sweep file gives no space."""
     prepare_images: int = 0
     """How many training images' features `prepare` wants."""
     calibrates: bool = False

@@ -18,6 +18,8 @@ from ordbench.heads.thresholds import ThresholdForm, Thresholds, at_shares
 class CumulativeLink(Head):
     """P(y ≤ k | x) = F(b_k − f), with f = l(x) / τ for a linear l and a learned τ."""
 
+    search_space = Head.search_space | {"head.link": {"choice": ["logit", "probit", "cloglog"]}}
+
     class Config(LossOptions):
         link: LinkName = "logit"
         thresholds: ThresholdForm = "softplus"

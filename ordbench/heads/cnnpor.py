@@ -24,6 +24,8 @@ def pairwise_hinge(scores: Tensor, ranks: Tensor, reduction: Reduction) -> Tenso
 class CNNPOR(Head):
     """K logits and a score r. Loss = cross-entropy + C · hinge on r between adjacent ranks."""
 
+    search_space = Head.search_space | {"head.hinge_weight": {"log": [0.01, 10]}}
+
     class Config(LossOptions):
         hinge_weight: NonNegativeFloat = 1.0
         reduction: Reduction = "mean"

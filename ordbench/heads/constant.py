@@ -1,11 +1,12 @@
 """The floor: what can be scored without looking at the image."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from ordbench.heads.base import Head, Prediction, Stage
+from ordbench.heads.base import Head, Prediction, Space, Stage
 from ordbench.heads.decoders import DECODERS, DecoderName
 from ordbench.heads.losses import nll
 from ordbench.heads.options import Pairing
@@ -15,6 +16,8 @@ class Constant(Head):
     """p is the training set's rank shares for every image."""
 
     log_shares: Tensor
+
+    search_space: ClassVar[Space] = {}
 
     class Config(Pairing):
         decoder: DecoderName = "mode"

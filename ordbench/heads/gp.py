@@ -24,6 +24,11 @@ _DEGREES = {"piecewise_linear": 1, "piecewise_quadratic": 2}
 class GaussianProcess(DeepGP):
     """One GP, which an ordinal likelihood cuts into ranks."""
 
+    search_space = DeepGP.search_space | {
+        "head.likelihood": {"choice": ["logistic", "gaussian"]},
+        "head.variational_rate_factor": {"log": [1, 30]},
+    }
+
     class Config(GPOptions):
         likelihood: Literal["logistic", "gaussian"] = "logistic"
         expectation: Literal["quadrature", "piecewise_linear", "piecewise_quadratic"] = "quadrature"

@@ -57,6 +57,8 @@ class RobustMaxLikelihood(nn.Module):
 class MulticlassGP(DeepGP):
     """One GP a rank. The ranks' order plays no part."""
 
+    search_space = DeepGP.search_space | {"head.variational_rate_factor": {"log": [1, 30]}}
+
     class Config(GPOptions):
         likelihood: Literal["softmax", "robustmax"] = "softmax"
         loss: LossName = "nll"

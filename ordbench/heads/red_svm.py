@@ -24,6 +24,8 @@ class RedSVM(Head):
     RED-SVM@deep that Liu et al. compare with.
     """
 
+    search_space = Head.search_space | {"head.cost": {"log": [0.01, 100]}}
+
     class Config(Pairing):
         cost: PositiveFloat = 1.0
         training: Literal["separate", "joint"] = "separate"

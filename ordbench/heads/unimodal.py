@@ -36,6 +36,8 @@ def poisson(z: Tensor, num_ranks: int, first_count: int) -> Tensor:
 class Unimodal(Head):
     """log p = logsoftmax(h(z) / τ), where h is a log mass function of one scalar z."""
 
+    search_space = Head.search_space | {"head.distribution": {"choice": ["binomial", "poisson"]}}
+
     class Config(LossOptions):
         distribution: Literal["binomial", "poisson"] = "binomial"
         first_count: Literal[1, 0] = 1

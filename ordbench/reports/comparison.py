@@ -53,7 +53,10 @@ class Comparison:
 def compare(task: Task, question: Question, digests: Mapping[str, Digest]) -> list[Comparison]:
     """The task's comparisons are one Holm family, which counts those without a test too."""
     sides = {m.name: _side(m, question.metric, digests[m.name]) for m in task.methods}
-    family = [_compare(task, question.metric, a, b, sides[a], sides[b]) for a, b in _pairs(list(sides), question)]
+    family = [
+        _compare(task, question.metric, a, b, sides[a], sides[b])
+        for a, b in _pairs(list(sides), question)
+    ]
     adjusted = holm([comparison.difference.p for comparison in family]).tolist()
     return [_judged(c, p, question) for c, p in zip(family, adjusted, strict=True)]
 
@@ -127,7 +130,10 @@ def _compare(task: Task, metric: str, a: str, b: str, ours: _Side, theirs: _Side
     elif test == PAIRED_T:
         difference, note = paired_t(differences), "holds for this test set only"
     else:
-        resampled, groups = [x.resampled - y.resampled for _, x, y in evidence], evidence[0][1].groups
+        resampled, groups = (
+            [x.resampled - y.resampled for _, x, y in evidence],
+            evidence[0][1].groups,
+        )
         difference = on_one_split(METRICS[metric], differences, resampled, groups)
         if groups < 2:
             return outcome(untested, "a test needs two groups of test images")

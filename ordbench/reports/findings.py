@@ -164,8 +164,8 @@ def notes(own: TaskAnalysis) -> Iterator[str]:
             yield f"{_pairs(group, own)}: {note}."
     if tested and not own.task.is_folded and not METRICS[own.question.metric].smooth:
         yield (
-            f"{own.question.metric} is not smooth. The test kept its level for it in simulation, "
-            "but it is biased on small test sets, and not by the same amount for every method."
+            f"{own.question.metric} is biased on small test sets, and not by the same amount for "
+            "every method, so its intervals are widened by the bias that a bootstrap sees."
         )
 
 

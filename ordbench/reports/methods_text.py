@@ -8,6 +8,7 @@ from ordbench.errors import count
 from ordbench.reports.analysis import Analysis
 from ordbench.reports.comparison import CORRECTED_T, PAIRED_T, SEEDS_AND_GROUPS
 from ordbench.reports.digest import CONFORMAL
+from ordbench.reports.metrics import METRICS, RESAMPLES
 from ordbench.reports.references import REFERENCES, cite
 from ordbench.reports.results import Method, Recipe, Results, Task
 from ordbench.reports.stats import LEVEL
@@ -178,6 +179,11 @@ def _statistics(analysis: Analysis) -> Iterator[str]:
         who = "every other" if question.pairs == "all" else question.baseline
         yield f"Each method was compared with {who} on {spelt_out(question.metric)}."
         yield from (text for test, text in _TESTS.items() if test in tests)
+        if SEEDS_AND_GROUPS in tests and not METRICS[question.metric].smooth:
+            yield (
+                f"As the metric is not smooth, a cluster bootstrap with {RESAMPLES} draws took the "
+                "jackknife's place, and the interval was widened by its estimate of the bias."
+            )
         yield (
             f"A difference counts at a two-sided p below {LEVEL} after correcting for the "
             f"comparisons within its task {cite('holm')}; intervals are not adjusted."

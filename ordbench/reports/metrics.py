@@ -62,7 +62,8 @@ class Metric:
 
     def bootstrap(self, predictions: Predictions) -> Floats:
         """(B,) values with groups drawn anew. All runs on one test set get the same draws."""
-        sums = self._by_group(predictions)
+        # Multiples of 2⁻³⁰ add up exactly, so the product is the same with any thread count.
+        sums = np.round(self._by_group(predictions) * 2**30) / 2**30
         return self._of(sums @ _draws(sums.shape[1]))
 
     def resampled(self, predictions: Predictions) -> Floats:

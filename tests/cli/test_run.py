@@ -204,13 +204,13 @@ def test_resources_that_no_node_has_are_refused(tmp_path, dataset):
 
 CLUSTER = """
 import os, sys
-from ordbench.bench import loopback, machine
+from ordbench.bench import loopback
 with loopback.environment(loopback.private_ray_variables()):
-    from ordbench.bench import tune
-    with tune.connect(machine.Machine()):
-        print(tune.ray.get_runtime_context().gcs_address, os.environ["RAY_AUTH_TOKEN"], flush=True)
+    from ordbench.bench.cluster.connection import connect, ray
+    with connect(None):
+        print(ray.get_runtime_context().gcs_address, os.environ["RAY_AUTH_TOKEN"], flush=True)
         sys.stdin.read()
-        print(len(tune.ray.nodes()))
+        print(len(ray.nodes()))
 """
 
 
