@@ -21,9 +21,15 @@ _BRANCH = "branch"
 
 
 def propose(
-    spaces: Sequence[Space], scored: Sequence[tuple[Point, float]], seed: int, at_random: bool
+    spaces: Sequence[Space],
+    earlier: Sequence[tuple[Point, float | None]],
+    seed: int,
+    at_random: bool,
 ) -> Point:
-    """By TPE, where a higher merit is better and one that is not finite is worst."""
+    """By TPE, where a higher merit is better and one that is not finite is worst.
+
+    It keeps away from points without a merit yet, or a wave would be copies of one point.
+    """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
@@ -31,12 +37,12 @@ def propose(
             optuna.samplers.RandomSampler(seed % 2**32)
             if at_random
             else optuna.samplers.TPESampler(
-                seed=seed % 2**32, n_startup_trials=1, multivariate=True, group=True
+                seed=seed % 2**32, n_startup_trials=1, multivariate=False, constant_liar=True
             )
         )
     study = optuna.create_study(direction="maximize", sampler=sampler)
     if not at_random:
-        study.add_trials(_finished(spaces, point, merit) for point, merit in scored)
+        study.add_trials(_told(spaces, point, merit) for point, merit in earlier)
     trial = study.ask()
     branch = trial.suggest_categorical(_BRANCH, range(len(spaces)))
     return branch, {key: _suggest(trial, key, d) for key, d in spaces[branch].items()}
@@ -65,7 +71,7 @@ def _distribution(dimension: Dimension) -> distributions.BaseDistribution:
     return kind(dimension.values[0], dimension.values[1], log=dimension.kind.startswith("log"))
 
 
-def _finished(spaces: Sequence[Space], point: Point, merit: float) -> optuna.trial.FrozenTrial:
+def _told(spaces: Sequence[Space], point: Point, merit: float | None) -> optuna.trial.FrozenTrial:
     branch, values = point
     params: dict[str, Any] = {_BRANCH: branch}
     ranges: dict[str, distributions.BaseDistribution] = {
@@ -75,7 +81,8 @@ def _finished(spaces: Sequence[Space], point: Point, merit: float) -> optuna.tri
         name, value = _name(key, dimension), values[key]
         params[name] = dimension.values.index(value) if dimension.kind == "choice" else value
         ranges[name] = _distribution(dimension)
-    if math.isfinite(merit):
+    if merit is not None and math.isfinite(merit):
         return optuna.trial.create_trial(params=params, distributions=ranges, value=merit)
-    # TPE ranks these last, and so steers away; it would pass over a failed one.
-    return optuna.trial.create_trial(params=params, distributions=ranges, state=TrialState.PRUNED)
+    # TPE ranks a pruned one last, and so steers away; it would pass over a failed one.
+    state = TrialState.RUNNING if merit is None else TrialState.PRUNED
+    return optuna.trial.create_trial(params=params, distributions=ranges, state=state)

@@ -5,6 +5,7 @@ the number of workers, or a restart. The store records each, so a new Optuna cha
 """
 
 import hashlib
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -117,11 +118,11 @@ class Search:
         from ordbench.bench.proposing import propose  # A sweep without a search needs no Optuna.
 
         spaces = [branch.space for branch in self._region.branches]
-        scored = list(zip(map(self._point, self._proposals), merits, strict=False))
+        earlier = list(itertools.zip_longest(map(self._point, self._proposals), merits))
         blind = not any(map(math.isfinite, merits))
         for attempt in range(TRIES_FOR_A_NEW_POINT):
             seed = derive_seed(self._seed, "search", len(self._proposals), attempt)
-            branch, values = propose(spaces, scored, seed, at_random=blind or attempt > 1)
+            branch, values = propose(spaces, earlier, seed, at_random=blind or attempt > 1)
             setting = self._region.setting(branch, values)
             if setting.key not in self._tried:
                 bars = pruning.bars(curves, setting.options["train"].model_dump()["epochs"])

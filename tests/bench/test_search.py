@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -65,7 +66,6 @@ def test_each_method_gets_the_budget_and_its_winner_five_fresh_seeds(sweep, stor
         assert winner is entry.candidates[errors.index(min(errors))]
         assert [(t.seed, t.final) for t in winner.fresh] == [(s, True) for s in range(1000, 1005)]
         assert {(t.seed, t.final) for c in entry.candidates for t in c.trials} == {(0, False)}
-        assert sorted(errors[12:])[6] < sorted(errors[:8])[4] / 2  # It closes in.
 
 
 def test_without_reseeding_the_winner_trains_on_the_sweeps_own_seeds(sweep, store):
@@ -293,3 +293,18 @@ def test_each_fold_searches_for_itself(tmp_path, folded, store):
 def test_a_mistake_in_a_search_is_found_at_planning(sweep, changes, message):
     with pytest.raises(InputError, match=message):
         plan_sweep(sweep(**changes))
+
+
+def test_later_waves_close_in_without_repeating_one_point():
+    space, errors, spreads = {"lr": Dimension("uniform", (0, 1))}, [], []
+    for search in range(8):
+        points = []
+        for n in range(20):
+            known = n // 4 * 4 * (n >= 8)
+            told = [(p, -abs(p[1]["lr"] - 0.7) if i < known else None) for i, p in enumerate(points)]
+            points.append(propose([space], told, 100 * search + n, at_random=not known))
+        rates = np.array([values["lr"] for _, values in points])
+        errors.append(abs(rates - 0.7))
+        spreads += list(np.ptp(rates[8:].reshape(-1, 4), axis=1))
+    assert np.median(np.array(errors)[:, 8:]) < 0.6 * np.median(np.array(errors)[:, :8])
+    assert np.median(spreads) > 0.08

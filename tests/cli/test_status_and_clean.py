@@ -65,7 +65,8 @@ def test_status_of_a_sweep_that_never_ran_writes_nothing(cli, tmp_path, dataset)
         ("clean --store typo", 2, "holds no sweep"),
     ],
 )
-def test_mistakes_get_one_message(cli, store, trials, command, status, message):
+def test_mistakes_get_one_message(cli, store, trials, command, status, message, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "0" * 64)
     before = store.files.sizes("sweeps")
     code, _, errors = cli(*command.replace("PORT", str(free_port())).split())
     assert (code, message in errors, "secret" in errors) == (status, True, False), errors
