@@ -1,10 +1,8 @@
 """Saving a trial between epochs, so that it goes on exactly as if it had never stopped."""
 
-import json
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 import safetensors.torch
 import torch
@@ -12,7 +10,7 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from ordbench.bench.machine import CHECKPOINT_SECONDS
-from ordbench.bench.model import Model
+from ordbench.bench.model import Model, metadata
 from ordbench.bench.optimisation import Stepper
 from ordbench.bench.records import History
 from ordbench.bench.store import CHECKPOINT, Store
@@ -97,15 +95,10 @@ class Checkpoints:
         """One that cannot be read costs only time, so the trial then starts afresh."""
         if content := self._files.read(self._name):
             with suppress(ValueError, KeyError, safetensors.SafetensorError):
-                text = _header(content)["__metadata__"]["ordbench"]
+                text = metadata(content)["ordbench"]
                 saved = parse_record(Saved, text.encode(), self._name, "")
                 return saved, safetensors.torch.load(content)
         return None
-
-
-def _header(content: bytes) -> dict[str, Any]:
-    """safetensors reads metadata only from a path."""
-    return json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
 
 
 def _under(group: str, tensors: Tensors) -> Tensors:

@@ -11,6 +11,7 @@ from ordbench.bench.plan import Plan
 from ordbench.bench.presence import live_drivers, presence_file
 from ordbench.bench.selection import standing
 from ordbench.bench.store import CHECKPOINT, Store
+from ordbench.data.cache import cached_arrays
 from ordbench.files import cache_folder
 
 
@@ -29,13 +30,13 @@ def find_waste(stores: Sequence[Store]) -> list[Waste]:
     for store in stores:
         plans = [store.plan(sweep) for sweep in store.sweeps()]
         standings = [standing(plan, store) for plan in plans]
-        waste += _in_store(store, {trial.id for s in standings for trial in s.ready})
         for plan, left in zip(plans, standings, strict=True):
             needed |= set(_digests(plan)) if left.to_do else set()
+        waste += _in_store(store, {trial.id for s in standings for trial in s.ready}, needed)
     return [*waste, *_in_cache(needed)]
 
 
-def _in_store(store: Store, unfinished: set[str]) -> Iterator[Waste]:
+def _in_store(store: Store, unfinished: set[str], needed: set[str]) -> Iterator[Waste]:
     def waste(kind: str, name: str, size: int) -> Waste:
         return Waste(kind, f"{store.location}/{name}", size, partial(store.files.remove, name))
 
@@ -49,6 +50,9 @@ def _in_store(store: Store, unfinished: set[str]) -> Iterator[Waste]:
             yield waste("checkpoints", f"trials/{name}", size)
         elif trial not in held and file.startswith(".") and file.endswith(".part"):
             yield waste("leftovers", f"trials/{name}", size)
+    for name, size in store.files.sizes("features").items():
+        if name.partition(".")[0] not in needed:
+            yield waste("caches", f"features/{name}", size)
     if not live:
         yield from (waste("leftovers", f"claims/{name}", size) for name, size in claims.items())
     for name, size in beats.items():
@@ -66,7 +70,7 @@ def _digests(plan: Plan) -> Iterator[str]:
 
 def _in_cache(needed: set[str]) -> Iterator[Waste]:
     cache = cache_folder()
-    for path in (*sorted(cache.glob("pixels-v1/*.u8")), *sorted(cache.glob("weights/[!.]*"))):
+    for path in (*cached_arrays(), *sorted(cache.glob("weights/[!.]*"))):
         if path.name.partition(".")[0] not in needed:
             yield Waste("caches", str(path), _size(path), partial(path.unlink, missing_ok=True))
     if (plugins := cache / "plugins").is_dir() and "plugins" not in needed:

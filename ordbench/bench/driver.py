@@ -12,6 +12,7 @@ from ordbench.bench.plan import Placed, Plan
 from ordbench.bench.planning import Planner
 from ordbench.bench.preflight import preflight, specimens
 from ordbench.bench.presence import present
+from ordbench.bench.private_ray import PrivateRay
 from ordbench.bench.records import Failure, Result
 from ordbench.bench.schedule import Observer, Progress, Schedule
 from ordbench.bench.store import PATIENCE_SECONDS, Store
@@ -35,8 +36,12 @@ def run_sweep(
     observer: Observer,
     mlflow: str | None = None,
     on_trained: Callable[[Plan, Store, Outcome], None] = lambda plan, store, outcome: None,
+    private_ray: PrivateRay | None = None,
 ) -> Outcome:
-    """Train the missing trials. `on_trained` writes the report, before any wait for MLflow."""
+    """Train the missing trials. `on_trained` writes the report, before any wait for MLflow.
+
+    A `private_ray` may have been started early. It is ended as soon as the trials are.
+    """
     ready = planner.advance(ledger).ready
     plan, store, private = planner.plan, ledger.store, machine.address is None
     machine = replace(machine, cpus_per_trial=machine.cpus_per_trial or _threads_so_far(ledger))
@@ -48,15 +53,18 @@ def run_sweep(
     mirrored = _Mirrored(observer, MirrorProcess(store, plan.name, mlflow, observer.note))
     schedule = Schedule(planner, ledger, mirrored)
 
-    with ExitStack() as mirroring:  # It closes last, when no trial can write any more.
+    with mirrored.mirror:  # It closes last, when no trial can write any more.
         with ExitStack() as training:
+            private_ray = training.enter_context(private_ray or PrivateRay())
             if ready:
+                if private:
+                    private_ray.start()
                 preflight(plan, ready, store, on_this_node=private)
                 variables = private_ray_variables() if private else cluster_variables()
                 training.enter_context(environment(variables))
                 from ordbench.bench.cluster import connection, nodes, tune
 
-                scratch = training.enter_context(connection.connect(machine.address))
+                scratch = training.enter_context(connection.connect(machine.address or private_ray))
                 orders = Orders(
                     store.location,
                     {digest: data.path for digest, data in plan.data.items()},
@@ -71,7 +79,7 @@ def run_sweep(
                     driver = schedule.presence.driver
                     nodes.check_nodes(orders, driver, specimens(plan, ready), observer.note)
             planner.save(store)
-            mirroring.enter_context(mirrored.mirror)
+            mirrored.mirror.begin()
             if ready:
                 tune.run_trials(schedule, orders, scratch)
                 planner.save(ledger.store)  # Another driver may have put its own plan there.

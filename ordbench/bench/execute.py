@@ -11,9 +11,11 @@ import torch
 
 import ordbench
 from ordbench.bench.checkpoints import Checkpoints
-from ordbench.bench.machine import CHECKPOINT_SECONDS
-from ordbench.bench.model import Model
+from ordbench.bench.features import FrozenBackbone, Precomputed
+from ordbench.bench.machine import CHECKPOINT_SECONDS, GpuMode
+from ordbench.bench.model import Model, require_precision
 from ordbench.bench.records import Epoch, Failure, History, Result
+from ordbench.bench.stopwatch import Stopwatch
 from ordbench.bench.store import Store
 from ordbench.bench.training import fit
 from ordbench.bench.trial import Trial
@@ -34,13 +36,19 @@ def run_trial(
     loader_workers: int = Reading.workers,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     before_saving: Callable[[], None] = lambda: None,
+    gpu_mode: GpuMode = "plain",
+    shares_features: bool = False,
+    watch: Stopwatch | None = None,
 ) -> Result:
     """Train, score and store, going on from the trial's checkpoint if it has one.
 
     `threads` changes the order of sums, so it is recorded, and a checkpoint's own count wins.
+    With `shares_features`, a frozen backbone's features pass through the store to other nodes.
     """
     if dataset.manifest.digest != trial.dataset:
         raise InputError(f"{dataset.folder} changed after planning. Run the sweep again.")
+    target, watch = torch.device(device), watch or Stopwatch()
+    require_precision(trial, target)
     checkpoints = Checkpoints(store, trial.id, threads, checkpoint_seconds)
     start = checkpoints.start
     torch.set_num_threads(start.threads)
@@ -48,13 +56,25 @@ def run_trial(
     store.save(trial.id, trial)
     store.save(trial.id, start.history)
 
-    target = torch.device(device)
     reading = Reading(trial.read, loader_workers, trial.share, trial.seed)
     load = partial(
         SplitImages.load, dataset, trial.fold, device=target, reading=reading, index=dataset.index()
     )
-    train, val = load("train"), load("val")
-    model = Model.build(store.on_this_node(trial), dataset.manifest, train).to(target)
+    here, images = store.on_this_node(trial), load("train")
+    frozen = FrozenBackbone.of(here, dataset.manifest.size, images) if trial.views else None
+    stand_in = Precomputed(frozen.backbone.out_features) if frozen else None
+    model = Model.build(here, dataset.manifest, images, stand_in).to(target)
+    watch.lap("start-up")
+
+    def ready(split: SplitImages) -> SplitImages:
+        if frozen:
+            split = frozen.features(
+                trial, split, split is images, store if shares_features else None
+            )
+            watch.lap("features")
+        return split if gpu_mode == "plain" else split.without_waiting()
+
+    train, val = ready(images), ready(load("val"))
     settings = trial.options["train"]
     epochs = max(settings["epochs"] * len(model.stages()), 1)
     on_progress(start.position.number / epochs)
@@ -67,30 +87,38 @@ def run_trial(
 
     outcome: dict[str, Any]
     try:
-        fitted = fit(model, trial, train, val, record, checkpoints)
+        fitted = fit(model, trial, train, val, record, checkpoints, watch, gpu_mode == "graphs")
         splits: dict[Split, SplitImages] = {"val": val}
         if trial.final:
-            splits["test"] = load("test")
+            splits["test"] = ready(load("test"))
         predictions = {name: model.predict(s, settings["batch_size"]) for name, s in splits.items()}
     except FloatingPointError as error:
         before_saving()
         outcome = {"state": "diverged", "reason": f"{error}; try a lower train.lr"}
     else:
-        before_saving()
         outcome = {"state": "pruned" if fitted.pruned else "done", "epoch": fitted.epoch}
+        outcome |= {name: score_all(predicted) for name, predicted in predictions.items()}
+        watch.lap("evaluation")
+        before_saving()
         for name, predicted in predictions.items():
             store.save_predictions(trial.id, name, predicted)
-            outcome[name] = score_all(predicted)
         outcome["collapsed"] = trial.final and len(set(predictions["test"].predicted)) == 1
         outcome["learned"] = {name: value.tolist() for name, value in model.head.learned().items()}
-        store.save_weights(trial.id, safetensors.torch.save(model.snapshot(), {"ordbench": "1"}))
+        described = {"ordbench": "1"}
+        if frozen:
+            store.save_backbone(frozen.digest, frozen.weights)
+            described["backbone"] = frozen.digest
+        store.save_weights(trial.id, safetensors.torch.save(model.snapshot(), described))
+    watch.lap("saving")
 
+    parameters = [*model.parameters(), *(frozen.backbone.parameters() if frozen else ())]
     result = Result(
         **outcome,
         finished=time.time(),
         seconds=round(checkpoints.seconds, 3),
+        phases={phase: round(seconds, 3) for phase, seconds in watch.seconds.items()},
         resumed_after=start.position.number or None,
-        parameters=sum(parameter.numel() for parameter in model.parameters()),
+        parameters=sum(parameter.numel() for parameter in parameters),
         threads=start.threads,
         device=torch.cuda.get_device_name(target) if target.type == "cuda" else device,
         versions=_versions(),

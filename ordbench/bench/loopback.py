@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import site
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +9,6 @@ from pathlib import Path
 
 from ordbench.files import cache_folder, user_path
 
-# The driver needs MLflow's switches too: Tune imports MLflow just to count its callbacks.
 NO_TELEMETRY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
@@ -55,23 +53,6 @@ def private_ray_variables() -> dict[str, str]:
         "RAY_AUTH_TOKEN": _TOKEN,
         "ORDBENCH_CACHE": str(cache_folder()),
     }
-
-
-@contextmanager
-def stand_in_home(folder: Path) -> Iterator[None]:
-    """The home folder for Ray's processes while they start.
-
-    Ray's dashboard process asks cloud metadata servers, even with statistics and the dashboard off,
-    unless its home folder holds this file. Trials get the real home folder back.
-    """
-    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
-    variables = {
-        "HOME": str(folder),
-        "PYTHONUSERBASE": site.getuserbase(),
-        "HF_HUB_OFFLINE": "1",  # The driver has fetched the weights.
-    }
-    with environment(variables):
-        yield
 
 
 @contextmanager

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from ordbench.errors import InputError
 
 CHECKPOINT_SECONDS = 30.0
 LOADER_WORKERS = 2
 MOST_CPUS_BY_DEFAULT = 4
+GpuMode = Literal["plain", "resident", "graphs"]
 Resources = Mapping[str, float]
 
 
@@ -42,6 +44,8 @@ class Machine:
     checkpoint_seconds: float = CHECKPOINT_SECONDS
     wait_for_nodes: float | None = None
     """Minutes to wait for a first node that fits."""
+    gpu_mode: GpuMode = "plain"
+    """`resident` keeps the host from waiting for the GPU, and `graphs` also replays each step."""
 
     def __post_init__(self) -> None:
         gpus = self.gpus_per_trial or 0

@@ -1,18 +1,21 @@
 """A trial's backbone and head, and their predictions for a split."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from ordbench.backbones import BACKBONES, create_backbone
 from ordbench.backbones.base import Backbone
-from ordbench.bench.trial import Trial
+from ordbench.bench.store import Store
+from ordbench.bench.trial import Precision, TrainSettings, Trial
 from ordbench.data.augment import Augment
-from ordbench.data.loading import SplitImages
+from ordbench.data.loading import SplitFeatures, SplitImages
 from ordbench.data.manifest import Manifest
 from ordbench.errors import InputError
 from ordbench.files import file_digest
@@ -21,28 +24,58 @@ from ordbench.heads.base import Head, Prediction, Stage
 from ordbench.reports.predictions import Predictions
 from ordbench.seeds import derive_seed
 
+FEATURES_AT_ONCE = 512
+
 
 class Model(nn.Module):
-    def __init__(self, backbone: Backbone, head: Head, augment: Augment) -> None:
+    def __init__(
+        self, backbone: Backbone, head: Head, augment: Augment, precision: Precision = "float32"
+    ) -> None:
         super().__init__()
         self.backbone = backbone
         self.head = head
         self.augment = augment
+        self.precision = precision
 
     @classmethod
-    def build(cls, trial: Trial, manifest: Manifest, train: SplitImages | None = None) -> Self:
+    def build(
+        cls,
+        trial: Trial,
+        manifest: Manifest,
+        train: SplitImages | None = None,
+        stand_in: Backbone | None = None,
+    ) -> Self:
         """The backbone has a stream of its own, so one seed gives every head the same weights.
 
-        `train` gives the rank counts, where it may be only a share of the fold's.
+        `train` gives the rank counts, where it may be only a share of the fold's. A `stand_in`
+        takes features in place of images.
         """
         head_class = HEADS.load(trial.plugins.get("head", trial.head))
-        backbone = build_backbone(trial, manifest.size)
+        backbone = stand_in or build_backbone(trial, manifest.size)
         torch.manual_seed(derive_seed(trial.seed, "head"))
         counts = manifest.folds[trial.fold].counts["train"]
         if train is not None:
             counts = np.bincount(train.ranks, minlength=len(counts)).tolist()
         head = create_head(head_class, backbone.out_features, counts, **trial.options["head"])
-        return cls(backbone, head, Augment.parse(trial.options["augment"]))
+        if stand_in:
+            return cls(backbone, head, Augment())
+        precision = TrainSettings.parse(trial.options["train"]).precision
+        return cls(backbone, head, Augment.parse(trial.options["augment"]), precision)
+
+    @classmethod
+    def load(cls, trial: Trial, manifest: Manifest, store: Store) -> Self:
+        """A finished trial's, with the weights of its best epoch."""
+        content = store.files.read(f"trials/{trial.id}/weights.safetensors")
+        if content is None:
+            raise InputError(f"the trial {trial.id} has no weights in {store.location}.")
+        state = safetensors.torch.load(content)
+        if digest := metadata(content).get("backbone"):
+            if (frozen := store.files.read(name := f"backbones/{digest}.safetensors")) is None:
+                raise InputError(f"{store.location}/{name} is missing. Copy the store whole.")
+            state |= safetensors.torch.load(frozen)
+        model = cls.build(store.on_this_node(trial), manifest)
+        model.load_state_dict(state)
+        return model.eval()
 
     def stages(self) -> Sequence[Stage]:
         """A stand-in has nothing to teach a frozen backbone."""
@@ -50,7 +83,7 @@ class Model(nn.Module):
 
     def features(self, images: Tensor) -> Tensor:
         """For images as they are stored, resized and cropped as evaluation needs."""
-        return self.backbone(self.augment.for_evaluation(images))
+        return embed(self.backbone, self.augment.for_evaluation(images), self.precision)
 
     def forward(self, images: Tensor) -> Prediction:
         return self.head.predict(self.features(images))
@@ -59,6 +92,8 @@ class Model(nn.Module):
     def predict(self, split: SplitImages, batch_size: int) -> Predictions:
         """Raises FloatingPointError rather than decode a rank from NaN."""
         self.eval()
+        # On features a call costs more than its arithmetic.
+        batch_size = FEATURES_AT_ONCE if isinstance(split, SplitFeatures) else batch_size
         batches = [self(images) for images in split.in_order(batch_size)]
         rank, *rest = (
             _join([getattr(batch, name) for batch in batches])
@@ -71,11 +106,44 @@ class Model(nn.Module):
         return Predictions(num_ranks, *truth, rank.astype(np.int64), *rest)
 
     def snapshot(self) -> dict[str, Tensor]:
-        state = self.state_dict()
-        return {
-            name: value.clone(memory_format=torch.contiguous_format)
-            for name, value in state.items()
-        }
+        return snapshot(self)
+
+
+def snapshot(module: nn.Module, prefix: str = "") -> dict[str, Tensor]:
+    state = module.state_dict(prefix=prefix)
+    return {name: t.clone(memory_format=torch.contiguous_format) for name, t in state.items()}
+
+
+def metadata(content: bytes) -> dict[str, str]:
+    """Of a safetensors file, whose library reads it only from a path."""
+    return json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
+
+
+def embed(backbone: Backbone, images: Tensor, precision: Precision) -> Tensor:
+    """Features in float32, whatever precision they were computed in."""
+    if precision == "float32":
+        return backbone(images)
+    # A cached cast of the weights would go stale in a CUDA graph.
+    with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
+        return backbone(images).float()
+
+
+def require_precision(trial: Trial, device: torch.device) -> None:
+    """Emulated, bfloat16 is slower than float32; and falling back would make the trial's id lie."""
+    if trial.options["train"].get("precision") == "bfloat16" and not has_bfloat16(device):
+        raise InputError(
+            f"train.precision is bfloat16, but this {'GPU' if device.type == 'cuda' else 'CPU'} "
+            "has no instructions for it. Leave that key out, or use another machine."
+        )
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    flags = Path("/proc/cpuinfo")
+    return flags.exists() and bool(
+        {"avx512_bf16", "amx_bf16", "bf16"} & {*flags.read_text().split()}
+    )
 
 
 def build_backbone(trial: Trial, image_size: tuple[int, int]) -> Backbone:

@@ -27,8 +27,14 @@ class Stepper:
     """Carries out one of a stage's updates, batch after batch."""
 
     def __init__(
-        self, update: Update, backbone: nn.Module, settings: TrainSettings, steps_per_epoch: int
+        self,
+        update: Update,
+        backbone: nn.Module,
+        settings: TrainSettings,
+        steps_per_epoch: int,
+        recordable: bool = False,
     ) -> None:
+        """A `recordable` one keeps its rates on the device, where a CUDA graph sees them change."""
         self.trains_backbone = update.backbone
         self.settings, self.steps_per_epoch, self.steps = settings, steps_per_epoch, 0
         self.factor = 1.0
@@ -45,15 +51,33 @@ class Stepper:
             if (tensors := [t for t in group.tensors if t.requires_grad and t.numel()])
         ]
         self.tensors = [tensor for group in groups for tensor in group["params"]]
+        for own in groups:
+            own["lr"] = own["initial_lr"]
+            if recordable:
+                own["lr"] = self.tensors[0].new_full((), own["lr"])
+                own["capturable"] = self.tensors[0].is_cuda
         self.optimizer = _optimizer(groups, settings) if groups else None
 
     def step(self, loss: Tensor) -> None:
-        self.factor = schedule(self.settings, self.steps, self.steps_per_epoch)
+        self.advance()
+        self.descend(loss)
+
+    def advance(self) -> None:
+        """The host's part of a step: setting the rates."""
+        before, self.factor = self.factor, schedule(self.settings, self.steps, self.steps_per_epoch)
         self.steps += 1
+        for group in (
+            self.optimizer.param_groups if self.optimizer and self.factor != before else ()
+        ):
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(group["initial_lr"] * self.factor)
+            else:
+                group["lr"] = group["initial_lr"] * self.factor
+
+    def descend(self, loss: Tensor) -> None:
+        """The device's part."""
         if self.optimizer is None:  # Such as a GP's thresholds when the only one is fixed.
             return
-        for group in self.optimizer.param_groups:
-            group["lr"] = group["initial_lr"] * self.factor
         self.optimizer.zero_grad()
         loss.backward(inputs=self.tensors)
         if self.settings.clip_norm is not None:

@@ -39,6 +39,8 @@ class Result(Record):
     """What the head chose to show, such as its thresholds."""
     finished: float
     seconds: float
+    phases: dict[str, float] = Field(default_factory=dict)
+    """The last attempt's seconds, by what they were spent on."""
     resumed_after: int | None = None
     """The epoch whose checkpoint the last attempt went on from."""
     parameters: int

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from ordbench.backbones import BACKBONES, Backbone
 from ordbench.bench.merging import Merged
 from ordbench.bench.sweep import Sweep
-from ordbench.bench.trial import TRAINING_REVISION, TrainSettings, Trial
+from ordbench.bench.trial import FEATURES_REVISION, TRAINING_REVISION, TrainSettings, Trial
 from ordbench.data import loading
 from ordbench.data.augment import Augment
 from ordbench.data.manifest import Dataset
@@ -35,6 +35,8 @@ class DataSettings(Settings):
     augment: Augment = Augment()
     read: loading.Read = "cache"
     share: float = Field(1.0, gt=0, le=1)
+    views: int = Field(8, ge=0, le=1000)
+    """Cached copies of a training image for a frozen backbone. 0 caches no features."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,10 @@ class Setting:
             "loading": loading.REVISION,
             "training": TRAINING_REVISION,
         }
+        views = 0
+        if self.options["backbone"].model_dump()["frozen"] and self.data.read == "cache":
+            views = self.data.views if self.data.augment.is_random else min(self.data.views, 1)
+        revisions |= {"features": FEATURES_REVISION} if views else {}
         plugins = {"head": self.head.plugin, "backbone": self.backbone.plugin}
         return tuple(
             Trial.identify(
@@ -80,6 +86,7 @@ class Setting:
                 revisions=revisions,
                 read=self.data.read,
                 share=self.data.share,
+                views=views,
                 plugins={kind: plugin for kind, plugin in plugins.items() if plugin},
                 weights_digest=self.weights_digest,
                 **fields,

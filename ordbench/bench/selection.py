@@ -8,6 +8,7 @@ from ordbench.bench.plan import Candidate, Entry, Plan
 from ordbench.bench.records import Failure, Result
 from ordbench.bench.store import Store
 from ordbench.bench.trial import Trial
+from ordbench.errors import InputError
 from ordbench.reports.metrics import METRICS
 
 
@@ -56,6 +57,14 @@ def choose(
 
 def standing(plan: Plan, store: Store) -> Standing:
     return standing_after(plan, load_results(plan, store))
+
+
+def was_finished(sweep: str, store: Store) -> bool:
+    """As it was last run. A plan that cannot be read is about to be written again."""
+    try:
+        return not standing(store.plan(sweep), store).to_do
+    except InputError:
+        return False
 
 
 def standing_after(

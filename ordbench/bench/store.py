@@ -134,6 +134,11 @@ class Store:
     def save_weights(self, trial: str, safetensors: bytes) -> None:
         self.files.write(f"trials/{trial}/weights.safetensors", safetensors)
 
+    def save_backbone(self, digest: str, safetensors: bytes) -> None:
+        """A frozen one, which its trials' weights name and do not repeat."""
+        if not self.files.exists(name := f"backbones/{digest}.safetensors"):
+            self.files.write(name, safetensors)
+
     def record(self, kind: type[R], name: str, remedy: str) -> R | None:
         content = self.files.read(name)
         if content is None:

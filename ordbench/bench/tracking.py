@@ -37,19 +37,17 @@ _LOGIN = (
 
 
 class _Child:
-    """A Python module run in the database's folder, with its errors kept for a message."""
+    """A Python module, run with its errors kept for a message."""
 
     def __init__(
-        self, store: Store, arguments: Sequence[str], variables: Mapping[str, str], **options: Any
+        self, arguments: Sequence[str], variables: Mapping[str, str], **options: Any
     ) -> None:
-        store.local_folder.mkdir(parents=True, exist_ok=True)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  Closed by `end`.
         # The user's own MLflow settings are meant for another server.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW_")}
         options.setdefault("stdout", self._log)
         self.process: subprocess.Popen[bytes] = subprocess.Popen(
             [sys.executable, "-P", "-m", *arguments],
-            cwd=store.local_folder,
             env=inherited | NO_TELEMETRY | _UNUSED_FEATURES | dict(variables),
             stderr=self._log,
             **options,
@@ -81,7 +79,13 @@ class MirrorProcess:
         self._store, self._url, self._on_note = store, url, on_note
         given = {"sweep": sweep, "url": url}
         self._flags = [f"--{name}={value}" for name, value in given.items() if value]
+        self._has_begun = False
         self.problem: str | None = None
+
+    def begin(self) -> None:
+        """Until this, the process only loads MLflow, and writes nothing."""
+        self._has_begun = True
+        self.changed("")
 
     def changed(self, trial: str) -> None:
         """Never waits or fails: a notice that is lost is made up for at the end."""
@@ -92,7 +96,6 @@ class MirrorProcess:
         login = {name: os.environ[name] for name in _LOGIN if name in os.environ and self._url}
         # In its own session it outlives Ctrl-C, just long enough to mark the runs that were cut.
         self._child = _Child(
-            self._store,
             ["ordbench.bench.mirror", self._store.location, *self._flags],
             _NO_RETRIES | login,
             stdin=subprocess.PIPE,
@@ -113,7 +116,7 @@ class MirrorProcess:
         self._pipe.close()
         try:
             with suppress(subprocess.TimeoutExpired):
-                self._child.process.wait(_GRACE_SECONDS if kind else None)
+                self._child.process.wait(_GRACE_SECONDS * self._has_begun if kind else None)
         finally:
             last_error = self._child.end(grace=0)
             self._listener.join(_GRACE_SECONDS)
@@ -145,7 +148,7 @@ def catch_up(store: Store, url: str | None) -> dict[str, str]:
         raise InputError(f"the store {store.location} holds no sweep. Run one, or check --store.")
     lines: list[str] = []
     with MirrorProcess(store, None, url, lines.append) as mirror:
-        pass
+        mirror.begin()
     if mirror.problem:
         raise StepError(mirror.problem)
     return {sweep: experiment for experiment, _, sweep in (line.partition(" ") for line in lines)}
@@ -174,7 +177,7 @@ def serve(store: Store, port: int, on_ready: Callable[[dict[str, str]], None]) -
         *("mlflow", "server", "--backend-store-uri", f"sqlite:///{DATABASE}"),
         *("--host", HOST, "--port", str(port), "--workers", "1"),
     ]
-    server = _Child(store, command, {}, stdin=subprocess.DEVNULL)
+    server = _Child(command, {}, stdin=subprocess.DEVNULL, cwd=store.local_folder)
     try:
         while server.process.poll() is None and not _listening(port):
             time.sleep(0.2)

@@ -11,16 +11,16 @@ import torch
 from torch import Tensor
 
 from ordbench.bench.checkpoints import Checkpoints, Position
-from ordbench.bench.model import Model
+from ordbench.bench.model import Model, embed
 from ordbench.bench.optimisation import Stepper
 from ordbench.bench.records import Epoch
+from ordbench.bench.replay import Replayed, Step
+from ordbench.bench.stopwatch import Stopwatch
 from ordbench.bench.trial import TrainSettings, Trial
-from ordbench.data.loading import SplitImages
+from ordbench.data.loading import Batch, SplitImages
 from ordbench.data.sampling import steps_per_epoch
 from ordbench.reports.metrics import METRICS, Metric, score_all
 from ordbench.seeds import derive_seed
-
-Batches = Iterable[tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -37,41 +37,50 @@ def fit(
     val: SplitImages,
     on_epoch: Callable[[Epoch], None],
     checkpoints: Checkpoints | None = None,
+    watch: Stopwatch | None = None,
+    graphs: bool = False,
 ) -> Fitted:
     """Leave `model` at its best validation epoch. Raises FloatingPointError if it diverges."""
     settings, metric = TrainSettings.parse(trial.options["train"]), METRICS[trial.metric]
-    batches = partial(train.shuffled, settings.batch_size, model.augment)
+    batches, watch = partial(train.drawn, settings.batch_size, model.augment), watch or Stopwatch()
     steps = steps_per_epoch(len(train.ranks), settings.batch_size)
     if trial.weights_digest is None:
         model.backbone.prepare(train.in_order(settings.batch_size))
     at, stages = checkpoints.start.position if checkpoints else Position(), model.stages()
     for index, stage in enumerate(stages):
-        active = Model(model.backbone, stage.stand_in or model.head, model.augment)
+        active = Model(model.backbone, stage.stand_in or model.head, model.augment, model.precision)
+        active.head.checks_ranks = False  # A data set's are on its scale.
         sampling = stage.batches if settings.sampling == "auto" else settings.sampling
         trains_backbone = any(update.backbone for update in stage.updates)
         active.train().backbone.train(trains_backbone)
-        _prepare(active, batches(sampling, derive_seed(trial.seed, "prepare", index)))
+        _prepare(active, train, batches(sampling, derive_seed(trial.seed, "prepare", index)))
         if index < at.stage:
             continue
-        steppers = [Stepper(update, model.backbone, settings, steps) for update in stage.updates]
+        steppers = [Stepper(u, model.backbone, settings, steps, graphs) for u in stage.updates]
+        step: Step = partial(train_step, active, steppers, train)
+        step = Replayed(step) if graphs else step
         weights = checkpoints.restore(model, steppers) if checkpoints else {}
         at = at if index == at.stage else Position(stage=index, number=at.number)
         bars = trial.prune_below if index == len(stages) - 1 else ()
+        watch.lap("start-up")
         while not (_is_over(at, settings) or _is_pruned(at, bars)):
             number = at.number + 1
             seed = derive_seed(trial.seed, "epoch", number)
             torch.manual_seed(seed)  # For dropout.
             active.train().backbone.train(trains_backbone)
-            loss = _train_epoch(active, steppers, batches(sampling, seed))
+            loss = _train_epoch(step, steppers, watch.feeding(batches(sampling, seed)))
+            watch.lap("model")
             if not math.isfinite(loss):
                 raise FloatingPointError(f"the loss was {loss} in epoch {number}")
             scores = score_all(active.predict(val, settings.batch_size))
+            watch.lap("evaluation")
             at = _advance(at, metric.merit(scores[trial.metric]))
             weights = model.snapshot() if at.kept == number else weights
             rate, now = settings.lr * steppers[0].factor, time.time()
             on_epoch(Epoch(number=number, loss=loss, val=scores, time=now, lr=rate, stage=index))
             if checkpoints:
                 checkpoints.offer(at, model, steppers, weights)
+            watch.lap("saving")
         model.load_state_dict(weights)
     if model.head.calibrates:
         _calibrate(model, val, settings.batch_size, metric)
@@ -95,27 +104,38 @@ def _is_pruned(at: Position, bars: Sequence[float | None]) -> bool:
     return bar is not None and (at.best is None or at.best < bar)
 
 
-def _train_epoch(model: Model, steppers: Sequence[Stepper], batches: Batches) -> float:
+def _train_epoch(step: Step, steppers: Sequence[Stepper], batches: Iterable[Batch]) -> float:
     losses = []
-    for images, ranks in batches:
+    for batch in batches:
         for stepper in steppers:
-            with torch.set_grad_enabled(stepper.trains_backbone):
-                features = model.backbone(images)
-            loss = model.head.loss(features, ranks)
-            stepper.step(loss)
-            losses.append(loss.detach())
-    return torch.stack(losses).mean().item()
+            stepper.advance()
+        losses.append(step(batch))
+    return torch.cat(losses).mean().item()  # The epoch's one wait for the device.
+
+
+def train_step(
+    model: Model, steppers: Sequence[Stepper], train: SplitImages, batch: Batch
+) -> Tensor:
+    """Each update's loss. Nothing in here reads a value back from the device."""
+    images, losses = train.augmented(batch, model.augment), []
+    for stepper in steppers:
+        with torch.set_grad_enabled(stepper.trains_backbone):
+            features = embed(model.backbone, images, model.precision)
+        loss = model.head.loss(features, batch.ranks)
+        stepper.descend(loss)
+        losses.append(loss.detach())
+    return torch.stack(losses)
 
 
 @torch.no_grad()
-def _prepare(model: Model, batches: Batches) -> None:
+def _prepare(model: Model, train: SplitImages, batches: Iterable[Batch]) -> None:
     """Show the head features as training will, and leave the backbone's statistics as they were."""
     if not model.head.prepare_images:
         return
     saved = [buffer.clone() for buffer in model.backbone.buffers()]
     features: list[Tensor] = []
-    for images, _ in batches:
-        features += model.backbone(images)
+    for batch in batches:
+        features += embed(model.backbone, train.augmented(batch, model.augment), model.precision)
         if len(features) >= model.head.prepare_images:
             break
     for buffer, value in zip(model.backbone.buffers(), saved, strict=True):

@@ -13,6 +13,9 @@ from ordbench.settings import Settings
 
 TRAINING_REVISION = 1
 """Raise it when the training loop gives other numbers for the same settings."""
+FEATURES_REVISION = 1
+"""The same for a frozen backbone's cached features."""
+Precision = Literal["float32", "bfloat16"]
 
 
 class TrainSettings(Settings):
@@ -33,6 +36,8 @@ class TrainSettings(Settings):
     clip_norm: PositiveFloat | None = None
     patience: PositiveInt | None = None
     """Stop after this many epochs without a better validation score."""
+    precision: Precision = "float32"
+    """The backbone's. Weights, optimiser and head stay in float32."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -61,6 +66,8 @@ class Trial(Record):
     """Streaming gives other batches."""
     share: float = 1.0
     """Of the training groups."""
+    views: int = 0
+    """If its features are cached, how many augmented copies of each training image's; else 0."""
     plugins: dict[str, Plugin] = Field(default_factory=dict)
     """Under `head` or `backbone`."""
     weights_digest: str | None = None

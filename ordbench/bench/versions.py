@@ -10,7 +10,7 @@ from pathlib import Path
 import ordbench
 
 PACKAGE = Path(ordbench.__file__).parent
-LIBRARIES = ("torch", "timm", "gpytorch", "numpy", "ray")
+LIBRARIES = ("torch", "timm", "gpytorch", "numpy")
 Versions = tuple[tuple[str, str], ...]
 
 
@@ -34,8 +34,14 @@ def versions() -> Versions:
     return (
         ("Python", "{}.{}".format(*sys.version_info)),
         ("ordbench", hashlib.sha256(b"\0".join(texts)).hexdigest()[:12]),
-        *((library, _version(library)) for library in LIBRARIES),
+        *libraries(),
+        ("ray", _version("ray")),
     )
+
+
+@cache
+def libraries() -> Versions:
+    return tuple((library, _version(library)) for library in LIBRARIES)
 
 
 def differences(expected: Versions) -> str:

@@ -1,5 +1,6 @@
 """What a node does with a claimed trial."""
 
+import gc
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 from ordbench.bench.claims import Claim
 from ordbench.bench.machine import Machine, Share
 from ordbench.bench.records import Result
+from ordbench.bench.stopwatch import Stopwatch
 from ordbench.bench.store import Store
 from ordbench.bench.trial import Trial
 from ordbench.bench.versions import Versions, differences
@@ -44,6 +46,7 @@ def has_gpu_hardware() -> bool:
 
 
 def work(orders: Orders, claim: Claim, on_progress: Callable[[float], None]) -> None:
+    watch = Stopwatch()
     if orders.home is not None:
         os.environ["HOME"] = orders.home
     if found := differences(orders.versions):  # This node may have joined after the check.
@@ -76,9 +79,13 @@ def work(orders: Orders, claim: Claim, on_progress: Callable[[float], None]) -> 
                 machine.loader_workers,
                 machine.checkpoint_seconds,
                 before_saving=confirm,
+                gpu_mode=machine.gpu_mode if on_gpu else "plain",
+                shares_features=machine.address is not None,
+                watch=watch,
             )
         finally:
             if torch.cuda.is_initialized():  # The next trial here may share the GPU with others.
+                gc.collect()
                 torch.cuda.empty_cache()
 
 

@@ -1,5 +1,7 @@
 """The `ordbench` command. Each command imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -9,6 +11,7 @@ import typer
 from ordbench.cli import components, data, jobs, reports, sweeps
 from ordbench.cli.terminal import complain
 from ordbench.errors import InputError, StepError
+from ordbench.process import collect_less_often
 
 app = typer.Typer(
     help="Which ordinal head is better on these images, and how sure can we be?",
@@ -38,6 +41,8 @@ app.command("list")(components.list_components)
 
 def main() -> None:
     """Exit with 0 when done, 1 if a trial or step failed, 2 for bad input, 130 if interrupted."""
+    collect_less_often()
+    atexit.register(gc.freeze)  # Or Python spends seconds collecting what is about to go anyway.
     # Being told to end cleans up just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):

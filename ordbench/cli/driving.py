@@ -5,6 +5,7 @@ from ordbench.bench.ledger import Ledger
 from ordbench.bench.machine import Machine
 from ordbench.bench.plan import Plan
 from ordbench.bench.planning import Planner
+from ordbench.bench.private_ray import PrivateRay
 from ordbench.bench.selection import Standing
 from ordbench.bench.store import Store
 from ordbench.cli.progress import SweepProgress
@@ -13,7 +14,13 @@ from ordbench.cli.terminal import complain, say
 from ordbench.errors import StepError, count
 
 
-def drive(planner: Planner, store: Store, machine: Machine, mlflow: str | None) -> None:
+def drive(
+    planner: Planner,
+    store: Store,
+    machine: Machine,
+    mlflow: str | None,
+    private_ray: PrivateRay | None = None,
+) -> None:
     ledger, progress = Ledger(store), SweepProgress()
     standing = planner.advance(ledger)
     show_standing(planner.plan, standing)
@@ -25,7 +32,7 @@ def drive(planner: Planner, store: Store, machine: Machine, mlflow: str | None) 
 
     try:
         with progress.bar:
-            outcome = run_sweep(planner, ledger, machine, progress, mlflow, report)
+            outcome = run_sweep(planner, ledger, machine, progress, mlflow, report, private_ray)
     except KeyboardInterrupt:
         complain("Interrupted. Finished trials are kept; run the same command to go on.")
         raise

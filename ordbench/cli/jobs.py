@@ -39,12 +39,19 @@ def submit(
     loader_workers: options.LoaderWorkers = LOADER_WORKERS,
     checkpoint_seconds: options.CheckpointSeconds = CHECKPOINT_SECONDS,
     wait_for_nodes: options.WaitForNodes = None,
+    gpu_mode: options.Gpu = "plain",
     python: options.Python = "python",
 ) -> None:
     """Start a sweep on a Ray cluster as a detached job, and return."""
 
     machine = Machine(
-        address, cpus_per_trial, gpus_per_trial, loader_workers, checkpoint_seconds, wait_for_nodes
+        address,
+        cpus_per_trial,
+        gpus_per_trial,
+        loader_workers,
+        checkpoint_seconds,
+        wait_for_nodes,
+        gpu_mode,
     )
     _start(sweep, store, machine, mlflow, python)
     for command in (["status"], ["logs", "--follow"], ["stop"]):

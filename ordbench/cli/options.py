@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from ordbench.bench.machine import GpuMode
+
 if TYPE_CHECKING:
     from ordbench.bench.store import Store
 
@@ -42,6 +44,9 @@ CheckpointSeconds = Annotated[
 ]
 WaitForNodes = Annotated[
     float | None, Option(min=0, help="Minutes to wait for a first node that can hold a trial")
+]
+Gpu = Annotated[
+    GpuMode, Option(help="resident: data stays on the GPU; graphs: also CUDA graphs. Both untested")
 ]
 Python = Annotated[str, Option(help="For a job, the interpreter that runs Ray on the head")]
 

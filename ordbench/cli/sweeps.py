@@ -26,7 +26,14 @@ def demo(store: StoreLocation = DEFAULT_STORE) -> None:
     run(sweep, store)
 
 
-def plan(sweep: SweepFile, store: StoreLocation = DEFAULT_STORE) -> None:
+def plan(
+    sweep: SweepFile,
+    store: StoreLocation = DEFAULT_STORE,
+    estimate: Annotated[
+        bool, Option("--estimate", help="Time a few steps here, to estimate the time and disk")
+    ] = False,
+    cpus_per_trial: options.Cpus = None,
+) -> None:
     """Check a sweep file, and count the trials done and to do."""
     from ordbench.bench.ledger import Ledger
     from ordbench.bench.planning import Planner
@@ -54,6 +61,10 @@ def plan(sweep: SweepFile, store: StoreLocation = DEFAULT_STORE) -> None:
     show_table(Table("By method", header, rows, (0, 1)))
     if spaces:
         show_table(Table("Searched", ["task", "method", "key", "range"], spaces, (0, 1, 2, 3)))
+    if estimate:
+        from ordbench.cli.forecast import show_forecast
+
+        show_forecast(planner.plan, ledger.results, cpus_per_trial)
 
 
 def run(
@@ -69,21 +80,36 @@ def run(
     mlflow: options.Mlflow = None,
     checkpoint_seconds: options.CheckpointSeconds = CHECKPOINT_SECONDS,
     wait_for_nodes: options.WaitForNodes = None,
+    gpu_mode: options.Gpu = "plain",
     python: options.Python = "python",
 ) -> None:
     """Train the trials that the store lacks, then write the report."""
-    from ordbench.bench.planning import Planner
+    from ordbench.bench.private_ray import PrivateRay
+    from ordbench.bench.selection import was_finished
     from ordbench.bench.store import Store
-    from ordbench.cli.driving import drive
+    from ordbench.bench.sweep import Sweep
     from ordbench.cli.jobs import run_attached
 
     machine = Machine(
-        address, cpus_per_trial, gpus_per_trial, loader_workers, checkpoint_seconds, wait_for_nodes
+        address,
+        cpus_per_trial,
+        gpus_per_trial,
+        loader_workers,
+        checkpoint_seconds,
+        wait_for_nodes,
+        gpu_mode,
     )
     if address and address.startswith(("http://", "https://")):
         run_attached(sweep, store, machine, mlflow, python)
-    else:
-        drive(Planner.read(sweep), Store(store), machine, mlflow)
+        return
+    written, opened = Sweep.read(sweep), Store(store)
+    with PrivateRay() as private_ray:
+        if address is None and not was_finished(written.top.name, opened):
+            private_ray.start()  # While torch loads.
+        from ordbench.bench.planning import Planner
+        from ordbench.cli.driving import drive
+
+        drive(Planner(written), opened, machine, mlflow, private_ray)
 
 
 def ui(

@@ -84,9 +84,27 @@ class Augment(Settings):
         top, left = ((side - self.crop) // 2 for side in images.shape[2:])
         return images[:, :, top : top + self.crop, left : left + self.crop]
 
+    @property
+    def is_random(self) -> bool:
+        return bool(self.changed().keys() - {"resize"})
+
     def __call__(self, images: Tensor, generator: torch.Generator) -> Tensor:
-        """(N, 3, H, W) in [0, 1], for training. Draws come from the CPU, so all devices agree."""
-        draws = torch.rand(5, len(images), 1, 1, 1, generator=generator).to(images.device)
+        """(N, 3, H, W) in [0, 1], for training."""
+        draws = self.draw(len(images), (images.shape[2], images.shape[3]), generator)
+        return self.apply(images, draws.to(images.device))
+
+    def draw(self, images: int, size: tuple[int, int], generator: torch.Generator) -> Tensor:
+        """A column of chance an image. It comes from the CPU, so all devices agree."""
+        rows = [torch.rand(5, images, generator=generator)]
+        for side in ((self.resize,) * 2 if self.resize else size) if self.crop else ():
+            rows.append(
+                torch.randint(side - (self.crop or 0) + 1, (1, images), generator=generator)
+            )
+        return torch.cat(rows)
+
+    def apply(self, images: Tensor, draws: Tensor) -> Tensor:
+        """With no step on the host."""
+        draws = draws[..., None, None, None]
         images = self._resized(images)
         if self.hflip:
             images = torch.where(draws[0] < 0.5, images.flip(3), images)
@@ -95,7 +113,7 @@ class Augment(Settings):
         if self.rotate != (0, 0) or self.zoom != (1, 1):
             images = _warp(images, _within(self.rotate, draws[2]), _within(self.zoom, draws[3]))
         if self.crop:
-            images = _crop_anywhere(images, self.crop, generator)
+            images = _crop(images, self.crop, *draws[5:].flatten(1).long())
         if self.brightness != (1, 1):
             images = (images * _within(self.brightness, draws[4])).clamp(0, 1)
         return images
@@ -106,11 +124,7 @@ class Augment(Settings):
         return F.interpolate(images, self.resize, mode="bilinear", antialias=True)
 
 
-def _crop_anywhere(images: Tensor, side: int, generator: torch.Generator) -> Tensor:
-    top, left = (
-        torch.randint(size - side + 1, (len(images),), generator=generator).to(images.device)
-        for size in images.shape[2:]
-    )
+def _crop(images: Tensor, side: int, top: Tensor, left: Tensor) -> Tensor:
     windows = images.unfold(2, side, 1).unfold(3, side, 1)  # A view of every possible crop.
     return windows[torch.arange(len(images), device=images.device), :, top, left]
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -19,12 +20,14 @@ from ordbench.errors import InputError
 from ordbench.files import cache_folder, naming_a_full_disk, replacing
 
 DEFAULT_LIMIT_GB = 50
+PIXELS, FEATURES = "pixels-v1", "features-v1"
+_OR_STREAM = "stream it with `data: {read: stream}`"
 
 
 @dataclass(frozen=True)
 class CachedPixels:
-    pixels: NDArray[np.uint8]
-    """The whole data set's, of which only `rows` are ever read."""
+    pixels: NDArray[Any]
+    """The whole data set's pixels or features, of which only `rows` are ever read."""
     rows: NDArray[np.intp]
     """The split's. Positions count along these."""
 
@@ -43,13 +46,13 @@ def cached_pixels(dataset: Dataset) -> NDArray[np.uint8]:
     """(N, H, W, 3) in the index's order. The first caller decodes; the others wait for it."""
     manifest = dataset.manifest
     shape = (manifest.index.images, *manifest.size, 3)
-    path = cache_folder() / "pixels-v1" / f"{manifest.digest}.u8"
+    path = cache_folder() / PIXELS / f"{manifest.digest}.u8"
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists() or path.stat().st_size != math.prod(shape):
             for leftover in path.parent.glob(f".{path.name}.*"):  # From a process that was killed.
                 leftover.unlink()
-            _make_room(path.parent, math.prod(shape), dataset)
+            make_room(math.prod(shape), f"{dataset.folder}, decoded,", _OR_STREAM)
             # Plain writes report a full disk as an error, where a mapped file would raise SIGBUS.
             with (
                 naming_a_full_disk(path.parent, _remedy(dataset, math.prod(shape))),
@@ -58,7 +61,7 @@ def cached_pixels(dataset: Dataset) -> NDArray[np.uint8]:
             ):
                 stream.writelines(_decoded_shards(dataset))
         path.touch()
-        return np.memmap(path, np.uint8, "r", shape=shape)
+        return np.asarray(np.memmap(path, np.uint8, "r", shape=shape))
 
 
 def _decoded_shards(dataset: Dataset) -> Iterator[bytes]:
@@ -74,11 +77,18 @@ def _decoded_shards(dataset: Dataset) -> Iterator[bytes]:
 def _remedy(dataset: Dataset, needed: int) -> str:
     return (
         f"{dataset.folder} needs {needed / 1e9:.3g} GB when decoded. Point ORDBENCH_CACHE at a "
-        "larger disk, or stream it with `data: {read: stream}`."
+        f"larger disk, or {_OR_STREAM}."
     )
 
 
-def _make_room(folder: Path, needed: int, dataset: Dataset) -> None:
+def cached_arrays() -> list[Path]:
+    """Each one's name starts with its data set's digest and a dot."""
+    return sorted(
+        [*cache_folder().glob(f"{PIXELS}/*.u8"), *cache_folder().glob(f"{FEATURES}/*.f32")]
+    )
+
+
+def make_room(needed: int, subject: str, remedy: str) -> None:
     """Delete the least recently used arrays. A trial that has one mapped keeps its view."""
     setting = os.environ.get("ORDBENCH_CACHE_GB") or DEFAULT_LIMIT_GB
     try:
@@ -87,11 +97,11 @@ def _make_room(folder: Path, needed: int, dataset: Dataset) -> None:
         raise InputError(f"ORDBENCH_CACHE_GB should be a number, not {setting!r}.") from None
     if room < 0:
         raise InputError(
-            f"{dataset.folder} needs {needed / 1e9:.3g} GB when decoded, but the cache may hold "
-            f"{setting} GB. Raise ORDBENCH_CACHE_GB, or stream it with `data: {{read: stream}}`."
+            f"{subject} would take {needed / 1e9:.3g} GB, but the cache may hold {setting} GB. "
+            f"Raise ORDBENCH_CACHE_GB, or {remedy}."
         )
     with suppress(FileNotFoundError, PermissionError):  # Another process got there first.
-        for path in sorted(folder.glob("*.u8"), key=lambda path: -path.stat().st_mtime):
+        for path in sorted(cached_arrays(), key=lambda path: -path.stat().st_mtime):
             room -= path.stat().st_size
             if room < 0:
                 path.unlink()

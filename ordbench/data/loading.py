@@ -1,8 +1,9 @@
-"""One split's images as batches on a device."""
+"""One split's images, or a frozen backbone's features of them, as batches on a device."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal, Self
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,9 +14,10 @@ from ordbench.data.augment import Augment
 from ordbench.data.cache import CachedPixels, cached_pixels
 from ordbench.data.listing import Split
 from ordbench.data.manifest import Dataset, Index
-from ordbench.data.sampling import Sampling
+from ordbench.data.sampling import Sampling, sample_batches
 from ordbench.data.splits import share_of_groups
 from ordbench.data.streaming import StreamedPixels
+from ordbench.data.transfer import prefetched, resident, upload
 from ordbench.seeds import derive_seed
 
 REVISION = 1
@@ -34,6 +36,14 @@ class Reading:
     """Picks that share."""
 
 
+class Batch(NamedTuple):
+    """All that a training step depends on beside the model, on the device and not yet augmented."""
+
+    values: Tensor
+    ranks: Tensor
+    draws: Tensor
+
+
 @dataclass(frozen=True)
 class SplitImages:
     source: CachedPixels | StreamedPixels
@@ -41,6 +51,10 @@ class SplitImages:
     groups: NDArray[np.object_]
     ranks: NDArray[np.int64]
     device: torch.device
+    waits: bool = True
+    """Whether each copy to the device waits for it."""
+    on_device: Tensor | None = None
+    """All of the split's values, if they are resident."""
 
     @classmethod
     def load(
@@ -64,23 +78,77 @@ class SplitImages:
         )
         return cls(source, index.images[rows], index.groups[rows], index.ranks[rows], device)
 
+    def without_waiting(self) -> Self:
+        """Resident on the device if there is room, and otherwise prefetched from pinned memory."""
+        source, whole = self.source, None
+        if isinstance(source, CachedPixels):
+            whole = resident(source.pixels, source.rows, self.device)
+        return replace(self, waits=False, on_device=whole)
+
     def in_order(self, batch_size: int) -> Iterator[Tensor]:
         """Each image once, as it is."""
-        yield from map(self._on_device, self.source.in_order(batch_size))
+        yield from map(self.as_inputs, self._values_in_order(batch_size))
 
     def shuffled(
         self, batch_size: int, augment: Augment, sampling: Sampling, seed: int
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """One epoch of images and ranks, which follows from `seed` alone."""
-        generator = torch.Generator().manual_seed(derive_seed(seed, "augment"))
-        order = derive_seed(seed, "order")
-        for positions, pixels in self.source.sampled(self.ranks, batch_size, sampling, order):
-            images = augment(self._on_device(pixels), generator)
-            yield (
-                images.contiguous(memory_format=torch.channels_last),
-                torch.from_numpy(self.ranks[positions]).to(self.device),
-            )
+        for batch in self.drawn(batch_size, augment, sampling, seed):
+            yield self.augmented(batch, augment), batch.ranks
 
-    def _on_device(self, pixels: NDArray[np.uint8]) -> Tensor:
+    def drawn(
+        self, batch_size: int, augment: Augment, sampling: Sampling, seed: int
+    ) -> Iterator[Batch]:
+        """The same epoch, with augmentation left to `augmented`, which needs only the device."""
+        generator = torch.Generator().manual_seed(derive_seed(seed, "augment"))
+        for values, ranks in self._sampled(batch_size, sampling, derive_seed(seed, "order")):
+            draws = self._draw(augment, values, generator)
+            yield Batch(values, ranks, upload(draws, self.device, self.waits))
+
+    def augmented(self, batch: Batch, augment: Augment) -> Tensor:
+        images = augment.apply(self.as_inputs(batch.values), batch.draws)
+        return images.contiguous(memory_format=torch.channels_last)
+
+    def as_inputs(self, values: Tensor) -> Tensor:
         """(N, 3, H, W) in [0, 1]. Bytes cross to the device, a quarter of the floats' size."""
-        return torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2) / 255
+        return values.permute(0, 3, 1, 2) / 255
+
+    def _draw(self, augment: Augment, values: Tensor, generator: torch.Generator) -> Tensor:
+        return augment.draw(len(values), (values.shape[1], values.shape[2]), generator)
+
+    def _values_in_order(self, batch_size: int) -> Iterable[Tensor]:
+        if self.on_device is not None:
+            return self.on_device.split(batch_size)
+        return self._moved(self.source.in_order(batch_size))
+
+    def _sampled(self, size: int, sampling: Sampling, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
+        if self.on_device is not None:
+            order = sample_batches(self.ranks, size, sampling, seed)
+            positions, ranks = (upload(a, self.device, False) for a in (order, self.ranks[order]))
+            yield from zip(map(self.on_device.__getitem__, positions), ranks, strict=True)
+            return
+        for_values, for_ranks = itertools.tee(self.source.sampled(self.ranks, size, sampling, seed))
+        moved = self._moved(values for _, values in for_values)
+        for values, (own, _) in zip(moved, for_ranks, strict=True):
+            yield values, upload(self.ranks[own], self.device, self.waits)
+
+    def _moved(self, batches: Iterable[NDArray[Any]]) -> Iterator[Tensor]:
+        if self.waits:
+            return (upload(batch, self.device) for batch in batches)
+        return prefetched(batches, self.device)
+
+
+@dataclass(frozen=True)
+class SplitFeatures(SplitImages):
+    """Its source holds (views, D) features an image. Each time an image is drawn, so is a view."""
+
+    def augmented(self, batch: Batch, augment: Augment) -> Tensor:
+        if batch.values.shape[1] == 1:
+            return self.as_inputs(batch.values)
+        return batch.values.take_along_dim(batch.draws, 1).squeeze(1)
+
+    def as_inputs(self, values: Tensor) -> Tensor:
+        return values[:, 0]
+
+    def _draw(self, augment: Augment, values: Tensor, generator: torch.Generator) -> Tensor:
+        return torch.randint(values.shape[1], (len(values), 1, 1), generator=generator)

@@ -95,6 +95,8 @@ class Head(nn.Module, ABC):
     """How many training images' features `prepare` wants."""
     calibrates: bool = False
     """Whether to call `calibrate`."""
+    checks_ranks: bool = True
+    """A loop that vouches for its ranks can save `loss` that check."""
 
     class Config(Settings):
         """The head's options in a sweep file."""

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from ordbench.heads.base import Head, Prediction
 from ordbench.heads.decoders import ThresholdDecoderName, decode_latent
 from ordbench.heads.links import LINKS, LinkName
-from ordbench.heads.losses import Loss, LossName
+from ordbench.heads.losses import Loss, LossName, qwk_of_tails
 from ordbench.heads.options import LossOptions
 from ordbench.heads.thresholds import ThresholdForm, Thresholds, at_shares
 
@@ -37,17 +37,20 @@ class CumulativeLink(Head):
         self.config = config
         self.link = LINKS[config.link]()
         self.projection = nn.Linear(in_features, 1, bias=False)  # The thresholds hold the offset.
-        self.norm = _LatentNorm(1) if config.batch_norm else nn.Identity()
+        self.norm = _LatentNorm(1) if config.batch_norm else None
         self.log_tau = nn.Parameter(torch.zeros(()), config.learn_tau)
         self.thresholds = Thresholds(at_shares(rank_counts, self.link), config.thresholds)
         self.criterion = Loss(config, self.num_ranks)
 
     def latent(self, features: Tensor) -> Tensor:
         """(N, D) to (N,)"""
-        return self.norm(self.projection(features)).squeeze(1) / self.log_tau.exp()
+        return self._column(features).squeeze(1)
 
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
-        return self.criterion(self.link.log_probs(self.latent(features), *self.thresholds()), ranks)
+        latent, (thresholds, gaps) = self._column(features), self.thresholds()
+        if self.config.loss == "qwk":
+            return qwk_of_tails(self.link.survival(thresholds - latent), ranks)
+        return self.criterion(self.link.log_probs(latent.squeeze(1), thresholds, gaps), ranks)
 
     def predict(self, features: Tensor) -> Prediction:
         latent = self.latent(features)
@@ -58,6 +61,10 @@ class CumulativeLink(Head):
 
     def learned(self) -> dict[str, Tensor]:
         return {"thresholds": self.thresholds()[0], "tau": self.log_tau.exp()} | self.link.learned()
+
+    def _column(self, features: Tensor) -> Tensor:
+        linear = self.projection(features)
+        return (linear if self.norm is None else self.norm(linear)) / self.log_tau.exp()
 
 
 class _LatentNorm(nn.BatchNorm1d):

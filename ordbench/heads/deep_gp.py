@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,8 @@ class DeepGP(Head):
     """
 
     prepared: Tensor
+    _knows_prepared = False
+    """Reading the buffer in every step would make the host wait for the device."""
 
     def __init__(
         self, in_features: int, rank_counts: Sequence[int], config: GPOptions, outputs: int
@@ -40,8 +43,10 @@ class DeepGP(Head):
         """(N, K) values of E log p(k | f), or a lower bound on them."""
 
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
-        if self.training and not self.prepared:  # In a loop that calls no hooks.
-            self.prepare(features)
+        if self.training and not self._knows_prepared:
+            if not self.prepared:  # In a loop that calls no hooks.
+                self.prepare(features)
+            self._knows_prepared = True
         if self.criterion.name == "nll":
             fit = self.criterion(self.expected_log_probs(*self.latent(features)), ranks)
         else:
@@ -54,3 +59,7 @@ class DeepGP(Head):
 
     def parameter_groups(self) -> Sequence[Parameters]:
         return [*Parameters.by_shape(self.projection), *self.gp.parameter_groups()]
+
+    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
+        self._knows_prepared = False
+        super()._load_from_state_dict(*arguments, **options)

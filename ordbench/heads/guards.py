@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ordbench.errors import InputError
 
@@ -27,11 +27,22 @@ def full_precision(method: Method) -> Method:
 
     @functools.wraps(method)
     def wrapped(self: Any, features: Tensor, *args: Any, **kwargs: Any) -> Any:
-        dtype = next((p.dtype for p in self.parameters()), torch.float32)
-        with torch.autocast(features.device.type, enabled=False):
-            return method(self, features.to(dtype), *args, **kwargs)
+        dtype, device = _precision(self) or torch.float32, features.device.type
+        features = features if features.dtype == dtype else features.to(dtype)
+        if not torch.is_autocast_enabled(device):
+            return method(self, features, *args, **kwargs)
+        with torch.autocast(device, enabled=False):
+            return method(self, features, *args, **kwargs)
 
     return wrapped
+
+
+def _precision(module: nn.Module) -> torch.dtype | None:
+    """Its first parameter's. `parameters()` would take as long as a small head's arithmetic."""
+    for parameter in module._parameters.values():
+        if parameter is not None:
+            return parameter.dtype
+    return next(filter(None, map(_precision, module.children())), None)
 
 
 def at_least_float32(convert: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
@@ -51,13 +62,21 @@ def _checking_ranks(loss: Method) -> Method:
                 f"ranks needs one value an image, the shape ({len(features)},), "
                 f"not {tuple(ranks.shape)}"
             )
-        whole = ranks.long()
-        valid = (whole == ranks) & (whole >= 0) & (whole < self.num_ranks)
-        problem = f"a true rank is outside the scale of whole numbers 0 to {self.num_ranks - 1}"
-        if ranks.is_cuda:  # Reading the answer would stall the device in every step.
-            torch._assert_async(valid.all(), problem)
-        elif not valid.all():
-            raise InputError(f"{problem} (got {ranks[~valid][0].item()})")
-        return loss(self, features, whole, *args, **kwargs)
+        if self.checks_ranks:
+            _check_scale(ranks, self.num_ranks)
+        return loss(self, features, ranks.long(), *args, **kwargs)
 
     return checked
+
+
+def _check_scale(ranks: Tensor, num_ranks: int) -> None:
+    if ranks.is_cpu and ranks.dtype == torch.long and len(ranks):  # A quick look first.
+        low, high = ranks.aminmax()
+        if low.item() >= 0 and high.item() < num_ranks:
+            return
+    valid = ranks.long().clamp(0, num_ranks - 1) == ranks
+    problem = f"a true rank is outside the scale of whole numbers 0 to {num_ranks - 1}"
+    if ranks.is_cuda:  # Reading the answer would stall the device in every step.
+        torch._assert_async(valid.all(), problem)
+    elif not valid.all():
+        raise InputError(f"{problem} (got {ranks[~valid][0].item()})")

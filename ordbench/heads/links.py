@@ -10,6 +10,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ordbench.heads.numerics import capped_exp, log1mexp, log1mexp_of_exp, log_softplus, softplus
 
@@ -33,6 +34,10 @@ class Link(nn.Module, ABC):
         """log[1 − F(z)]. This default holds for symmetric links."""
         return self.log_cdf(-z)
 
+    def survival(self, z: Tensor) -> Tensor:
+        """1 − F(z). By way of the logarithm, its gradient does not round to 0 where it nears 1."""
+        return self.log_survival(z).exp()
+
     def learned(self) -> dict[str, Tensor]:
         return {}
 
@@ -50,10 +55,10 @@ class Logit(Link):
         return torch.logit(p)
 
     def log_cdf(self, z: Tensor) -> Tensor:
-        return -softplus(-z)
+        return F.logsigmoid(z)
 
     def log_between(self, lo: Tensor, hi: Tensor, gap: Tensor) -> Tensor:
-        return -softplus(-hi) - softplus(lo) + log1mexp(gap)
+        return F.logsigmoid(hi) + F.logsigmoid(-lo) + log1mexp(gap)
 
 
 class Cloglog(Link):
@@ -68,6 +73,9 @@ class Cloglog(Link):
     def log_survival(self, z: Tensor) -> Tensor:
         return -capped_exp(z)
 
+    def survival(self, z: Tensor) -> Tensor:
+        return (-z.clamp_max(7).exp()).exp()  # Above 7, it is 0 even in float64.
+
     def log_between(self, lo: Tensor, hi: Tensor, gap: Tensor) -> Tensor:
         return self.log_survival(lo) + self.log_cdf(hi + log1mexp(gap))
 
@@ -80,6 +88,9 @@ class Probit(Link):
 
     def log_cdf(self, z: Tensor) -> Tensor:
         return self._remainder(z) - z.masked_fill(z >= 0, 0).square() / 2
+
+    def survival(self, z: Tensor) -> Tensor:
+        return torch.special.erfc(z / math.sqrt(2)) / 2
 
     def log_between(self, lo: Tensor, hi: Tensor, gap: Tensor) -> Tensor:
         # Mirror the interval into the left tail, where Φ keeps its relative precision.

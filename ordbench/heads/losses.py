@@ -5,7 +5,6 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ordbench.heads import soft_labels
 from ordbench.heads.options import LossOptions
@@ -26,13 +25,25 @@ def qwk(log_probs: Tensor, ranks: Tensor) -> Tensor:
     """
     probs = log_probs.exp()
     scale = torch.arange(probs.shape[1], device=probs.device, dtype=probs.dtype)
-    truth = F.one_hot(ranks.long(), len(scale)).to(probs.dtype)
-    costs = truth @ (scale[:, None] - scale).square()
+    costs = (ranks[:, None] - scale).square()
     observed = (costs * probs).sum()
     expected = costs.mean(0) @ probs.sum(0)
     # With one rank the two sums are equal, and both may be 0 or too small to divide by.
     one_rank = (ranks == ranks[0]).all()
     return torch.where(one_rank, 1.0, observed / expected.masked_fill(one_rank, 1))
+
+
+def qwk_of_tails(tails: Tensor, ranks: Tensor) -> Tensor:
+    """The same from the (N, K−1) chances s_k = P(y > k), in a third of the operations.
+
+    Passing threshold k changes the squared error by 2k + 1 − 2y. The expected disagreement falls
+    short of the observed one by 2 Σ_n (ȳ − y_n) Σ_k s_nk, which is exactly 0 for a batch of one rank.
+    """
+    odd = torch.arange(1, 2 * tails.shape[1], 2, device=tails.device, dtype=tails.dtype)
+    slopes = odd.sub(ranks.unsqueeze(1), alpha=2)
+    centred, slopes, tails = (slopes - slopes.mean(0)).flatten(), slopes.flatten(), tails.flatten()
+    observed, shortfall = slopes.dot(tails - slopes.signbit().to(tails.dtype)), centred.dot(tails)
+    return 1 + shortfall / (observed - shortfall + 1e-20)
 
 
 def emd(log_probs: Tensor, ranks: Tensor) -> Tensor:

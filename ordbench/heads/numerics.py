@@ -12,8 +12,8 @@ from torch.nn import functional as F
 
 
 def softplus(x: Tensor) -> Tensor:
-    """log(1 + eˣ)"""
-    return -F.logsigmoid(-x)
+    """log(1 + eˣ). At torch's own threshold of 20 it would be wrong in float64."""
+    return F.softplus(x, threshold=40)
 
 
 def inverse_softplus(y: Tensor) -> Tensor:

@@ -13,7 +13,8 @@ from ordbench.heads.options import LossOptions
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "`torch.jit.script` is")  # GPyTorch's business, not users'.
     import gpytorch
-    from linear_operator.utils.errors import NanError, NotPSDError
+
+JITTER = 1e-4
 
 
 class GPOptions(LossOptions):
@@ -55,17 +56,36 @@ class SparseGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
         return super().train(True)
 
     def marginals(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """(N, width) to the (N, outputs) posterior mean and variance."""
-        try:
-            posterior = self(x)
-            mean, variance = (t.reshape(-1, len(x)).T for t in (posterior.mean, posterior.variance))
-        except (NanError, NotPSDError) as error:
-            raise FloatingPointError("the GP's kernel matrix is not positive definite") from error
-        return mean if self.trend is None else mean + self.trend(x), variance
+        """(N, width) to the (N, outputs) posterior mean and variance, as calling the GP gives.
+
+        With K_zz = LLᵀ and A = L⁻¹K_zx, they are Aᵀm and k(x, x) + diag(Aᵀ(S − I)A). GPyTorch's own
+        call takes several times as long, and makes the host wait for the device.
+        """
+        points, scale = self.variational_strategy.inducing_points, self.kernel.outputscale
+        both = (torch.cat([points, x]) / self.kernel.base_kernel.lengthscale).double()
+        both = both - both[0].detach()  # Far from zero, the squares below would cancel.
+        halves, m = both.square().sum(1) / 2, len(points)
+        kernel = torch.addmm(scale.log() - halves[:m, None] - halves, both[:m], both.T).exp()
+        identity = torch.eye(m, dtype=both.dtype, device=x.device)
+        factor, failure = torch.linalg.cholesky_ex(kernel[:, :m] + JITTER * identity)
+        a = torch.linalg.solve_triangular(factor, kernel[:, m:], upper=False).to(x.dtype)
+        a = a.masked_fill(failure != 0, torch.nan)
+        means, roots = self._posterior()
+        variance = scale + JITTER - a.square().sum(0) + (roots.mT @ a).square().sum(1)
+        mean = (means @ a).T
+        return mean if self.trend is None else mean + self.trend(x), variance.T.clamp_min(1e-6)
 
     def kl(self) -> Tensor:
-        """KL(q(u) ‖ p(u))"""
-        return self.variational_strategy.kl_divergence().sum()
+        """KL(q(u) ‖ p(u)) = (tr S + mᵀm − M − log det S) / 2, as the whitened prior is N(0, I)."""
+        means, roots = self._posterior()
+        log_det = roots.diagonal(dim1=1, dim2=2).square().log().sum()
+        return (roots.square().sum() + means.square().sum() - means.numel() - log_det) / 2
+
+    def _posterior(self) -> tuple[Tensor, Tensor]:
+        """The (outputs, M) means m, and the (outputs, M, M) Cholesky factors of S."""
+        q = self.variational_strategy._variational_distribution
+        means = q.variational_mean.view(-1, q.variational_mean.shape[-1])
+        return means, q.chol_variational_covar.tril().view(len(means), means.shape[1], -1)
 
     def parameter_groups(self) -> list[Parameters]:
         """None decays, since the KL term regularises the GP."""

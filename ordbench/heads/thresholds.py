@@ -36,7 +36,7 @@ class Thresholds(nn.Module):
             gaps = MIN_SQUARE + self.steps.square()
         else:
             gaps = MIN_GAP + softplus(self.steps)
-        return torch.cat([self.first, self.first + gaps.cumsum(0)]), gaps
+        return torch.cat([self.first, gaps]).cumsum(0), gaps
 
 
 def at_shares(rank_counts: Sequence[int], link: Link) -> Tensor:

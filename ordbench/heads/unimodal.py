@@ -19,8 +19,9 @@ from ordbench.heads.options import LossOptions
 def binomial(z: Tensor, num_ranks: int) -> Tensor:
     """(N, 1) to (N, K): log C(K−1, k) + k log s(z) + (K−1−k) log s(−z)."""
     n = num_ranks - 1
-    k = torch.arange(num_ranks, device=z.device)
-    log_choose = z.new_tensor([math.log(math.comb(n, i)) for i in range(num_ranks)])
+    k = torch.arange(num_ranks, device=z.device, dtype=z.dtype)
+    log_factorials = torch.lgamma(k.double() + 1)
+    log_choose = (log_factorials[n] - log_factorials - log_factorials.flip(0)).to(z.dtype)
     return log_choose - k * softplus(-z) - (n - k) * softplus(z)
 
 

@@ -6,8 +6,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 FORMAT = 1
@@ -53,6 +51,9 @@ class Predictions:
         return columns
 
     def to_parquet(self) -> bytes:
+        import pyarrow as pa  # Here, so that listing the metrics is instant.
+        import pyarrow.parquet as pq
+
         metadata = {"format": str(FORMAT), "num_ranks": str(self.num_ranks)}
         content = io.BytesIO()
         table = pa.table(self.columns(), metadata=metadata)
@@ -63,6 +64,9 @@ class Predictions:
 
     @classmethod
     def from_parquet(cls, content: bytes) -> Self:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
         file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
         table = file.read(use_threads=False)
         num_ranks = int(table.schema.metadata[b"num_ranks"])

@@ -301,7 +301,9 @@ def test_later_waves_close_in_without_repeating_one_point():
         points = []
         for n in range(20):
             known = n // 4 * 4 * (n >= 8)
-            told = [(p, -abs(p[1]["lr"] - 0.7) if i < known else None) for i, p in enumerate(points)]
+            told = [
+                (p, -abs(p[1]["lr"] - 0.7) if i < known else None) for i, p in enumerate(points)
+            ]
             points.append(propose([space], told, 100 * search + n, at_random=not known))
         rates = np.array([values["lr"] for _, values in points])
         errors.append(abs(rates - 0.7))

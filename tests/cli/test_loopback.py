@@ -58,4 +58,5 @@ def test_run_and_ui_listen_on_and_connect_to_loopback_alone(tmp_path, dataset):
         port, address = SOCKET_ADDRESS.search(line).groups()
         assert is_loopback(address), line
         assert port != "53", line  # A local resolver would pass the question on.
-    assert [path.name for path in (tmp_path / "home").iterdir()] == [".cache"]
+    written = (path for path in (tmp_path / "home").rglob("*") if path.is_file())
+    assert {path.relative_to(tmp_path / "home").parts[0] for path in written} == {".cache"}

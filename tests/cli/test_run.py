@@ -204,10 +204,10 @@ def test_resources_that_no_node_has_are_refused(tmp_path, dataset):
 
 CLUSTER = """
 import os, sys
-from ordbench.bench import loopback
-with loopback.environment(loopback.private_ray_variables()):
+from ordbench.bench import loopback, private_ray
+with loopback.environment(loopback.private_ray_variables()), private_ray.PrivateRay() as private:
     from ordbench.bench.cluster.connection import connect, ray
-    with connect(None):
+    with connect(private):
         print(ray.get_runtime_context().gcs_address, os.environ["RAY_AUTH_TOKEN"], flush=True)
         sys.stdin.read()
         print(len(ray.nodes()))

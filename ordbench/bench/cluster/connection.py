@@ -1,4 +1,4 @@
-"""Starting a private Ray, or joining a cluster with this copy of the package."""
+"""Joining a private Ray, or a cluster with this copy of the package."""
 
 import logging
 import os
@@ -14,7 +14,8 @@ from typing import Any
 import ray
 from ray._private import ray_constants
 
-from ordbench.bench.loopback import NO_TELEMETRY, scratch_folder, stand_in_home
+from ordbench.bench.loopback import NO_TELEMETRY, scratch_folder
+from ordbench.bench.private_ray import PrivateRay
 from ordbench.bench.versions import copy_package
 from ordbench.errors import InputError, StepError
 
@@ -24,14 +25,14 @@ _SET_IN_A_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 
 
 @contextmanager
-def connect(address: str | None) -> Iterator[Path]:
-    """Yields a scratch folder. Without an address, Ray ends with the block."""
+def connect(address: str | PrivateRay) -> Iterator[Path]:
+    """Yields a scratch folder."""
     with scratch_folder() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="ray")
         on_terminate = signal.getsignal(signal.SIGTERM)
         try:
-            if address is None:
-                _start_private(scratch)
+            if isinstance(address, PrivateRay):
+                _join_private(address)
             else:
                 _join(address, scratch)
             if threading.current_thread() is threading.main_thread():
@@ -50,14 +51,13 @@ def ray_failed(error: Exception) -> StepError:
     return StepError(f"Ray failed ({reason}). Finished trials are kept; run again.")
 
 
-def _start_private(scratch: Path) -> None:
+def _join_private(private: PrivateRay) -> None:
     if ray_constants.ENABLE_RAY_CLUSTER:
         raise InputError(
             "Ray was imported before ordbench could keep it on loopback. "
             "Set RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 before importing it."
         )
-    with stand_in_home(scratch):
-        ray.init("local", include_dashboard=False, _temp_dir=str(scratch), **_QUIET)
+    ray.init(private.address(), **_QUIET)
 
 
 def _join(address: str, scratch: Path) -> None:

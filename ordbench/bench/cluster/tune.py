@@ -11,21 +11,22 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
-import ray
 from ray import tune
+from ray.air._internal import usage
 from ray.tune.search import Searcher
 
 from ordbench.bench.claims import Claim
 from ordbench.bench.cluster.connection import ray_failed
 from ordbench.bench.cluster.nodes import is_alive, live_nodes
-from ordbench.bench.failures import death, failure_from
+from ordbench.bench.cluster.trainable import train
+from ordbench.bench.failures import death
 from ordbench.bench.loopback import environment
 from ordbench.bench.records import Failure
 from ordbench.bench.schedule import POLL_SECONDS, Schedule
-from ordbench.bench.worker import Orders, work
+from ordbench.bench.worker import Orders
 
-REPORT_SECONDS = 1.0  # A report stalls its trial until the driver answers.
 PENDING_ON_A_CLUSTER = 16  # An autoscaler grows the cluster by what is pending.
 _VARIABLES = {
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -49,7 +50,7 @@ def run_trials(schedule: Schedule, orders: Orders, scratch: Path) -> None:
         relay = _Relay(schedule)
         with environment(_VARIABLES | {"TUNE_MAX_PENDING_TRIALS_PG": str(pending)}):
             tuner = tune.Tuner(
-                tune.with_resources(partial(_train, orders=orders), resources),
+                tune.with_resources(partial(train, orders=orders), resources),
                 tune_config=tune.TuneConfig(
                     search_alg=_Feed(relay, first),
                     num_samples=-1,
@@ -61,27 +62,11 @@ def run_trials(schedule: Schedule, orders: Orders, scratch: Path) -> None:
                 ),
             )
             try:
-                tuner.fit()
+                # Tune would import MLflow, for seconds, to count callbacks for its statistics.
+                with patch.object(usage, "tag_callbacks", create=True):
+                    tuner.fit()
             except tune.TuneError as error:
                 raise ray_failed(error) from None
-
-
-def _train(config: dict[str, Any], orders: Orders) -> None:
-    node, reported = ray.get_runtime_context().get_node_id(), 0.0
-
-    def report(share: float) -> None:
-        nonlocal reported
-        if time.time() - reported >= REPORT_SECONDS:
-            tune.report({"share": share, "node": node})
-            reported = time.time()
-
-    try:
-        work(orders, Claim(config["trial"], config["claim"]), report)
-    except Exception as error:
-        # As text, since not every exception survives pickling. Raising ends this process, whose
-        # CUDA state may be spoilt.
-        tune.report({"failure": failure_from(error).model_dump_json()})
-        raise RuntimeError("the trial failed") from None
 
 
 class _Relay(tune.Callback):

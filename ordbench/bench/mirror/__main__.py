@@ -99,14 +99,20 @@ def main() -> None:
     parser.add_argument("--url")
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Stopping a job signals all of its processes.
+    if not sys.stdin.readline():  # The driver gave up before it had written anything.
+        return
     try:
+        store = Store(given.store)
+        store.local_folder.mkdir(parents=True, exist_ok=True)
+        os.chdir(store.local_folder)
         if given.sweep is None:
-            catch_up(Store(given.store), given.url)
+            catch_up(store, given.url)
         else:
-            follow(Store(given.store), given.sweep, given.url)
+            follow(store, given.sweep, given.url)
     except Exception as error:
         sys.exit(f"Error: {_brief(error)[:300]}")
 
 
 if __name__ == "__main__":
     main()
+    os._exit(0)  # The driver is waiting, and unloading MLflow takes a second.

@@ -42,6 +42,7 @@ def params(placed: Placed) -> list[Param]:
         "data.digest": trial.dataset,
         "data.read": trial.read,
         "data.share": trial.share,
+        "data.views": trial.views,
         "select.metric": trial.metric,
         "head.name": trial.head,
         "backbone.name": trial.backbone,

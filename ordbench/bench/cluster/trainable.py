@@ -1,0 +1,34 @@
+"""What Tune runs on a worker, which therefore imports this and none of the driver's modules."""
+
+import time
+from typing import Any
+
+import ray
+from ray import tune
+
+from ordbench.bench.claims import Claim
+from ordbench.bench.failures import failure_from
+from ordbench.bench.worker import Orders, work
+from ordbench.process import collect_less_often, keep_freed_memory
+
+REPORT_SECONDS = 1.0  # A report stalls its trial until the driver answers.
+
+
+def train(config: dict[str, Any], orders: Orders) -> None:
+    collect_less_often()
+    keep_freed_memory()
+    node, reported = ray.get_runtime_context().get_node_id(), 0.0
+
+    def report(share: float) -> None:
+        nonlocal reported
+        if time.time() - reported >= REPORT_SECONDS:
+            tune.report({"share": share, "node": node})
+            reported = time.time()
+
+    try:
+        work(orders, Claim(config["trial"], config["claim"]), report)
+    except Exception as error:
+        # As text, since not every exception survives pickling. Raising ends this process, whose
+        # CUDA state may be spoilt.
+        tune.report({"failure": failure_from(error).model_dump_json()})
+        raise RuntimeError("the trial failed") from None

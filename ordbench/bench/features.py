@@ -1,0 +1,122 @@
+"""A frozen backbone's features: computed once, and shared by every head, seed and search trial."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+
+from ordbench.backbones.base import Backbone
+from ordbench.bench.model import build_backbone, embed, snapshot
+from ordbench.bench.store import Store
+from ordbench.bench.trial import Trial
+from ordbench.bench.versions import libraries
+from ordbench.data.augment import Augment
+from ordbench.data.cache import FEATURES, CachedPixels
+from ordbench.data.loading import SplitFeatures, SplitImages
+from ordbench.data.shared_rows import Compute, shared_rows
+from ordbench.data.transfer import upload
+from ordbench.files import cache_folder
+from ordbench.seeds import derive_seed
+
+
+def batch_for(size: tuple[int, int]) -> int:
+    """It follows from the image size alone, as the last bits of a feature depend on it."""
+    return 128 if size[0] * size[1] <= 64 * 64 else 32
+
+
+class Precomputed(Backbone):
+    """Stands in for the backbone that the features came from."""
+
+    def __init__(self, out_features: int) -> None:
+        super().__init__((0, 0), self.Config())
+        self.out_features = out_features
+        self.freeze()
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return features
+
+
+@dataclass(frozen=True)
+class FrozenBackbone:
+    backbone: Backbone
+    weights: bytes
+    """As a safetensors file."""
+    digest: str
+    origin: str
+    """All else that decides what it computes."""
+
+    @classmethod
+    def of(cls, trial: Trial, size: tuple[int, int], train: SplitImages) -> Self:
+        """A process keeps the latest, as building and hashing one takes longer than most heads."""
+        options = trial.options["backbone"] | {"weights": trial.weights_digest}
+        plugin = trial.plugins.get("backbone")
+        is_seeded = plugin or not (options.get("pretrained") or trial.weights_digest)
+        seen = Augment.parse(trial.options["augment"]).output_size(size)
+        code = (trial.backbone, plugin and plugin.digest, trial.revisions["backbone"])
+        origin = repr((code, sorted(options.items()), seen, trial.seed if is_seeded else None))
+        key = (origin, train.device, is_seeded and (trial.dataset, trial.fold, trial.share))
+        if key not in _latest:
+            _latest.clear()
+            backbone = build_backbone(trial, size).to(train.device)
+            if trial.weights_digest is None:
+                backbone.prepare(train.in_order(trial.options["train"]["batch_size"]))
+            weights = safetensors.torch.save(snapshot(backbone, "backbone."), {"ordbench": "1"})
+            _latest[key] = cls(backbone, weights, hashlib.sha256(weights).hexdigest(), origin)
+        return _latest[key]  # type: ignore[return-value]
+
+    def features(
+        self, trial: Trial, split: SplitImages, training: bool, store: Store | None
+    ) -> SplitFeatures:
+        """With a `store`, the nodes share their parts through it."""
+        assert isinstance(split.source, CachedPixels)
+        pixels, rows = split.source.pixels, split.source.rows
+        augment = Augment.parse(trial.options["augment"])
+        views = trial.views if training and augment.is_random else 0
+        if not views:
+            augment = Augment(resize=augment.resize, crop=augment.crop)
+        precision = trial.options["train"].get("precision", "float32")
+        recipe = (self.digest, self.origin, augment.changed(), views, precision)
+        revisions = (trial.revisions["loading"], trial.revisions["features"])
+        machine = (split.device.type, torch.get_num_threads(), libraries())
+        key = hashlib.sha256(repr((recipe, revisions, machine)).encode()).hexdigest()[:20]
+        name = f"{trial.dataset}.{key}"
+
+        batch = batch_for(augment.output_size(pixels.shape[1:3]))
+
+        @torch.no_grad()
+        def compute(part: slice) -> NDArray[np.float32]:
+            columns: list[list[torch.Tensor]] = [[] for _ in range(views or 1)]
+            generator = torch.Generator().manual_seed(derive_seed(part.start, "views"))
+            for values in upload(np.array(pixels[part]), split.device).split(batch):
+                images = split.as_inputs(values)
+                for column in columns:
+                    seen = augment(images, generator) if views else augment.for_evaluation(images)
+                    seen = seen.contiguous(memory_format=torch.channels_last)
+                    column.append(embed(self.backbone, seen, precision))
+            return torch.stack([torch.cat(column) for column in columns], 1).cpu().numpy()
+
+        shape = (len(pixels), views or 1, self.backbone.out_features)
+        source = compute if store is None else partial(_through, store, name, compute)
+        array = shared_rows(cache_folder() / FEATURES / f"{name}.f32", shape, rows, source)
+        labels = (split.images, split.groups, split.ranks)
+        return SplitFeatures(CachedPixels(array, rows), *labels, split.device)
+
+
+_latest: dict[object, FrozenBackbone] = {}
+
+
+def _through(store: Store, name: str, compute: Compute, part: slice) -> NDArray[np.float32]:
+    file = f"features/{name}.{part.start}.safetensors"
+    with suppress(safetensors.SafetensorError):  # A damaged one costs only time.
+        if content := store.files.read(file):
+            return safetensors.numpy.load(content)["features"]
+    values = compute(part)
+    store.files.write(file, safetensors.numpy.save({"features": values}, {"ordbench": "1"}))
+    return values

@@ -1,0 +1,77 @@
+"""A training step as a CUDA graph: one launch in place of hundreds."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ordbench.data.loading import Batch
+
+Step = Callable[[Batch], Tensor]
+WARM_UP_STEPS = 3
+"""These are real steps. They create the optimisers' state, and let cuDNN choose its kernels."""
+_TAGS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+
+
+class HostWatch(TorchDispatchMode):
+    """Notes each operation for which the host would have to wait, or that copies from it."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.waits: set[str] = set()
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        name, result = func.overloadpacket.__name__, func(*args, **(kwargs or {}))
+        if name in ("index", "index_put", "index_put_"):
+            waits = any(index is not None and index.dtype == torch.bool for index in args[1])
+        elif name in ("_to_copy", "copy_"):
+            waits = result.device != args[name == "copy_"].device
+        else:
+            waits = bool(_TAGS.intersection(func.tags)) or name == "_linalg_check_errors"
+        if waits or (name == "lift_fresh" and result.ndim):
+            self.waits.add(name)
+        return result
+
+
+class Replayed:
+    """Calls `step` a few times, and from then on replays its kernels on each new batch.
+
+    A step that waits for the device cannot be recorded, and goes on being called.
+    """
+
+    def __init__(self, step: Step) -> None:
+        self._step, self._calls, self._watch = step, 0, HostWatch()
+        self._recorded: tuple[torch.cuda.CUDAGraph, Batch, Tensor] | None = None
+        self._stream = torch.cuda.Stream()
+
+    def __call__(self, batch: Batch) -> Tensor:
+        self._calls += 1
+        if self._calls <= WARM_UP_STEPS:
+            self._watch = HostWatch()  # Only the last counts: a first step may set things up.
+            with self._aside(), self._watch:
+                return self._step(batch)
+        if self._watch.waits:
+            return self._step(batch)
+        if self._recorded is None:
+            graph, inputs = torch.cuda.CUDAGraph(), Batch(*(tensor.clone() for tensor in batch))
+            # Other threads go on pinning memory.
+            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+                self._recorded = graph, inputs, self._step(inputs)
+        graph, inputs, losses = self._recorded
+        for fixed, new in zip(inputs, batch, strict=True):
+            fixed.copy_(new)
+        graph.replay()
+        return losses.clone()
+
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        """Autograd ties its nodes to a stream, which has to be the one that is recorded."""
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            yield
+        torch.cuda.current_stream().wait_stream(self._stream)

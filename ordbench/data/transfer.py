@@ -1,0 +1,51 @@
+"""How an epoch's arrays reach the device. Both fast ways give the plain way's batches."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ordbench.data.workers import map_in_order
+
+RESIDENT_SHARE = 0.25
+"""Of the device's free memory. The model, and other trials on that device, need the rest."""
+ROWS_AN_UPLOAD = 1024
+BATCHES_AHEAD = 4
+
+
+def upload(values: NDArray[Any] | Tensor, device: torch.device, wait: bool = True) -> Tensor:
+    """A copy from pageable memory waits for all that the GPU has queued; a pinned one does not."""
+    tensor = torch.as_tensor(values)
+    if wait or device.type != "cuda":
+        return tensor.to(device)
+    return tensor.pin_memory().to(device, non_blocking=True)
+
+
+def prefetched(batches: Iterable[NDArray[Any]], device: torch.device) -> Iterator[Tensor]:
+    """A thread pins the next few batches while the device works on this one."""
+
+    def pinned(batch: NDArray[Any]) -> Tensor:
+        tensor = torch.from_numpy(batch)
+        return tensor.pin_memory() if device.type == "cuda" else tensor
+
+    for tensor in map_in_order(pinned, batches, 1, BATCHES_AHEAD):
+        yield tensor.to(device, non_blocking=True)
+
+
+def resident(array: NDArray[Any], rows: NDArray[np.intp], device: torch.device) -> Tensor | None:
+    """Those rows as one tensor on the device, or None if they would crowd it."""
+    if len(rows) * array[0].nbytes > RESIDENT_SHARE * _free_bytes(device):
+        return None
+    dtype = torch.from_numpy(array[rows[:0]]).dtype
+    whole = torch.empty(len(rows), *array.shape[1:], dtype=dtype, device=device)
+    for start in range(0, len(rows), ROWS_AN_UPLOAD):
+        part = slice(start, start + ROWS_AN_UPLOAD)
+        whole[part] = torch.from_numpy(array[rows[part]])
+    return whole
+
+
+def _free_bytes(device: torch.device) -> float:
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else np.inf
