@@ -8,6 +8,7 @@ p below 0.05 is a false positive. docs/statistics.md describes the model and giv
 
 import argparse
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -79,9 +80,12 @@ def main() -> None:
     parser.add_argument("--metrics", nargs="+", default=list(METRICS), choices=list(METRICS))
     options = parser.parse_args()
     cases = [(images, noise) for noise in NOISES for images in (400, 4000)]
-    rates = [
-        false_positives(options.metrics, *case, options.repeats, options.seeds) for case in cases
-    ]
+    with ProcessPoolExecutor() as pool:
+        calls = [
+            pool.submit(false_positives, options.metrics, *case, options.repeats, options.seeds)
+            for case in cases
+        ]
+    rates = [call.result() for call in calls]
     print("| Metric |", " | ".join(f"{images:,}, {noise}" for images, noise in cases), "|")
     print("|---" * (1 + len(cases)) + "|")
     for name in options.metrics:

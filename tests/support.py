@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import yaml
 from PIL import Image
 
@@ -28,6 +29,10 @@ ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 GOLDEN = json.loads((FIXTURES / "golden" / "heads.json").read_text())
 COMMAND = [sys.executable, "-m", "ordbench"]
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
 
 
 def golden(name):
@@ -70,6 +75,12 @@ def write_sweep(folder, data, **changes):
     path = folder / "sweep.yaml"
     path.write_text(yaml.safe_dump(sweep | changes, sort_keys=False))
     return path
+
+
+def first_trial(folder, dataset, layer=(), **changes):
+    method = {"head": {"name": "clm"}, "data": {"augment": "mild"}} | dict(layer)
+    sweep = write_sweep(folder, dataset.folder, methods={"m": method}, **changes)
+    return next(Planner.read(sweep).plan.placed()).trial
 
 
 def make_predictions(rank, predicted, num_ranks, group=None, probs=None):

@@ -37,7 +37,7 @@ def qwk_of_tails(tails: Tensor, ranks: Tensor) -> Tensor:
     """The same from the (N, K−1) chances s_k = P(y > k), in a third of the operations.
 
     Passing threshold k changes the squared error by 2k + 1 − 2y. The expected disagreement falls
-    short of the observed one by 2 Σ_n (ȳ − y_n) Σ_k s_nk, which is exactly 0 for a batch of one rank.
+    short of the observed one by 2 Σ_n (ȳ − y_n) Σ_k s_nk: exactly 0 for a batch of one rank.
     """
     odd = torch.arange(1, 2 * tails.shape[1], 2, device=tails.device, dtype=tails.dtype)
     slopes = odd.sub(ranks.unsqueeze(1), alpha=2)

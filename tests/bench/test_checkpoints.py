@@ -5,11 +5,10 @@ import torch
 
 from ordbench.bench import checkpoints
 from ordbench.bench.execute import run_trial
-from ordbench.bench.planning import plan_sweep
 from ordbench.bench.records import History
 from ordbench.bench.store import CHECKPOINT, Store
 from ordbench.heads import HEADS
-from tests.support import write_sweep
+from tests.support import first_trial
 
 VARIANTS = {
     **{name: {"head": {"name": name}} for name in HEADS.entries if name != "constant"},
@@ -25,13 +24,6 @@ VARIANTS = {
 
 class CutOffError(Exception):
     pass
-
-
-def planned(folder, dataset, layer=()):
-    method = {"head": {"name": "clm"}, "data": {"augment": "mild"}} | dict(layer)
-    return next(
-        plan_sweep(write_sweep(folder, dataset.folder, methods={"m": method})).placed()
-    ).trial
 
 
 def attempt(trial, dataset, store, epochs, **options):
@@ -57,7 +49,7 @@ def outcome(store, trial):
 @pytest.mark.parametrize("layer", VARIANTS.values(), ids=VARIANTS)
 def test_a_trial_cut_off_after_every_epoch_ends_as_an_undisturbed_one(tmp_path, dataset, layer):
     trial, calm, rough = (
-        planned(tmp_path, dataset, layer),
+        first_trial(tmp_path, dataset, layer),
         Store(tmp_path / "a"),
         Store(tmp_path / "b"),
     )
@@ -79,21 +71,21 @@ def test_a_trial_cut_off_after_every_epoch_ends_as_an_undisturbed_one(tmp_path, 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize("first", ["cpu", "cuda"])
 def test_a_trial_goes_on_on_a_gpu(tmp_path, dataset, first):
-    trial, store = planned(tmp_path, dataset, {"train": {"epochs": 8}}), Store(tmp_path)
+    trial, store = first_trial(tmp_path, dataset, {"train": {"epochs": 8}}), Store(tmp_path)
     attempt(trial, dataset, store, epochs=2, device=first)
     result = run_trial(trial, dataset, store, "cuda")
     assert (result.resumed_after, result.val["qwk"] > 0.5) == (2, True)
 
 
 def test_a_resumed_trial_keeps_its_thread_count(tmp_path, dataset):
-    trial, store = planned(tmp_path, dataset), Store(tmp_path)
+    trial, store = first_trial(tmp_path, dataset), Store(tmp_path)
     attempt(trial, dataset, store, epochs=1, threads=1)
     assert (run_trial(trial, dataset, store, threads=2).threads, torch.get_num_threads()) == (1, 1)
 
 
 @pytest.mark.parametrize("keep", [0, 5, 300, -1])
 def test_a_damaged_checkpoint_costs_only_time(tmp_path, dataset, keep):
-    trial, store = planned(tmp_path, dataset), Store(tmp_path)
+    trial, store = first_trial(tmp_path, dataset), Store(tmp_path)
     attempt(trial, dataset, store, epochs=1)
     file = tmp_path / "trials" / trial.id / CHECKPOINT
     file.write_bytes(file.read_bytes()[:keep])
@@ -103,7 +95,7 @@ def test_a_damaged_checkpoint_costs_only_time(tmp_path, dataset, keep):
 
 @pytest.mark.parametrize(("epoch", "saves"), [(4, 1), (11, 4), (16, 8), (100, 8)])
 def test_at_most_an_epoch_or_half_a_minute_is_at_risk(tmp_path, dataset, monkeypatch, epoch, saves):
-    trial, store = planned(tmp_path, dataset, {"train": {"epochs": 8}}), Store(tmp_path)
+    trial, store = first_trial(tmp_path, dataset, {"train": {"epochs": 8}}), Store(tmp_path)
     clock, saved, write = [-epoch], [0], store.files.write
 
     def tick(share):

@@ -7,14 +7,18 @@ import fsspec
 import numpy as np
 import pandas as pd
 import pytest
-import safetensors.torch
 import torch
 
+from ordbench.bench.claims import claim
+from ordbench.bench.execute import run_trial
+from ordbench.bench.ledger import Ledger
 from ordbench.bench.model import Model
-from ordbench.bench.planning import plan_sweep
+from ordbench.bench.planning import Planner, plan_sweep
 from ordbench.bench.records import Failure, History
 from ordbench.bench.results import gather
+from ordbench.bench.selection import standing
 from ordbench.bench.store import Store
+from ordbench.bench.submission import stored_job
 from ordbench.bench.trial import Trial
 from ordbench.data.loading import SplitImages
 from ordbench.data.manifest import Dataset
@@ -23,6 +27,7 @@ from ordbench.reports.render import build_report
 from tests.support import FIXTURES
 
 FORMAT_1 = FIXTURES / "format1"
+CPU = torch.device("cpu")
 
 
 def report(store):
@@ -44,14 +49,12 @@ def test_its_sweep_file_still_names_the_same_trials():
 
 def test_stored_weights_and_shards_give_the_stored_predictions():
     store, dataset = Store(FORMAT_1 / "store"), Dataset.open(FORMAT_1 / "shards")
-    test = SplitImages.load(dataset, 0, "test", torch.device("cpu"))
+    test = SplitImages.load(dataset, 0, "test", CPU)
     trials = store.plan("tiny").by_id()
     finished = [trial for trial in trials if store.load(trial, Failure) is None]
     assert 0 < len(finished) < len(trials)
     for trial in finished:
-        model = Model.build(store.load(trial, Trial), dataset.manifest)
-        weights = FORMAT_1 / "store/trials" / trial / "weights.safetensors"
-        model.load_state_dict(safetensors.torch.load_file(weights))
+        model = Model.load(store.load(trial, Trial), dataset.manifest, store)
         stored = store.predictions(trial, "test").log_probs
         assert np.allclose(model.predict(test, 8).log_probs, stored, atol=1e-4)
         assert store.load(trial, History).started > 0
@@ -74,3 +77,21 @@ def test_a_damaged_file_is_named(tmp_path, name):
     damaged.write_bytes(damaged.read_bytes()[:50])
     with pytest.raises(InputError, match=f"{damaged} is .*damaged"):
         report(Store(tmp_path / "store"))
+
+
+def test_a_search_that_was_cut_off_opens_and_goes_on_from_its_checkpoint(tmp_path):
+    fixture, dataset = FIXTURES / "format1-search", Dataset.open(FORMAT_1 / "shards")
+    store = Store(shutil.copytree(fixture / "store", tmp_path / "store"))
+    (before,) = store.plan("cut").entries
+    (cut_off,) = standing(store.plan("cut"), store).ready
+    assert stored_job(store, "cut").address == "http://127.0.0.1:8265"
+    assert claim(store, cut_off.id, "another").number == 1
+    assert run_trial(cut_off, dataset, store).resumed_after == 2
+
+    proposal, val = before.candidates[0].trials[0], SplitImages.load(dataset, 0, "val", CPU)
+    again = Model.load(proposal, dataset.manifest, store).predict(val, 8)
+    assert np.allclose(again.log_probs, store.predictions(proposal.id, "val").log_probs, atol=1e-4)
+
+    (planner := Planner.read(fixture / "sweep.yaml")).advance(Ledger(store))
+    (after,) = planner.plan.entries
+    assert (after == before) == (after.candidates[0].trials[0].revisions == proposal.revisions)

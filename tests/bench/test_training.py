@@ -21,13 +21,9 @@ from ordbench.data.loading import SplitImages
 from ordbench.errors import InputError
 from ordbench.heads import HEADS, create_head
 from ordbench.heads.base import Parameters, Stage, Update
-from tests.support import FIXTURES, write_sweep
+from tests.support import DEVICES, FIXTURES, first_trial, write_sweep
 
 CPU = torch.device("cpu")
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
 
 
 @pytest.fixture
@@ -38,11 +34,8 @@ def store(tmp_path):
 @pytest.fixture
 def trial(tmp_path, dataset):
     def planned(head="clm", select="qwk", options=None, **layer):
-        methods = {
-            "m": {"head": {"name": head, **(options or {})}, "data": {"augment": "mild"}, **layer}
-        }
-        sweep = write_sweep(tmp_path, dataset.folder, methods=methods, select={"metric": select})
-        return next(plan_sweep(sweep).placed()).trial
+        layer = {"head": {"name": head, **(options or {})}} | layer
+        return first_trial(tmp_path, dataset, layer, select={"metric": select})
 
     return planned
 

@@ -147,3 +147,24 @@ def test_the_multiclass_likelihoods_agree_with_sampling(likelihood):
     ours = create_head("gp_multiclass", 1, [1] * 4, likelihood=likelihood).likelihood
     assert torch.allclose(ours.predictive_log_probs(mean, variance).exp(), probs.mean(0), atol=0.01)
     assert torch.allclose(ours.expected_log_probs(mean, variance), probs.log().mean(0), atol=0.04)
+
+
+@pytest.mark.parametrize("name", ["gp", "gp_multiclass"])
+def test_the_marginals_and_the_kl_term_are_gpytorchs(name):
+    torch.manual_seed(0)
+    head = create_head(name, 8, [5, 5, 5], inducing_points=20, width=4, linear_mean=False)
+    head.prepare(torch.randn(40, 8))
+    gp, x = head.gp, torch.randn(9, 4, requires_grad=True)
+    for parameter in gp.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+
+    def with_gradients(mean, variance, kl):
+        total = mean.sin().sum() + variance.sqrt().sum() + kl
+        return mean, variance, kl, *torch.autograd.grad(total, [x, *gp.parameters()])
+
+    theirs = gp(x)
+    moments = (values.reshape(-1, 9).T for values in (theirs.mean, theirs.variance))
+    expected = with_gradients(*moments, gp.variational_strategy.kl_divergence().sum())
+    torch.testing.assert_close(
+        with_gradients(*gp.marginals(x), gp.kl()), expected, rtol=2e-3, atol=2e-3
+    )

@@ -181,3 +181,29 @@ def test_regression_rounds_until_its_cut_points_are_fitted():
     head.calibrate(shrunk, lambda predicted: -(predicted - ranks).abs().sum().item())
     assert (head.predict(shrunk).rank == ranks).float().mean() > 0.98
     assert (head.cuts.diff() >= 0).all()
+
+
+@pytest.mark.parametrize("link", LINKS)
+@given(st.integers(0, 999), st.integers(2, 12), st.sampled_from([0.1, 3, 30, 1e4]))
+def test_the_clms_short_kappa_loss_is_the_long_one(link, seed, ranks, scale):
+    """In float32 against float64, with each image's gradient to its own size."""
+    torch.manual_seed(seed)
+    head = create_head("clm", 1, [3] * ranks, link=link, loss="qwk")
+    features, truth = scale * torch.randn(6, 1), torch.randint(ranks, (6,))
+    short = head.loss(features.requires_grad_(), truth)
+    (slopes,) = torch.autograd.grad(short, features)
+    precise = features.double()
+    long = qwk(head.double().predict(precise).log_probs, truth)
+    (expected,) = torch.autograd.grad(long, precise)
+    assert short.item() == pytest.approx(long.item(), abs=1e-5)
+    torch.testing.assert_close(slopes.double(), expected, rtol=5e-3, atol=1e-8)
+    assert (slopes[expected.abs() > 1e-12] != 0).all()
+
+
+@pytest.mark.parametrize("link", LINKS)
+@pytest.mark.parametrize("latent", [-1e4, 0.3, 1e4])
+def test_a_batch_of_one_rank_gives_the_clms_kappa_loss_no_gradient(link, latent):
+    head = create_head("clm", 1, [3, 3, 3], link=link, loss="qwk")
+    (loss := head.loss(torch.full((7, 1), latent), torch.full((7,), 2))).backward()
+    assert loss.item() == 1
+    assert all((parameter.grad == 0).all() for parameter in head.parameters())

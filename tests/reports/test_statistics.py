@@ -6,9 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks.false_positives import false_positives
+from benchmarks.false_positives import draw, false_positives
+from ordbench.reports import metrics
 from ordbench.reports.across_tasks import PostHoc, Ranking
-from ordbench.reports.stats.differences import Difference, corrected_t, holm, seeds_and_groups
+from ordbench.reports.metrics import METRICS
+from ordbench.reports.stats.differences import (
+    Difference,
+    corrected_t,
+    holm,
+    seeds_and_bootstrap,
+    seeds_and_groups,
+)
 from ordbench.reports.stats.factorial import Cells, anova, tukey
 from ordbench.reports.stats.power import detectable_gap, seeds_needed
 from ordbench.reports.stats.ranking import friedman, tasks_needed, wilcoxon
@@ -131,3 +139,19 @@ def test_with_fewer_tasks_not_even_a_clean_sweep_is_significant(methods, tasks):
 def test_a_bar_joins_the_longest_stretches_that_do_not_differ(apart, cliques):
     pairs = [PostHoc(a, b, 0, 0, 0, 0, True) for a, b in apart.split()]
     assert Ranking([], dict.fromkeys("abcd", 0), None, pairs).cliques() == cliques
+
+
+@pytest.mark.parametrize("name", ["ms", "mmae", "ece"])
+def test_a_bootstrap_draw_is_the_metric_of_the_groups_drawn(name):
+    (run,), _ = draw(np.random.default_rng(0), 60, 1, "noisy")
+    counts = metrics._draws(30)[:, 7].astype(int)
+    drawn = run.take(np.repeat(np.arange(60), counts[run.group]))
+    assert METRICS[name].bootstrap(run)[7] == pytest.approx(METRICS[name](drawn), abs=1e-8)
+
+
+def test_a_bootstraps_bias_widens_the_interval_on_both_sides():
+    d, noise = np.linspace(0.1, 0.2, 5), np.tile([-0.05, 0.05], 250)
+    fair, biased = (seeds_and_bootstrap(d, d[:, None] + noise + shift, 99) for shift in (0, -0.03))
+    assert fair.var_test == pytest.approx(noise.var(ddof=1))
+    assert [biased.lo, biased.hi] == pytest.approx([fair.lo - 0.03, fair.hi + 0.03])
+    assert biased.p > fair.p

@@ -1,0 +1,157 @@
+"""Each fast way of training agrees with the plain one. What needs a GPU skips without one."""
+
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from benchmarks import gpu
+from ordbench.bench import model, replay
+from ordbench.bench.execute import run_trial
+from ordbench.bench.records import History
+from ordbench.bench.store import Store
+from ordbench.data import transfer
+from ordbench.data.augment import Augment
+from ordbench.data.loading import Reading, SplitImages
+from ordbench.errors import InputError
+from ordbench.heads import HEADS
+from tests.support import DEVICES, first_trial
+
+EVERYTHING = {"hflip": True, "rotate": [-9, 9], "brightness": [0.8, 1.2], "resize": 10, "crop": 8}
+LAYERS = {
+    **{name: {"head": {"name": name}} for name in HEADS.entries if name != "constant"},
+    "kappa": {"head": {"name": "clm", "loss": "qwk", "link": "cloglog"}},
+    "soft kappa": {"head": {"name": "softmax", "loss": "qwk"}},
+    "two updates": {"head": {"name": "gp", "updates": "alternating"}},
+    "scheduled": {"train": {"optimizer": "sgd", "schedule": "cosine", "clip_norm": 1}},
+    "augmented": {"data": {"augment": EVERYTHING}},
+    "frozen": {"backbone": {"frozen": True}},
+}
+
+
+class Tape(TorchDispatchMode):
+    """Stands in for a CUDA graph: it repeats the operations on the same tensors, and no Python."""
+
+    replays = 0
+
+    def __init__(self):
+        super().__init__()
+        self.operations, self.has_run = [], True
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **(kwargs or {}))
+        if func.namespace != "profiler":
+            self.operations.append((func, args, kwargs or {}, result))
+        return result
+
+    @torch.no_grad()
+    def replay(self):
+        Tape.replays += 1
+        for func, args, kwargs, result in () if self.has_run else self.operations:
+            for old, new in zip(
+                tree_leaves(result), tree_leaves(func(*args, **kwargs)), strict=True
+            ):
+                if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
+                    old.copy_(new)
+        self.has_run = False  # Recording a real graph runs nothing.
+
+
+@pytest.fixture(params=DEVICES)
+def device(request, monkeypatch):
+    monkeypatch.setattr(Tape, "replays", 0)
+    if request.param == "cpu":
+        stream = SimpleNamespace(wait_stream=lambda other: None)
+        monkeypatch.setattr(torch.cuda, "Stream", lambda: stream)
+        monkeypatch.setattr(torch.cuda, "current_stream", lambda: stream)
+        monkeypatch.setattr(torch.cuda, "stream", nullcontext)
+        monkeypatch.setattr(torch.cuda, "CUDAGraph", Tape)
+        monkeypatch.setattr(torch.cuda, "graph", lambda tape, **_: tape)
+    else:
+        real = torch.cuda.CUDAGraph.replay
+
+        def counted(graph):
+            Tape.replays += 1
+            real(graph)
+
+        monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", counted)
+    return request.param
+
+
+def losses(trial, dataset, folder, device="cpu", **options):
+    run_trial(trial, dataset, store := Store(folder), device, **options)
+    return [epoch.loss for epoch in store.load(trial.id, History).epochs]
+
+
+@pytest.mark.parametrize("layer", LAYERS.values(), ids=LAYERS)
+def test_steps_need_no_host_and_replay_as_they_run(tmp_path, dataset, device, layer):
+    train = {"epochs": 2, "lr": 1e-3} | layer.get("train", {})
+    trial = first_trial(tmp_path, dataset, layer | {"train": train})
+    plain = losses(trial, dataset, tmp_path / "a", device)
+    replayed = losses(trial, dataset, tmp_path / "b", device, gpu_mode="graphs")
+    stages = len(plain) // 2
+    assert Tape.replays == 7 * len(plain) - stages * replay.WARM_UP_STEPS
+    assert replayed == pytest.approx(plain, rel=1e-4 if device == "cpu" else 2e-2)
+
+
+@pytest.mark.parametrize(
+    "wait", [lambda x: x.sum().item(), lambda x: x[x > 0], lambda x: x + torch.tensor([1.0])]
+)
+def test_a_step_that_needs_the_host_is_never_recorded(device, wait):
+    def step(batch):
+        wait(batch.values if device == "cpu" else batch.values.cpu())
+        return batch.values + 1
+
+    replayed = replay.Replayed(step)
+    batches = [replay.Batch(*torch.full((3, 1), n, device=device)) for n in range(6)]
+    assert ([replayed(batch).item() for batch in batches], Tape.replays) == ([1, 2, 3, 4, 5, 6], 0)
+
+
+@pytest.mark.parametrize(("read", "share"), [("cache", 1), ("cache", -1), ("stream", 1)])
+@pytest.mark.parametrize("sampling", ["plain", "every_rank"])
+def test_resident_and_prefetched_batches_are_the_plain_ones(
+    folded, device, monkeypatch, read, share, sampling
+):
+    monkeypatch.setattr(transfer, "RESIDENT_SHARE", share)
+    monkeypatch.setattr(transfer, "ROWS_AN_UPLOAD", 25)
+    plain = SplitImages.load(folded, 1, "train", torch.device(device), Reading(read))
+    fast = plain.without_waiting()
+    assert (fast.on_device is not None) == (read == "cache" and share > 0)
+
+    def batches(split):
+        epoch = split.shuffled(7, Augment.parse(EVERYTHING), sampling, 3)
+        return tree_leaves([*epoch, *split.in_order(7)])
+
+    assert all(torch.equal(*both) for both in zip(batches(plain), batches(fast), strict=True))
+
+
+def test_bfloat16_reaches_only_the_backbone_and_needs_the_hardware(
+    tmp_path, dataset, device, monkeypatch
+):
+    full, half = (
+        first_trial(tmp_path, dataset, {"train": {"precision": precision, "lr": 1e-3}})
+        for precision in ("float32", "bfloat16")
+    )
+    monkeypatch.setattr(model, "has_bfloat16", lambda device: False)
+    with pytest.raises(InputError, match="has no instructions for it"):
+        losses(half, dataset, tmp_path, device)
+    monkeypatch.setattr(model, "has_bfloat16", lambda device: True)
+    exact, rough = (losses(trial, dataset, tmp_path, device) for trial in (full, half))
+    assert exact != rough == pytest.approx(exact, rel=0.02)
+    assert Store(tmp_path).predictions(half.id, "test").log_probs.dtype == np.float32
+
+
+def test_a_results_phases_add_up_to_its_time(tmp_path, dataset):
+    result = run_trial(first_trial(tmp_path, dataset), dataset, Store(tmp_path))
+    assert result.phases.keys() == {"start-up", "input", "model", "evaluation", "saving"}
+    assert sum(result.phases.values()) == pytest.approx(result.seconds, abs=0.5)
+
+
+def test_the_gpu_benchmarks_loops_train(tmp_path, device):
+    dataset = gpu.prepare(tmp_path, 30)
+    (trial,) = gpu.trials(dataset, 1, epochs=2)
+    assert gpu.eager(dataset, device, 2, workers=0) > 0
+    assert gpu.ours(trial, dataset.folder, device, "resident") > 0

@@ -1,0 +1,44 @@
+import time
+
+import pytest
+
+from ordbench.bench.forecast import Forecaster
+from ordbench.bench.planning import plan_sweep
+from ordbench.bench.selection import load_results
+from ordbench.bench.store import Store
+from tests.support import run_without_ray, write_sweep
+
+METHODS = {
+    "softmax": {"head": {"name": "softmax"}},
+    "longer": {"head": {"name": "softmax"}, "train": {"epochs": 30}},
+    "grid": {"head": {"name": "softmax"}, "grid": {"train.lr": [0.1, 0.2]}},
+    "two stages": {"head": {"name": "red_svm"}},
+    "frozen": {"head": {"name": "clm"}, "backbone": {"frozen": True}},
+}
+
+
+def test_time_follows_the_steps_that_are_left(tmp_path, dataset, monkeypatch):
+    monkeypatch.setattr(time, "perf_counter", iter(range(10**6)).__next__)
+    plan = plan_sweep(write_sweep(tmp_path, dataset.folder, methods=METHODS))
+    seconds = {name: cost.seconds for _, name, cost in Forecaster(plan).methods({})}
+    ratios = [seconds[name] / seconds["softmax"] for name in ("longer", "grid", "two stages")]
+    assert ratios == pytest.approx([10, 3, 2], rel=0.1)
+
+
+def test_disk_is_near_what_the_sweep_then_takes(tmp_path, dataset, cold_cache, cli):
+    backbone = {"name": "small_cnn", "width": 16}
+    tasks = {"t": {"data": {"path": str(dataset.folder)}, "backbone": backbone}}
+    methods = {name: METHODS[name] for name in ("softmax", "frozen")}
+    sweep = write_sweep(tmp_path, dataset.folder, methods=methods, tasks=tasks)
+    status, output, _ = cli("plan", sweep, "--estimate")
+    assert (status, "The store grows by" in output, cold_cache.exists()) == (0, True, False)
+
+    plan, store = plan_sweep(sweep), Store(tmp_path / "store")
+    forecaster = Forecaster(plan)
+    stored = sum(cost.stored for *_, cost in forecaster.methods({})) + forecaster.shared.stored
+    run_without_ray(sweep, store)
+    taken = sum(sum(store.files.sizes(folder).values()) for folder in ("trials", "backbones"))
+    assert stored == pytest.approx(taken, rel=0.1)
+    cached = sum(path.stat().st_size for path in cold_cache.glob("*/*"))
+    assert forecaster.cached_bytes == pytest.approx(cached, rel=0.01)
+    assert {c.seconds for *_, c in Forecaster(plan).methods(load_results(plan, store))} == {0}
