@@ -49,7 +49,9 @@ def draw(rng: np.random.Generator, images: int, seeds: int, noise: str) -> list[
         predicted = (probs.cumsum(-1)[..., :-1] < 0.5).sum(-1)
         methods.append(
             [
-                Predictions(len(SHARES), np.arange(images), group, rank, ranks, np.log(p))
+                Predictions(
+                    len(SHARES), np.arange(images), group, rank, ranks, np.log(p, order="F")
+                )
                 for ranks, p in zip(predicted, probs, strict=True)
             ]
         )

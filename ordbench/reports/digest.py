@@ -99,7 +99,7 @@ class Digester:
         if scored is None or self._task.is_folded:
             return Evidence(images, b"" if scored is None else _hash(scored))
         if images not in self._groups:  # Sorting text takes longer than all the rest.
-            self._groups[images] = np.unique(test.group, return_inverse=True)[1]
+            self._groups[images] = test.group_numbers
         groups = self._groups[images]
         resampled = metric.resampled(replace(test, group=groups))
         return Evidence(images, _hash(scored), int(groups.max()) + 1, resampled)

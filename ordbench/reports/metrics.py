@@ -36,7 +36,7 @@ class Metric:
     description: str
     higher_is_better: bool
     terms: Callable[[Predictions], NDArray[Any]]
-    """(N,) or (N, T) numbers to be summed over images."""
+    """(N,) or (T, N) numbers to be summed over images."""
     combine: Callable[[Floats], Floats] = _mean
     """From (1 + T, ...) sums, of which the first counts the images, to (...) values."""
     needs_probabilities: bool = False
@@ -46,13 +46,13 @@ class Metric:
     def __call__(self, predictions: Predictions) -> float:
         if self.needs_probabilities and predictions.log_probs is None:
             return np.nan
-        return float(self._of(self._rows(predictions).sum(0)))
+        return float(self._of(self._rows(predictions).sum(1)))
 
     def of_confusion(self, counts: Floats) -> float:
         """From (K, K) counts with a row a true rank, which is all that a metric of ranks needs."""
         rank, predicted = np.nonzero(counts)
         rows = self._rows(Predictions(len(counts), rank, rank, rank, predicted))
-        return float(self._of((counts[rank, predicted][:, None] * rows).sum(0)))
+        return float(self._of((counts[rank, predicted] * rows).sum(1)))
 
     def leave_one_group_out(self, predictions: Predictions) -> Floats:
         """(G,) values, in the sorted order of the groups' ids."""
@@ -77,15 +77,15 @@ class Metric:
         return value if self.higher_is_better else -value
 
     def _by_group(self, predictions: Predictions) -> Floats:
-        _, groups = np.unique(predictions.group, return_inverse=True)
-        return np.array([np.bincount(groups, column) for column in self._rows(predictions).T])
+        groups = predictions.group_numbers
+        return np.array([np.bincount(groups, row) for row in self._rows(predictions)])
 
     def _of(self, sums: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.combine(sums)
 
     def _rows(self, predictions: Predictions) -> Floats:
-        return np.column_stack([np.ones(len(predictions.rank)), self.terms(predictions)])
+        return np.vstack([np.ones(len(predictions.rank)), self.terms(predictions)])
 
 
 def _distance(p: Predictions) -> NDArray[np.int64]:
@@ -93,7 +93,7 @@ def _distance(p: Predictions) -> NDArray[np.int64]:
 
 
 def _kappa_terms(p: Predictions) -> NDArray[np.int64]:
-    return np.column_stack([p.rank, p.predicted, p.rank**2 + p.predicted**2, _distance(p) ** 2])
+    return np.array([p.rank, p.predicted, p.rank**2 + p.predicted**2, _distance(p) ** 2])
 
 
 def _kappa(sums: Floats) -> Floats:
@@ -102,9 +102,9 @@ def _kappa(sums: Floats) -> Floats:
     return 1 - n * errors / (n * squares - 2 * truth * predicted)
 
 
-def _by_rank(p: Predictions, values: NDArray[Any]) -> Floats:
-    member = np.eye(p.num_ranks)[p.rank]
-    return np.hstack([member, member * values[:, None]])
+def _by_rank(p: Predictions, values: NDArray[Any]) -> NDArray[Any]:
+    member = np.arange(p.num_ranks)[:, None] == p.rank
+    return np.vstack([member, member * values])
 
 
 def _over_ranks(reduce: Callable[[Floats], Floats], sums: Floats) -> Floats:
@@ -118,8 +118,10 @@ def _log_probs(p: Predictions) -> Floats:
 
 
 def _in_top(k: int, p: Predictions) -> NDArray[np.bool_]:
-    likeliest = np.argsort(-_log_probs(p), axis=1, kind="stable")[:, :k]
-    return np.asarray((likeliest == p.rank[:, None]).any(1))
+    """A tie goes to the lower rank."""
+    own, columns = -_nll(p), enumerate(_log_probs(p).T)
+    ahead = sum((other > own) | ((other == own) & (rank < p.rank)) for rank, other in columns)
+    return np.asarray(ahead < k)
 
 
 def _nll(p: Predictions) -> Floats:
@@ -141,7 +143,7 @@ def _confidences(p: Predictions) -> tuple[NDArray[np.intp], Floats, NDArray[np.b
 
 def _calibration_gaps(p: Predictions) -> Floats:
     bins, confidence, hit = _confidences(p)
-    return np.eye(CALIBRATION_BINS)[bins] * (confidence - hit)[:, None]
+    return (np.arange(CALIBRATION_BINS)[:, None] == bins) * (confidence - hit)
 
 
 def calibration_bins(p: Predictions) -> Floats:

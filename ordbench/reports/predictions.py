@@ -29,6 +29,11 @@ class Predictions:
     def probs(self) -> NDArray[np.float64] | None:
         return None if self.log_probs is None else np.exp(self.log_probs, dtype=np.float64)
 
+    @cached_property
+    def group_numbers(self) -> NDArray[np.intp]:
+        """From 0, in the sorted order of the groups' ids."""
+        return np.unique(self.group, return_inverse=True)[1]
+
     @property
     def collapsed(self) -> bool:
         return bool((self.predicted == self.predicted[:1]).all())
