@@ -43,7 +43,6 @@ WORKLOADS = {
     "frozen": TEN_RUNS | {"backbone": RESNET, "train": {"epochs": 3, "batch_size": 64}},
     "heads": {
         "backbone": RESNET,
-        "train": {"epochs": 10, "batch_size": 64},
         "methods": {name: {"head": {"name": name}} for name in HEADS.entries},
     },
 }

@@ -61,7 +61,9 @@ def run_trial(
         SplitImages.load, dataset, trial.fold, device=target, reading=reading, index=dataset.index()
     )
     here, images = store.on_this_node(trial), load("train")
-    frozen = FrozenBackbone.of(here, dataset.manifest.size, images) if trial.views else None
+    frozen = (
+        FrozenBackbone.of(here, dataset.manifest.size, images) if trial.caches_features else None
+    )
     stand_in = Precomputed(frozen.backbone.out_features) if frozen else None
     model = Model.build(here, dataset.manifest, images, stand_in).to(target)
     watch.lap("start-up")

@@ -78,7 +78,7 @@ class FrozenBackbone:
         assert isinstance(split.source, CachedPixels)
         pixels, rows = split.source.pixels, split.source.rows
         augment = Augment.parse(trial.options["augment"])
-        views = trial.views if training and augment.is_random else 0
+        views = trial.views if training else 0
         if not views:
             augment = Augment(resize=augment.resize, crop=augment.crop)
         precision = trial.options["train"].get("precision", "float32")

@@ -97,11 +97,11 @@ class Forecaster:
         every = sum(images.values())
         if trial.read == "cache":
             self._cached[trial.dataset] = 3 * every * data.size[0] * data.size[1]
-        if trial.views:
+        if trial.caches_features:
             options = trial.options["backbone"]
             is_seeded = not (options.get("pretrained") or trial.weights_digest)
             key = repr((trial.dataset, options, trial.options["augment"], is_seeded and trial.seed))
-            rows = every + images["train"] * (trial.views - 1)
+            rows = every + images["train"] * max(trial.views - 1, 0)
             self._shared[key] = Cost(rows * pace.frozen_image, pace.frozen_weights)
             self._cached[key] = 4 * rows * pace.width
         predictions = scored * (30 + 4 * len(data.ranks))
@@ -113,7 +113,7 @@ class Forecaster:
         train = {k: v for k, v in trial.options["train"].items() if k not in _NO_COST}
         train.pop("lr_decay")
         options = trial.options | {"train": train | {"epochs": 2, "lr": 1e-6}}
-        key = repr((trial.dataset, trial.head, trial.backbone, bool(trial.views), options))
+        key = repr((trial.dataset, trial.head, trial.backbone, trial.caches_features, options))
         if key not in self._paces:
             if trial.dataset not in self._manifests:
                 folder = locate(self._plan.data[trial.dataset].path)
@@ -137,7 +137,7 @@ def _time(trial: Trial, manifest: Manifest, device: torch.device) -> _Pace:
     batch = batch_for(model.augment.output_size(manifest.size))
     pixels = rng.integers(256, size=(batch, *manifest.size, 3), dtype=np.uint8)
     train, val = made_up(SplitImages, pixels, STEPS * size), made_up(SplitImages, pixels, size)
-    if trial.views:
+    if trial.caches_features:
         images, width = next(made_up(SplitImages, pixels, batch).in_order(batch)), 0
         for _ in range(2):
             started = time.perf_counter()

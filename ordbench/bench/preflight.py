@@ -34,6 +34,8 @@ def preflight(plan: Plan, trials: Sequence[Trial], store: Store, on_this_node: b
     """Build each backbone once, which also fetches its weights, and check the data sets."""
     for specimen in specimens(plan, trials):
         try_backbone(specimen, store)
+    if on_this_node:
+        _try_precision(trials)
     for digest in dict.fromkeys(trial.dataset for trial in trials):
         dataset = Dataset.open(locate(plan.data[digest].path))
         dataset.index()
@@ -42,6 +44,15 @@ def preflight(plan: Plan, trials: Sequence[Trial], store: Store, on_this_node: b
             dataset.verify()
         if on_this_node and "cache" in reads:
             cached_pixels(dataset)
+
+
+def _try_precision(trials: Sequence[Trial]) -> None:
+    import torch
+
+    from ordbench.bench.model import require_precision
+
+    for trial in {trial.options["train"]["precision"]: trial for trial in trials}.values():
+        require_precision(trial, torch.device("cuda" if torch.cuda.device_count() else "cpu"))
 
 
 def try_backbone(specimen: Specimen, store: Store) -> None:

@@ -69,10 +69,10 @@ class Setting:
             "loading": loading.REVISION,
             "training": TRAINING_REVISION,
         }
-        views = 0
-        if self.options["backbone"].model_dump()["frozen"] and self.data.read == "cache":
-            views = self.data.views if self.data.augment.is_random else min(self.data.views, 1)
-        revisions |= {"features": FEATURES_REVISION} if views else {}
+        data, views = self.data, 0
+        if self.options["backbone"].model_dump()["frozen"] and data.read == "cache" and data.views:
+            revisions["features"] = FEATURES_REVISION
+            views = data.views if data.augment.is_random else 0
         plugins = {"head": self.head.plugin, "backbone": self.backbone.plugin}
         return tuple(
             Trial.identify(

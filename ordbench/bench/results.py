@@ -99,7 +99,7 @@ class _Stored:
                 headline=headline,
                 fresh=fresh,
                 proposal=proposal,
-                recipe=Recipe(trial.head, trial.backbone, trial.options),
+                recipe=Recipe(trial.head, trial.backbone, trial.options, trial.views),
             )
             if result := self.results.get(trial.id):
                 run = replace(run, **{name: getattr(result, name) for name in _FROM_RESULT})

@@ -98,6 +98,10 @@ class Store:
         for name, content in files.items():
             encoded = content.encode() if isinstance(content, str) else content
             self.files.write(f"sweeps/{sweep}/report/{name}", encoded)
+        # An earlier report's figures may show images that are no longer to be shown.
+        for name in self.files.names(f"sweeps/{sweep}/report/figures"):
+            if f"figures/{name}" not in files:
+                self.files.remove(f"sweeps/{sweep}/report/figures/{name}")
         return f"{self.location}/sweeps/{sweep}/report"
 
     def report(self, sweep: str) -> dict[str, bytes]:

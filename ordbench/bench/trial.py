@@ -67,7 +67,7 @@ class Trial(Record):
     share: float = 1.0
     """Of the training groups."""
     views: int = 0
-    """If its features are cached, how many augmented copies of each training image's; else 0."""
+    """How many augmented copies of each training image have their features cached."""
     plugins: dict[str, Plugin] = Field(default_factory=dict)
     """Under `head` or `backbone`."""
     weights_digest: str | None = None
@@ -76,6 +76,10 @@ class Trial(Record):
     """A search's trials are not, and never see the test split."""
     prune_below: tuple[float | None, ...] = ()
     """For each epoch of the last stage, the merit that it needs by then to go on."""
+
+    @property
+    def caches_features(self) -> bool:
+        return "features" in self.revisions
 
     @classmethod
     def identify(cls, options: dict[str, Settings], **fields: Any) -> Self:

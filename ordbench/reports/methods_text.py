@@ -1,7 +1,7 @@
 """The methods section of a paper, which names only what this report did."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ordbench.errors import count
@@ -112,7 +112,10 @@ def _in_brief(recipes: Sequence[Recipe]) -> str:
     def backbone(recipe: Recipe) -> str:
         options = recipe.options["backbone"]
         traits = [trait for trait in ("pretrained", "frozen") if options.get(trait)]
-        return " ".join([*traits, str(options.get("model") or recipe.backbone)])
+        name = " ".join([*traits, str(options.get("model") or recipe.backbone)])
+        name += " in bfloat16" * (recipe.options["train"].get("precision") == "bfloat16")
+        views = f" (with {count(recipe.views, 'fixed augmented view')} of each training image)"
+        return name + views * bool(recipe.views)
 
     train = {
         key: either(recipe.options["train"][key] for recipe in recipes)
@@ -155,12 +158,12 @@ def _tuning(results: Results) -> Iterator[str]:
 
 def _space(method: Method) -> str:
     if search := method.search:
-        space = "; ".join(f"{key}: {describe_value(v)}" for key, v in search.space.items())
+        space = "; ".join(f"{key} {_range(written)}" for key, written in search.space.items())
         pruned = sum(run.state == "pruned" for run in method.runs)
         pruning = "pruning of unpromising trials" if search.prune else "no pruning"
         return (
             f"a search had a budget of {count(search.trials, 'trial')} on one seed, with "
-            f"{pruning}{f' ({pruned} pruned)' * bool(pruned)}, over the space {space}"
+            f"{pruning}{f' ({pruned} pruned)' * bool(pruned)}, over {space}"
         )
     levels: dict[str, dict[str, None]] = defaultdict(dict)
     for run in method.runs:
@@ -168,6 +171,13 @@ def _space(method: Method) -> str:
             levels[key][describe_value(value)] = None
     axes = " × ".join(f"{key} ({', '.join(values)})" for key, values in levels.items())
     return f"a grid of {method.settings} settings covered {axes}"
+
+
+def _range(written: Mapping[str, Sequence[Any]]) -> str:
+    ((kind, values),) = written.items()
+    if kind == "choice":
+        return f"among {', '.join(map(describe_value, values))}"
+    return f"from {values[0]:g} to {values[1]:g}" + " on a log scale" * kind.startswith("log")
 
 
 def _statistics(analysis: Analysis) -> Iterator[str]:

@@ -25,6 +25,8 @@ class Recipe:
     backbone: str
     options: Mapping[str, Mapping[str, Any]]
     """All settings of `augment`, `backbone`, `head` and `train`."""
+    views: int = 0
+    """If augmentation was drawn once and its features cached, how many times."""
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,14 @@ from ordbench.bench import features
 from ordbench.bench.cleaning import find_waste
 from ordbench.bench.execute import run_trial
 from ordbench.bench.model import Model
+from ordbench.bench.results import gather
 from ordbench.bench.store import Store
 from ordbench.data import shared_rows
 from ordbench.data.augment import Augment
 from ordbench.data.loading import SplitImages
 from ordbench.errors import InputError
-from tests.support import DEVICES, first_trial
+from ordbench.reports.render import build_report
+from tests.support import DEVICES, first_trial, run_without_ray
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.usefixtures("cold_cache")
@@ -113,7 +115,8 @@ def test_an_epoch_draws_among_an_images_own_views(frozen, dataset):
 def test_views_are_part_of_the_id_only_where_they_matter(frozen, tmp_path, dataset):
     assert frozen(views=2).id == frozen(views=5).id != frozen(views=0).id
     assert frozen(views=2, augment="mild").id != frozen(views=5, augment="mild").id
-    assert frozen(read="stream").views == first_trial(tmp_path, dataset).views == 0
+    assert not frozen(read="stream").caches_features
+    assert not first_trial(tmp_path, dataset).caches_features
 
 
 def test_workers_split_the_parts_and_none_is_done_twice(tmp_path, monkeypatch):
@@ -157,3 +160,10 @@ def test_features_beyond_the_caches_limit_are_refused(frozen, dataset, store, mo
     monkeypatch.setenv("ORDBENCH_CACHE_GB", "0.0001")
     with pytest.raises(InputError, match=r"features would take .* lower data\.views"):
         run_trial(frozen(augment="mild", views=100), dataset, store)
+
+
+def test_the_report_states_the_views(frozen, store, tmp_path):
+    frozen(augment="mild", views=3)
+    run_without_ray(tmp_path / "sweep.yaml", store)
+    report = build_report(gather(store.plan("tiny"), store), with_figures=False)
+    assert "with 3 fixed augmented views of each training image" in report.files["report.md"]

@@ -225,3 +225,10 @@ def test_a_wrong_flag_is_named(cli, finished, tmp_path, flags, message):
     status, _, errors = cli("report", *arguments)
     assert (status, list(tmp_path.iterdir())) == (2, [])
     assert message in errors
+
+
+def test_a_stored_report_keeps_no_figure_of_an_earlier_one(tmp_path):
+    store = Store(tmp_path)
+    store.save_report("s", {"figures/samples.pdf": b"private", "figures/kept.pdf": b"old"})
+    store.save_report("s", {"figures/kept.pdf": b"new"})
+    assert store.report("s") == {"figures/kept.pdf": b"new"}
