@@ -41,21 +41,21 @@ class Stepper:
         rated = [(group, settings.head_lr or settings.lr) for group in update.parameters]
         if update.backbone:
             rated += [(group, settings.lr) for group in Parameters.by_shape(backbone)]
+        self.tensors: list[Tensor] = []
+        alike: dict[tuple[float, float], list[Tensor]] = {}  # Each group costs a call in each step.
+        for group, rate in rated:
+            key = (rate * group.rate_factor, settings.weight_decay * group.decay)
+            for tensor in group.tensors:
+                if tensor.requires_grad and tensor.numel():
+                    self.tensors.append(tensor)
+                    alike.setdefault(key, []).append(tensor)
         groups: list[dict[str, Any]] = [
-            {
-                "params": tensors,
-                "initial_lr": rate * group.rate_factor,
-                "weight_decay": settings.weight_decay * group.decay,
-            }
-            for group, rate in rated
-            if (tensors := [t for t in group.tensors if t.requires_grad and t.numel()])
+            {"params": tensors, "initial_lr": rate, "lr": rate, "weight_decay": decay}
+            for (rate, decay), tensors in alike.items()
         ]
-        self.tensors = [tensor for group in groups for tensor in group["params"]]
-        for own in groups:
-            own["lr"] = own["initial_lr"]
-            if recordable:
-                own["lr"] = self.tensors[0].new_full((), own["lr"])
-                own["capturable"] = self.tensors[0].is_cuda
+        for own in groups if recordable else ():
+            own["lr"] = self.tensors[0].new_full((), own["lr"])
+            own["capturable"] = self.tensors[0].is_cuda
         self.optimizer = _optimizer(groups, settings) if groups else None
 
     def step(self, loss: Tensor) -> None:
@@ -78,7 +78,8 @@ class Stepper:
         """The device's part."""
         if self.optimizer is None:  # Such as a GP's thresholds when the only one is fixed.
             return
-        self.optimizer.zero_grad()
+        for tensor in self.tensors:
+            tensor.grad = None
         loss.backward(inputs=self.tensors)
         if self.settings.clip_norm is not None:
             _clip(self.tensors, self.settings.clip_norm)

@@ -24,10 +24,14 @@ class SoftmaxLikelihood(nn.Module):
         self.rule = Sobol(128, num_ranks)
 
     def expected_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
-        return self.rule.mean(self.rule.points(mean, variance).log_softmax(2))
+        return self.rule.mean(self._at_nodes(mean, variance))
 
     def predictive_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
-        return self.rule.log_mean_exp(self.rule.points(mean, variance).log_softmax(2))
+        return self.rule.log_mean_exp(self._at_nodes(mean, variance))
+
+    def _at_nodes(self, mean: Tensor, variance: Tensor) -> Tensor:
+        """(nodes, N, K). A softmax along a short last axis is not vectorised."""
+        return self.rule.points(mean, variance).mT.log_softmax(1).mT
 
 
 class RobustMaxLikelihood(nn.Module):

@@ -45,6 +45,8 @@ class SparseGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
         self.kernel = gpytorch.kernels.ScaleKernel(gpytorch.kernels.RBFKernel())
         self.kernel.base_kernel.lengthscale = width**0.5
         self.trend = nn.Linear(width, outputs, bias=False) if options.linear_mean else None
+        self.register_buffer("jitter", JITTER * torch.eye(points), persistent=False)
+        self.register_buffer("lower", torch.ones(points, points).tril(), persistent=False)
         self.rate_factor = options.variational_rate_factor
 
     def forward(self, x: Tensor) -> Any:
@@ -62,13 +64,14 @@ class SparseGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
         call takes several times as long, and makes the host wait for the device.
         """
         points, scale = self.variational_strategy.inducing_points, self.kernel.outputscale
-        both = (torch.cat([points, x]) / self.kernel.base_kernel.lengthscale).double()
-        both = both - both[0].detach()  # Far from zero, the squares below would cancel.
-        halves, m = both.square().sum(1) / 2, len(points)
-        kernel = torch.addmm(scale.log() - halves[:m, None] - halves, both[:m], both.T).exp()
-        identity = torch.eye(m, dtype=both.dtype, device=x.device)
-        factor, failure = torch.linalg.cholesky_ex(kernel[:, :m] + JITTER * identity)
-        a = torch.linalg.solve_triangular(factor, kernel[:, m:], upper=False).to(x.dtype)
+        # In float64 and near zero, or the squares in the distances would cancel.
+        origin, length = points[0].detach(), self.kernel.base_kernel.lengthscale
+        z, rows = (((values - origin) / length).double() for values in (points, x))
+        log_scale, halves = scale.log(), z.square().sum(1, keepdim=True) / 2
+        k_zz = torch.addmm((log_scale - halves) - halves.T, z, z.T).exp()
+        k_zx = torch.addmm((log_scale - halves) - rows.square().sum(1) / 2, z, rows.T).exp()
+        factor, failure = torch.linalg.cholesky_ex(k_zz + self.jitter)
+        a = torch.linalg.solve_triangular(factor, k_zx, upper=False).to(x.dtype)
         a = a.masked_fill(failure != 0, torch.nan)
         means, roots = self._posterior()
         variance = scale + JITTER - a.square().sum(0) + (roots.mT @ a).square().sum(1)
@@ -79,13 +82,14 @@ class SparseGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
         """KL(q(u) ‖ p(u)) = (tr S + mᵀm − M − log det S) / 2, as the whitened prior is N(0, I)."""
         means, roots = self._posterior()
         log_det = roots.diagonal(dim1=1, dim2=2).square().log().sum()
-        return (roots.square().sum() + means.square().sum() - means.numel() - log_det) / 2
+        trace = roots.flatten() @ roots.flatten()
+        return (trace + means.square().sum() - means.numel() - log_det) / 2
 
     def _posterior(self) -> tuple[Tensor, Tensor]:
         """The (outputs, M) means m, and the (outputs, M, M) Cholesky factors of S."""
         q = self.variational_strategy._variational_distribution
         means = q.variational_mean.view(-1, q.variational_mean.shape[-1])
-        return means, q.chol_variational_covar.tril().view(len(means), means.shape[1], -1)
+        return means, (q.chol_variational_covar * self.lower).view(len(means), means.shape[1], -1)
 
     def parameter_groups(self) -> list[Parameters]:
         """None decays, since the KL term regularises the GP."""
