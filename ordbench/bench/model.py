@@ -45,18 +45,28 @@ class Model(nn.Module):
         train: SplitImages | None = None,
         stand_in: Backbone | None = None,
     ) -> Self:
-        """The backbone has a stream of its own, so one seed gives every head the same weights.
-
-        `train` gives the rank counts, where it may be only a share of the fold's. A `stand_in`
-        takes features in place of images.
-        """
-        head_class = HEADS.load(trial.plugins.get("head", trial.head))
-        backbone = stand_in or build_backbone(trial, manifest.size)
-        torch.manual_seed(derive_seed(trial.seed, "head"))
+        """`train` gives the rank counts, where it may be only a share of the fold's."""
         counts = manifest.folds[trial.fold].counts["train"]
         if train is not None:
-            counts = np.bincount(train.ranks, minlength=len(counts)).tolist()
-        head = create_head(head_class, backbone.out_features, counts, **trial.options["head"])
+            counts = tuple(np.bincount(train.ranks, minlength=len(counts)).tolist())
+        return cls.of(trial, manifest.size, counts, stand_in)
+
+    @classmethod
+    def of(
+        cls,
+        trial: Trial,
+        image_size: tuple[int, int],
+        rank_counts: Sequence[int],
+        stand_in: Backbone | None = None,
+    ) -> Self:
+        """The backbone has a stream of its own, so one seed gives every head the same weights.
+
+        A `stand_in` takes features in place of images.
+        """
+        head_class = HEADS.load(trial.plugins.get("head", trial.head))
+        backbone = stand_in or build_backbone(trial, image_size)
+        torch.manual_seed(derive_seed(trial.seed, "head"))
+        head = create_head(head_class, backbone.out_features, rank_counts, **trial.options["head"])
         if stand_in:
             return cls(backbone, head, Augment())
         precision = TrainSettings.parse(trial.options["train"]).precision
@@ -65,16 +75,8 @@ class Model(nn.Module):
     @classmethod
     def load(cls, trial: Trial, manifest: Manifest, store: Store) -> Self:
         """A finished trial's, with the weights of its best epoch."""
-        content = store.files.read(f"trials/{trial.id}/weights.safetensors")
-        if content is None:
-            raise InputError(f"the trial {trial.id} has no weights in {store.location}.")
-        state = safetensors.torch.load(content)
-        if digest := metadata(content).get("backbone"):
-            if (frozen := store.files.read(name := f"backbones/{digest}.safetensors")) is None:
-                raise InputError(f"{store.location}/{name} is missing. Copy the store whole.")
-            state |= safetensors.torch.load(frozen)
         model = cls.build(store.on_this_node(trial), manifest)
-        model.load_state_dict(state)
+        model.load_state_dict(stored_state(trial.id, store))
         return model.eval()
 
     def stages(self) -> Sequence[Stage]:
@@ -112,6 +114,23 @@ class Model(nn.Module):
 def snapshot(module: nn.Module, prefix: str = "") -> dict[str, Tensor]:
     state = module.state_dict(prefix=prefix)
     return {name: t.clone(memory_format=torch.contiguous_format) for name, t in state.items()}
+
+
+def stored_state(trial: str, store: Store) -> dict[str, Tensor]:
+    """Of backbone and head, also where the backbone is stored once for many trials."""
+
+    def read(name: str) -> tuple[dict[str, Tensor], str | None]:
+        content = store.files.read(name) or b""
+        try:
+            return safetensors.torch.load(content), metadata(content).get("backbone")
+        except safetensors.SafetensorError:
+            raise InputError(
+                f"{store.location}/{name} is missing or damaged. Copy the store again, or delete "
+                f"trials/{trial} and run the sweep."
+            ) from None
+
+    state, frozen = read(f"trials/{trial}/weights.safetensors")
+    return state | read(f"backbones/{frozen}.safetensors")[0] if frozen else state
 
 
 def metadata(content: bytes) -> dict[str, str]:

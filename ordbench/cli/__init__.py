@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from ordbench.cli import components, data, jobs, reports, sweeps
+from ordbench.cli import components, data, jobs, models, reports, sweeps
 from ordbench.cli.terminal import complain
 from ordbench.errors import InputError, StepError
 from ordbench.process import collect_less_often
@@ -30,6 +30,8 @@ for command in (
     jobs.logs,
     jobs.stop,
     *reports.COMMANDS,
+    models.export,
+    models.predict,
     sweeps.ui,
     sweeps.clean,
     components.check,

@@ -44,13 +44,13 @@ def upright_size(source: Source) -> tuple[int, int]:
         return (image.width, image.height) if on_its_side else (image.height, image.width)
 
 
-def load_image(source: Source, framing: Framing) -> tuple[Image.Image, int | None]:
+def load_image(source: "Source | Image.Image", framing: Framing) -> tuple[Image.Image, int | None]:
     """The image, and the bits that it was scaled by if it had more than 8.
 
     It is decoded to its end, as Pillow's `verify` passes a truncated JPEG.
     """
     height, width = framing.size
-    with _open(source) as opened:
+    with source.copy() if isinstance(source, Image.Image) else _open(source) as opened:
         least = round(_HEADROOM * max(height, width))
         opened.draft(None, (least, least))
         image, bits = _to_rgb(ImageOps.exif_transpose(opened), framing.bits)

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
+from ordbench.data.images import Fit
 from ordbench.data.listing import Split
 from ordbench.errors import InputError
 from ordbench.files import Record, file_digest, parse_record
@@ -63,7 +64,7 @@ class Manifest(Record):
     """Of the pixels, ids, ranks, groups and splits, so it does not depend on any encoder."""
     ranks: tuple[str, ...]
     size: tuple[int, int]
-    fit: str
+    fit: Fit
     crop_borders: bool = False
     bits: int | None = None
     grouped: bool

@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple
 from typing import Any
 
@@ -33,7 +33,7 @@ def csv_files(analysis: Analysis) -> dict[str, str]:
         "friedman": _friedman(analysis),
         "wilcoxon": _wilcoxon(analysis),
     }
-    return {f"{name}.csv": _csv(rows) for name, rows in tables.items()}
+    return {f"{name}.csv": as_csv(rows) for name, rows in tables.items()}
 
 
 def run_rows(results: Results) -> Rows:
@@ -131,7 +131,7 @@ def _setting(value: Any) -> Any:
     return describe_value(value) if isinstance(value, dict | list) else value
 
 
-def _csv(rows: Rows) -> str:
+def as_csv(rows: Iterable[Sequence[Any]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     return text.getvalue()

@@ -117,9 +117,8 @@ class Digester:
             yield CONFORMAL, replace(run, val={}, test=rescoring.score_intervals(inside, test.rank))
 
     def _decoder(self, run: Run) -> str:
-        """An ensemble has no latent to cut, and the median is what that rule comes to."""
         own = self._question.decoder or (run.recipe and run.recipe.options["head"].get("decoder"))
-        return own if isinstance(own, str) and own in rescoring.DECODERS else "median"
+        return rescoring.ensemble_decoder(own)
 
 
 def decoder_metric(question: Question) -> str:

@@ -22,7 +22,7 @@ MOST_NAMES = 8
 def unfinished(analysis: Analysis) -> Iterator[str]:
     """Nothing for a sweep with no run left to do."""
     methods = [(task, method) for task in analysis.results.tasks for method in task.methods]
-    if not (left := sum(_left(method) for _, method in methods)):
+    if not (left := sum(method.unfinished for _, method in methods)):
         return
     planned = sum(len(method.runs) + method.waiting for _, method in methods)
     yield (
@@ -30,7 +30,7 @@ def unfinished(analysis: Analysis) -> Iterator[str]:
         "no result, so what follows may change."
     )
     for task in analysis.results.tasks:
-        if lacking := [f"{_left(m):,} of {m.name}" for m in task.methods if _left(m)]:
+        if lacking := [f"{m.unfinished:,} of {m.name}" for m in task.methods if m.unfinished]:
             yield f"{task.name} lacks {listed(lacking)}."
 
 
@@ -167,11 +167,6 @@ def notes(own: TaskAnalysis) -> Iterator[str]:
             f"{own.question.metric} is biased on small test sets, and not by the same amount for "
             "every method, so its intervals are widened by the bias that a bootstrap sees."
         )
-
-
-def _left(method: Method) -> int:
-    unfinished = (run.state in ("missing", "failed") and not run.given_up for run in method.runs)
-    return method.waiting + sum(unfinished)
 
 
 def _leader(own: TaskAnalysis) -> Iterator[str]:

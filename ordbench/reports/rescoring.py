@@ -53,6 +53,11 @@ def with_decoder(results: Results, decoder: str) -> Results:
     return replace(results, tasks=tasks)
 
 
+def ensemble_decoder(own: object) -> str:
+    """An ensemble has no latent to cut, and the median is what that rule comes to."""
+    return own if isinstance(own, str) and own in DECODERS else "median"
+
+
 def ensemble(members: Sequence[Predictions], decoder: str) -> Predictions:
     """The decoded mean of the members' probabilities; without any, their lower median rank."""
     first = replace(members[0], score=None, variance=None)
@@ -76,14 +81,25 @@ def constant(known: Predictions, scored: Predictions) -> Predictions:
 
 def rank_intervals(val: Predictions, test: Predictions, coverage: float) -> NDArray[np.bool_]:
     """(N, K): the ranks in each test image's interval, with the width set on validation."""
+    return within(test, interval_threshold(val, coverage))
 
-    def scores(p: Predictions) -> Floats:
-        if p.probs is not None:
-            return conformal.mass_before(p.probs)
-        return np.abs(np.arange(p.num_ranks) - p.predicted[:, None]).astype(np.float64)
 
-    of_truth = scores(val)[np.arange(len(val.rank)), val.rank]
-    return scores(test) <= conformal.threshold(of_truth, coverage)
+def interval_threshold(val: Predictions, coverage: float) -> float:
+    return conformal.threshold(_strangeness(val)[np.arange(len(val.rank)), val.rank], coverage)
+
+
+def within(predictions: Predictions, threshold: float) -> NDArray[np.bool_]:
+    return _strangeness(predictions) <= threshold
+
+
+def _strangeness(p: Predictions) -> Floats:
+    """(N, K): how far an interval has to grow to take in each rank."""
+    steps = np.arange(p.num_ranks) - p.predicted[:, None]
+    if p.probs is None:
+        return np.abs(steps).astype(np.float64)
+    # The decoded rank need not be the likeliest, but an interval always holds it.
+    on_the_way = steps * (np.arange(p.num_ranks) - p.probs.argmax(1)[:, None]) <= 0
+    return np.where(on_the_way, 0, conformal.mass_before(p.probs))
 
 
 def score_intervals(inside: NDArray[np.bool_], rank: NDArray[np.int64]) -> Scores:

@@ -104,6 +104,11 @@ class Method:
         return [run for run in self.runs if run.headline]
 
     @property
+    def unfinished(self) -> int:
+        left = (run.state in ("missing", "failed") and not run.given_up for run in self.runs)
+        return self.waiting + sum(left)
+
+    @property
     def is_tuned(self) -> bool:
         return self.settings > 1 or self.search is not None
 

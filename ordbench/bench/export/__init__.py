@@ -1,0 +1,1 @@
+"""A trained model outside the store: saving it, and grading new images with it."""

@@ -1,0 +1,67 @@
+"""Which runs to export. Every choice here is made on validation scores."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import TypeVar
+
+from ordbench.errors import InputError, some, unknown
+from ordbench.reports.metrics import METRICS
+from ordbench.reports.results import Results, Run
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+@dataclass(frozen=True)
+class Wish:
+    task: str | None = None
+    method: str | None = None
+    fold: int | None = None
+    seed: int | None = None
+    ensemble: bool = False
+
+
+@dataclass(frozen=True)
+class Choice:
+    task: str
+    method: str
+    runs: Sequence[Run]
+
+
+def choose_runs(results: Results, wish: Wish) -> Choice:
+    if wish.ensemble and wish.seed is not None:
+        raise InputError("--seed names one run and --ensemble all. Give one of the two.")
+    task = _one("task", wish.task, {task.name: task for task in results.tasks})
+    # A fold's validation images are another's test images, so each fold chooses for itself.
+    fold = _one("fold", wish.fold, {fold: fold for fold in task.folds})
+    metric, methods = str(results.selected_by), {m.name: m for m in task.methods}
+
+    def finished(name: str) -> list[Run]:
+        return [run for run in methods[name].headline if run.fold == fold and run.state == "done"]
+
+    def merit(runs: Sequence[Run]) -> tuple[int, float]:
+        scores = [score for run in runs if (score := run.val.get(metric)) is not None]
+        return len(scores), METRICS[metric].merit(fmean(scores) if scores else None)
+
+    if (name := wish.method) is None:
+        if left := [m.name for m in methods.values() if m.unfinished]:
+            raise InputError(
+                f"no method is chosen yet, as {some(left)} still lack{'s' * (len(left) == 1)} "
+                "runs. Finish the sweep, or give --method."
+            )
+        learners = [m.name for m in methods.values() if not m.is_floor] or list(methods)
+        name = max(learners, key=lambda name: merit(finished(name)))
+    if not (runs := finished(_one("method", name, methods).name)):
+        raise InputError(f"{name} has no finished final run on {task.name}. See `ordbench status`.")
+    if wish.seed is not None:
+        runs = [_one("seed", wish.seed, {run.seed: run for run in runs})]
+    return Choice(task.name, name, runs if wish.ensemble else [max(runs, key=lambda r: merit([r]))])
+
+
+def _one(kind: str, asked: K | None, known: Mapping[K, V]) -> V:
+    if asked is None and len(known) > 1:
+        raise InputError(f"there are several {kind}s: {some(list(known), 20)}. Give --{kind}.")
+    if asked is not None and asked not in known:
+        raise InputError(f"--{kind}: {unknown(kind, str(asked), list(map(str, known)))}")
+    return next(iter(known.values())) if asked is None else known[asked]

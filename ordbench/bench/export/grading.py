@@ -1,0 +1,146 @@
+"""Grading images with an exported model. This needs no store, Ray, MLflow or network."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+
+from ordbench.bench.export.card import CARD, Card, Member
+from ordbench.bench.model import Model, has_bfloat16
+from ordbench.data.cache import CachedPixels
+from ordbench.data.images import UNREADABLE, load_image
+from ordbench.data.listing import files_under, is_image, require_utf8
+from ordbench.data.loading import SplitImages
+from ordbench.data.workers import map_in_order, usable_cores
+from ordbench.errors import InputError
+from ordbench.files import parse_record, user_path
+from ordbench.reports import rescoring
+
+Input = str | Path | Image.Image | NDArray[Any]
+Named = tuple[str, Path | Image.Image | NDArray[Any]]
+BATCH = 32
+_REMEDY = "Copy the model again, or export it again."
+
+
+def load_model(folder: str | Path, device: str = "cpu", trust_code: bool = False) -> "Grader":
+    """A folder that `ordbench export` wrote. One with a plug-in needs `trust_code`."""
+    place = user_path(folder)
+    if not (place / CARD).is_file():
+        raise InputError(f"{folder} has no {CARD}. Give a folder that `ordbench export` wrote.")
+    card = parse_record(Card, (place / CARD).read_bytes(), place / CARD, _REMEDY)
+    if (card.plugins or any(member.trial.plugins for member in card.members)) and not trust_code:
+        raise InputError(
+            f"{folder} holds a plug-in's Python source, which loading would run. Read it in "
+            f"{CARD}, and then give --trust-code, or trust_code=True."
+        )
+    target = _device(device)
+    return Grader(card, [_load(place, card, member, target) for member in card.members], target)
+
+
+class Grader:
+    def __init__(self, card: Card, models: list[Model], device: torch.device) -> None:
+        self.card, self.models, self._device = card, models, device
+
+    def predict(
+        self, images: Input | Iterable[Input], on_bad: Callable[[str], None] | None = None
+    ) -> pd.DataFrame:
+        """A row an image, for files, folders, Pillow images and (H, W) or (H, W, 3) arrays.
+
+        An image that cannot be read raises InputError, or is left out after telling `on_bad`.
+        """
+        is_one = isinstance(images, str | Path | Image.Image) or (
+            isinstance(images, np.ndarray) and images.ndim in (2, 3)
+        )
+        named = list(_named([images] if is_one else images))  # type: ignore[arg-type, list-item]
+
+        def readable() -> Iterator[tuple[str, NDArray[np.uint8]]]:
+            framed = map_in_order(self._framed, named, usable_cores(), 2 * BATCH)
+            for (name, _), pixels in zip(named, framed, strict=True):
+                if not isinstance(pixels, str):
+                    yield name, pixels
+                elif on_bad is None:
+                    raise InputError(f"{pixels}. Replace it, or give --skip-bad.")
+                else:
+                    on_bad(pixels)
+
+        stream = readable()
+        frames = list(map(self._grade, iter(lambda: list(itertools.islice(stream, BATCH)), [])))
+        if not frames:
+            raise InputError("there is no image to grade.")
+        return pd.concat(frames, ignore_index=True)
+
+    def _framed(self, named: Named) -> NDArray[np.uint8] | str:
+        try:
+            return np.asarray(load_image(named[1], self.card.framing)[0])
+        except (*UNREADABLE, TypeError) as error:
+            return f"{named[0]} cannot be read: {error}"
+
+    def _grade(self, batch: list[tuple[str, NDArray[np.uint8]]]) -> pd.DataFrame:
+        card, names = self.card, np.array([name for name, _ in batch], object)
+        source = CachedPixels(np.stack([pixels for _, pixels in batch]), np.arange(len(batch)))
+        split = SplitImages(source, names, names, np.zeros(len(batch), np.int64), self._device)
+        graded, *others = members = [model.predict(split, BATCH) for model in self.models]
+        if others:
+            variances = [own.variance for own in members if own.variance is not None]
+            graded = rescoring.ensemble(members, card.decoder)
+            graded = replace(graded, variance=np.mean(variances, 0) if variances else None)
+        threshold = math.inf if card.conformal_threshold is None else card.conformal_threshold
+        inside, ranks = rescoring.within(graded, threshold), np.array(card.ranks, object)
+        columns = {
+            "image": names,
+            "rank": ranks[graded.predicted],
+            "predicted": graded.predicted,
+            "lowest": ranks[inside.argmax(1)],
+            "highest": ranks[::-1][inside[:, ::-1].argmax(1)],
+        }
+        if graded.probs is not None:
+            columns |= {f"p_{k}": column for k, column in enumerate(graded.probs.T)}
+        latent = {"score": graded.score, "variance": graded.variance}
+        return pd.DataFrame(columns | {k: v for k, v in latent.items() if v is not None})
+
+
+def _named(images: Iterable[Input]) -> Iterator[Named]:
+    for number, image in enumerate(images):
+        if isinstance(image, Image.Image | np.ndarray):
+            yield str(number), image
+        elif (path := user_path(image)).is_dir():
+            if not (names := [name for name in files_under(path) if is_image(name)]):
+                raise InputError(f"{image} holds no image.")
+            yield from ((str(path / name), path / name) for name in names)
+        elif path.exists():
+            require_utf8([str(path)], path.parent)
+            yield str(path), path
+        else:
+            raise InputError(f"{image} does not exist. Check the path.")
+
+
+def _load(folder: Path, card: Card, member: Member, device: torch.device) -> Model:
+    path = folder / member.file
+    content = path.read_bytes() if path.is_file() else b""
+    if hashlib.sha256(content).hexdigest() != member.sha256:
+        raise InputError(f"{path} is missing or damaged. {_REMEDY}")
+    plugins = {kind: p.on_this_node(card.plugins[kind]) for kind, p in member.trial.plugins.items()}
+    trial = member.trial.model_copy(update={"plugins": plugins})
+    with torch.random.fork_rng(devices=[]):  # Building seeds torch.
+        model = Model.of(trial, card.framing.size, card.rank_counts)
+    model.load_state_dict(safetensors.torch.load(content))
+    model.precision = model.precision if has_bfloat16(device) else "float32"
+    return model.to(device).eval()
+
+
+def _device(name: str) -> torch.device:
+    try:
+        return torch.zeros(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"--device {name} cannot be used ({reason}).") from None

@@ -1,0 +1,90 @@
+"""From a store's runs to a folder that stands alone."""
+
+import hashlib
+import math
+import shutil
+import tempfile
+from pathlib import Path
+
+import safetensors.torch
+
+from ordbench.bench.export.card import CARD, Card, Member
+from ordbench.bench.export.choosing import Wish, choose_runs
+from ordbench.bench.model import stored_state
+from ordbench.bench.plan import Plan
+from ordbench.bench.results import gather
+from ordbench.bench.store import Store
+from ordbench.bench.trial import Trial
+from ordbench.data.images import Framing
+from ordbench.data.manifest import Dataset, Manifest
+from ordbench.errors import InputError
+from ordbench.files import write_atomically
+from ordbench.remote import locate
+from ordbench.reports import rescoring
+from ordbench.reports.metrics import score_all
+
+
+def export_model(plan: Plan, store: Store, out: Path, wish: Wish, coverage: float) -> Card:
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} exists, and is no empty folder. Name another, or delete it.")
+    choice, placed = choose_runs(gather(plan, store), wish), plan.by_id()
+    trials = [placed[run.trial].trial for run in choice.runs]
+    first, manifest = trials[0], _manifest(plan, trials[0])
+    decoder = rescoring.ensemble_decoder(first.options["head"].get("decoder"))
+    members = [store.predictions(trial.id, "val") for trial in trials]
+    val = rescoring.ensemble(members, decoder) if members[1:] else members[0]
+    threshold = rescoring.interval_threshold(val, coverage)
+
+    out.absolute().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.absolute().parent, prefix=".export") as scratch:
+        folder = Path(scratch, "model")
+        card = Card(
+            sweep=plan.name,
+            task=choice.task,
+            method=choice.method,
+            ranks=manifest.ranks,
+            rank_counts=manifest.folds[first.fold].counts["train"],
+            framing=Framing(manifest.size, manifest.fit, manifest.crop_borders, manifest.bits),
+            members=tuple(_save(trial, store, folder) for trial in trials),
+            decoder=decoder,
+            coverage=coverage,
+            conformal_threshold=threshold if math.isfinite(threshold) else None,
+            val=score_all(val),
+            plugins={kind: store.plugin_here(p).sources() for kind, p in first.plugins.items()},
+        )
+        write_atomically(folder / CARD, card.to_bytes())
+        if out.exists():  # It may be the working folder, which cannot be replaced.
+            for file in sorted(folder.iterdir(), key=lambda file: file.name == CARD):
+                shutil.move(file, out / file.name)
+        else:
+            folder.rename(out)
+    return card
+
+
+def _manifest(plan: Plan, trial: Trial) -> Manifest:
+    place = plan.data[trial.dataset].path
+    try:
+        if (manifest := Dataset.open(locate(place)).manifest).digest == trial.dataset:
+            return manifest
+    except InputError:
+        pass
+    raise InputError(
+        f"{place} no longer holds the data set, whose manifest says how images were framed. "
+        "Correct data.path and run the sweep again, which trains nothing anew."
+    )
+
+
+def _save(trial: Trial, store: Store, folder: Path) -> Member:
+    """Its weights are whole, so the backbone needs no file or download to start from."""
+    content = safetensors.torch.save(stored_state(trial.id, store), {"ordbench": "1"})
+    write_atomically(folder / (file := f"seed-{trial.seed}.safetensors"), content)
+    backbone = trial.options["backbone"] | {"weights": None}
+    if trial.backbone == "timm" and "backbone" not in trial.plugins:
+        backbone["pretrained"] = False
+    portable = {
+        "options": trial.options | {"backbone": backbone},
+        "weights_digest": None,
+        "plugins": {kind: p.model_copy(update={"root": ""}) for kind, p in trial.plugins.items()},
+    }
+    sha256 = hashlib.sha256(content).hexdigest()
+    return Member(trial=trial.model_copy(update=portable), file=file, sha256=sha256)

@@ -1,0 +1,141 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import ordbench
+from ordbench.bench.records import Result
+from ordbench.bench.store import Store
+from ordbench.data.importing import ImportOptions, import_dataset
+from ordbench.data.listing import Item, Listing
+from ordbench.errors import InputError
+from tests.support import FIXTURES, graded_pixels, run_without_ray, write_sweep
+from tests.test_docs import FILES
+
+RANKS = ("none", "=mild", "severe")
+METHODS = {
+    "gp": {"head": {"name": "gp"}, "data": {"augment": {"hflip": True, "crop": 7}}},
+    "frozen": {"head": {"name": "clm"}, "backbone": {"frozen": True}},
+    "regression": {"head": {"name": "regression", "decoder": "cut_points"}},
+    "own": {"head": {"name": "adjacent.py:Adjacent"}},
+    "constant": {"head": {"name": "constant"}},
+}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """From oblong JPEG files, whose data set and plug-in are then no help to a model."""
+    folder, rng, items = tmp_path_factory.mktemp("export"), np.random.default_rng(0), []
+    (folder / "photos").mkdir()
+    for n in range(150):
+        Image.fromarray(graded_pixels(n % 3, rng, 40)[:25]).save(path := folder / f"photos/{n}.jpg")
+        items.append(Item(str(path), path, RANKS[n % 3]))
+    options = ImportOptions(order=RANKS, size=8, fit="pad")
+    dataset = import_dataset(Listing(items, origin="a test"), folder / "shards", options)
+    (folder / "adjacent.py").write_text(FILES["adjacent.py"])
+    run_without_ray(write_sweep(folder, dataset.folder, methods=METHODS), Store(folder / "store"))
+    (folder / "adjacent.py").unlink()
+    return folder
+
+
+@pytest.fixture
+def export(cli, trained):
+    def call(*flags, store=trained / "store"):
+        return cli("export", "tiny", "model", "--store", store, *flags)
+
+    return call
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_it_repeats_the_stored_test_predictions_from_the_image_files(export, cli, trained, method):
+    assert export("--method", method, "--seed", 1)[0] == 0
+    flags = ["--trust-code"] * (method == "own")
+    assert cli("predict", "model", trained / "photos", "--out", "grades.csv", *flags)[0] == 0
+    stored = ordbench.load_predictions("tiny", trained / "store", method=method).query("seed == 1")
+    everything = pd.read_csv("grades.csv").set_index("image")
+    graded = everything.loc[stored.image]
+    assert (len(everything), graded.predicted.tolist()) == (150, stored.predicted.tolist())
+    assert graded["rank"].tolist() == [("none", "'=mild", "severe")[k] for k in stored.predicted]
+    low, high = (everything[end].str.lstrip("'").map(RANKS.index) for end in ("lowest", "highest"))
+    assert everything.predicted.between(low, high).all()
+    for columns, undo in (("p_", np.log), ("score|variance", np.asarray)):
+        ours, theirs = (frame.filter(regex=columns).to_numpy() for frame in (graded, stored))
+        assert undo(ours) == pytest.approx(theirs, abs=1e-3)
+
+
+@pytest.mark.parametrize("method", ["gp", "regression"])
+def test_its_ensemble_and_intervals_are_the_reports(export, cli, trained, method, tmp_path):
+    cli("report", "tiny", "--store", trained / "store", "--out", "report", "--no-figures")
+    derived = pd.read_csv("report/derived.csv").set_index(["method", "variant", "metric"])["mean"]
+    test = ordbench.load_predictions("tiny", trained / "store", method=method).query("seed == 0")
+
+    def graded(*flags):
+        shutil.rmtree(tmp_path / "model", ignore_errors=True)
+        export("--method", method, *flags)
+        frame = ordbench.load_model("model").predict(test.image)
+        low, high = (frame[end].map(RANKS.index).to_numpy() for end in ("lowest", "highest"))
+        return abs(frame.predicted - test["rank"].to_numpy()).mean(), (high - low + 1).mean()
+
+    assert graded("--ensemble")[0] == pytest.approx(derived[method, "ensemble", "mae"])
+    widths = [graded("--seed", seed)[1] for seed in (0, 1)]
+    assert np.mean(widths) == pytest.approx(derived[method, "conformal", "width"], abs=0.05)
+
+
+def test_validation_alone_chooses_the_method_and_its_seed(export, trained, tmp_path):
+    store = Store(shutil.copytree(trained / "store", tmp_path / "store"))
+    for placed in store.plan("tiny").placed():
+        score = (placed.method == "frozen") / 2 + placed.trial.seed / 10
+        scores = {"val": {"qwk": score}, "test": {"qwk": -score}}
+        store.save(placed.trial.id, store.load(placed.trial.id, Result).model_copy(update=scores))
+    assert "Exported frozen on grey to model: seed 1," in export(store=store.location)[1]
+    assert str(tmp_path.parent) not in (tmp_path / "model/model.json").read_text()
+
+    shutil.rmtree(tmp_path / "model")
+    store.forget(placed.trial.id, Result)
+    assert "constant still lacks runs" in export(store=store.location)[2]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--method pg", "unknown method 'pg'"),
+        ("--seed 7", "Choose from: 0, 1"),
+        ("--fold 1", "unknown fold"),
+        ("--seed 0 --ensemble", "one of the two"),
+        ("--coverage 90", "between 0 and 1"),
+    ],
+)
+def test_a_wrong_flag_is_named_and_nothing_is_written(export, tmp_path, flags, message):
+    status, _, errors = export(*flags.split())
+    assert (status, message in errors, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_bad_images_and_models_are_named_and_nothing_is_overwritten(export, cli, trained, tmp_path):
+    export("--method", "own")
+    assert "is no empty folder" in export()[2]
+    (tmp_path / "cut.jpg").write_bytes((good := trained / "photos/0.jpg").read_bytes()[:300])
+    command = ["predict", "model", good, "cut.jpg", "--out", "out.csv"]
+    assert "--trust-code" in cli(*command)[2]
+    assert "cut.jpg cannot be read" in cli(*command, "--trust-code")[2]
+    assert "name of a CSV file" in cli(*command, "--out", "cut.jpg")[2]
+    assert "--device gpu" in cli(*command, "--trust-code", "--device", "gpu")[2]
+    assert not (tmp_path / "out.csv").exists()
+    assert cli(*command, "--trust-code", "--skip-bad")[1].startswith("Graded 1 image")
+
+    weights = next(tmp_path.glob("model/*.safetensors"))
+    weights.write_bytes(weights.read_bytes()[:-1] + b"!")
+    with pytest.raises(InputError, match=f"{weights.name} is missing or damaged"):
+        ordbench.load_model("model", trust_code=True)
+
+
+def test_a_model_of_format_1_grades_files_pillow_images_and_arrays_as_it_did(tmp_path):
+    model = ordbench.load_model(FIXTURES / "format1-model")
+    expected = json.loads((FIXTURES / "format1-model/expected.json").read_text())
+    pixels = np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
+    (image := Image.fromarray(pixels)).save(tmp_path / "a.png")
+    for given in (pixels, pixels[None], image, tmp_path / "a.png", [str(tmp_path)]):
+        (row,) = model.predict(given).drop(columns="image").to_dict("records")
+        assert row == pytest.approx(expected, abs=1e-4)
