@@ -7,8 +7,9 @@ import pytest
 import yaml
 
 from ordbench.bench.document import Document
+from ordbench.bench.store import Store
 from tests import stand_ins
-from tests.support import ROOT, ordbench
+from tests.support import ROOT, run_without_ray
 
 
 @pytest.fixture
@@ -52,14 +53,14 @@ def shrink_liu(sweep):
     ("name", "shrink", "runs"),
     [("vargas", shrink_vargas, 2 * (1 + 3 + 1)), ("liu", shrink_liu, 9 * 3 * 2)],
 )
-def test_it_runs_shrunk(prepared, tmp_path, name, shrink, runs):
+def test_it_runs_shrunk(prepared, cli, tmp_path, name, shrink, runs):
     path = prepared(name)
     sweep = Document.read(path).content
     sweep["train"]["epochs"] = 1
     shrink(sweep)
     path.write_text(yaml.safe_dump(sweep, sort_keys=False))
-    done = ordbench("run", path, cwd=tmp_path)
-    assert (done.returncode, done.stderr) == (0, "")
+    run_without_ray(path, Store(tmp_path / "ordbench-store"))
+    assert cli("report", path, "--no-figures")[::2] == (0, "")
     report = tmp_path / "ordbench-store/sweeps" / name / "report"
     assert pd.read_csv(report / "runs.csv").state.tolist() == ["done"] * runs
     pairs = pd.read_csv(report / "pairwise.csv")

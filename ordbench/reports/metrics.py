@@ -41,7 +41,7 @@ class Metric:
     """From (1 + T, ...) sums, of which the first counts the images, to (...) values."""
     needs_probabilities: bool = False
     smooth: bool = True
-    """If not, its test takes a bootstrap, since the jackknife gives too many false positives."""
+    """If not, its test takes a bootstrap, since the jackknife needs smoothness."""
 
     def __call__(self, predictions: Predictions) -> float:
         if self.needs_probabilities and predictions.log_probs is None:
