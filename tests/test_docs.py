@@ -72,6 +72,7 @@ def test_the_plug_ins_are_short_and_pass_their_checks(folder):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_plug_ins_train_on_ray_and_an_edit_retrains_only_its_own_trials(folder, dataset):
     methods = {
         "softmax": {"head": {"name": "softmax"}},

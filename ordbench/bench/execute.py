@@ -1,5 +1,6 @@
 """One trial from its description to its result, in any process: this needs no Ray or MLflow."""
 
+import json
 import time
 from collections.abc import Callable
 from functools import cache, partial
@@ -106,11 +107,12 @@ def run_trial(
             store.save_predictions(trial.id, name, predicted)
         outcome["collapsed"] = trial.final and len(set(predictions["test"].predicted)) == 1
         outcome["learned"] = {name: value.tolist() for name, value in model.head.learned().items()}
-        described = {"ordbench": "1"}
+        described = "1"  # Under one key, as safetensors writes several in any order.
         if frozen:
             store.save_backbone(frozen.digest, frozen.weights)
-            described["backbone"] = frozen.digest
-        store.save_weights(trial.id, safetensors.torch.save(model.snapshot(), described))
+            described = json.dumps({"format": 1, "backbone": frozen.digest})
+        weights = safetensors.torch.save(model.snapshot(), {"ordbench": described})
+        store.save_weights(trial.id, weights)
     watch.lap("saving")
 
     parameters = [*model.parameters(), *(frozen.backbone.parameters() if frozen else ())]

@@ -122,8 +122,9 @@ def stored_state(trial: str, store: Store) -> dict[str, Tensor]:
     def read(name: str) -> tuple[dict[str, Tensor], str | None]:
         content = store.files.read(name) or b""
         try:
-            return safetensors.torch.load(content), metadata(content).get("backbone")
-        except safetensors.SafetensorError:
+            tensors, described = safetensors.torch.load(content), metadata(content)["ordbench"]
+            return tensors, None if described.isdigit() else json.loads(described)["backbone"]
+        except (safetensors.SafetensorError, KeyError, ValueError):
             raise InputError(
                 f"{store.location}/{name} is missing or damaged. Copy the store again, or delete "
                 f"trials/{trial} and run the sweep."

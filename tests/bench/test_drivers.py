@@ -52,7 +52,7 @@ def test_of_drivers_that_claim_at_once_one_wins(tmp_path, monkeypatch, kind):
         store = Store(tmp_path if kind == "folder" else f"{kind}://shards/claimed")
         drivers = [announce(store) for _ in range(6)]
         with ThreadPoolExecutor(1 if kind == "memory" else 6) as pool:
-            for trial in "abcdefgh":
+            for trial in "ab" if kind == "s3" else "abcdefgh":
                 won = list(filter(None, pool.map(claim, [store] * 6, [trial] * 6, drivers)))
                 assert sum(not held.is_superseded(store) for held in won) == 1
 

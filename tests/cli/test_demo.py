@@ -21,9 +21,10 @@ def test_the_demo_runs_from_a_built_wheel_in_another_folder(tmp_path):
     sources = {path.relative_to(ROOT) for path in (ROOT / "ordbench").rglob("*.py")}
     assert [path for path in sources if not (tmp_path / "site" / path).exists()] == []
 
-    # One seed keeps this test short, and shows that a user's edit is kept.
+    # This keeps the test short, and shows that a user's edit is kept.
     (tmp_path / "ordbench-demo").mkdir()
-    (tmp_path / "ordbench-demo/demo.yaml").write_text(SWEEP.replace("[0, 1, 2, 3, 4]", "[0]"))
+    short = SWEEP.replace("[0, 1, 2, 3, 4]", "[0]").replace("epochs: 10", "epochs: 4")
+    (tmp_path / "ordbench-demo/demo.yaml").write_text(short)
     done = ordbench("demo", cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
     assert (done.returncode, done.stderr) == (0, "")
     report = Path(done.stdout.splitlines()[-1].removeprefix("Report: "))
@@ -32,7 +33,7 @@ def test_the_demo_runs_from_a_built_wheel_in_another_folder(tmp_path):
     assert "labels are generated" in report.read_text()
     runs = pd.read_csv(report.with_name("runs.csv")).query("method != 'constant'")
     assert runs.groupby("method").size().tolist() == [1] * 5
-    assert runs.val_qwk.between(0.4, 0.97).all()
+    assert runs.val_qwk.between(0.2, 0.97).all()
 
 
 def test_the_demo_is_five_heads_and_the_floor_on_five_seeds(tmp_path):

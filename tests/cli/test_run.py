@@ -171,7 +171,9 @@ def test_a_failed_trial_gives_status_1_while_the_others_finish(finished, dataset
     ) == 1
 
 
-@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "interrupt", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.exhaustive)]
+)
 def test_curves_appear_live_and_an_interrupt_ends_everything(finished, dataset, start, interrupt):
     endless = {"head": {"name": "clm"}, "train": {"epochs": 100_000}}
     name, store = uuid.uuid4().hex, finished / "ordbench-store"

@@ -34,6 +34,8 @@ SECRET = "a-secret-of-the-laptop"
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory, dataset):
     require_privileges()
+    from ray._raylet import AuthenticationTokenLoader
+
     # Ray's sockets need a short path.
     with tempfile.TemporaryDirectory(dir="/tmp") as home, pytest.MonkeyPatch.context() as patch:
         lab = Lab(tmp_path_factory.mktemp("hosts"), Path(home), [tmp_path_factory.getbasetemp()])
@@ -42,7 +44,8 @@ def lab(tmp_path_factory, dataset):
             variables = {"AWS_ENDPOINT_URL": lab.s3, "RAY_AUTH_TOKEN": lab.token, "PRIVATE": SECRET}
             for name, value in (S3_CREDENTIALS | variables).items():
                 patch.setenv(name, value)
-            patch.setenv("RAY_AUTH_MODE", "token")  # This process may have imported Ray already.
+            patch.setenv("RAY_AUTH_MODE", "token")  # This process may have imported Ray already,
+            AuthenticationTokenLoader.instance().reset_cache()  # and have read another token.
             fsspec.get_filesystem_class("s3").clear_instance_cache()
             fsspec.filesystem("s3").put(str(dataset.folder), "shards/grey", recursive=True)
             yield lab

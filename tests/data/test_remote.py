@@ -4,11 +4,11 @@ import hashlib
 import json
 
 import numpy as np
-import pandas as pd
 import pytest
 import s3fs
 
-from ordbench import remote
+from ordbench import load_runs, remote
+from ordbench.bench.store import Store
 from ordbench.data import download
 from ordbench.data.cache import cached_pixels
 from ordbench.data.importing import ImportOptions, import_dataset
@@ -17,7 +17,7 @@ from ordbench.data.streaming import StreamedPixels
 from ordbench.errors import InputError, StepError
 from ordbench.remote import Remote, locate
 from tests.servers import http_server, s3_server
-from tests.support import ROOT, free_port, graded_listing, ordbench, write_sweep
+from tests.support import ROOT, free_port, graded_listing, run_without_ray, write_sweep
 
 pytestmark = pytest.mark.usefixtures("cold_cache")
 ORIGINALS = {item.image: item.source for item in graded_listing().items}
@@ -135,9 +135,8 @@ def test_a_sweep_reads_s3_and_http_as_it_does_folders(s3, dataset, folded, tmp_p
 
     s3.put(f"{dataset.folder}/", "shards/run", recursive=True)
     with http_server(folded.folder) as url:
-        done = ordbench("run", sweep("s3://shards/run", url), cwd=tmp_path)
-    assert (done.returncode, done.stderr) == (0, "")
-    runs = pd.read_csv(tmp_path / "ordbench-store/sweeps/tiny/report/runs.csv")
+        run_without_ray(sweep("s3://shards/run", url), Store(tmp_path / "ordbench-store"))
+    runs = load_runs("tiny")
     assert (runs.groupby("task").val_qwk.max() > 0.5).tolist() == [True, True]
     assert "4 done, 0 to do" in cli("plan", sweep(dataset.folder, folded.folder))[1]
 
