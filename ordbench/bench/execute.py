@@ -20,7 +20,6 @@ from ordbench.bench.stopwatch import Stopwatch
 from ordbench.bench.store import Store
 from ordbench.bench.training import fit
 from ordbench.bench.trial import Trial
-from ordbench.data.listing import Split
 from ordbench.data.loading import Reading, SplitImages
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError
@@ -91,10 +90,9 @@ def run_trial(
     outcome: dict[str, Any]
     try:
         fitted = fit(model, trial, train, val, record, checkpoints, watch, gpu_mode == "graphs")
-        splits: dict[Split, SplitImages] = {"val": val}
+        predictions = {"val": fitted.val or model.predict(val, settings["batch_size"])}
         if trial.final:
-            splits["test"] = ready(load("test"))
-        predictions = {name: model.predict(s, settings["batch_size"]) for name, s in splits.items()}
+            predictions["test"] = model.predict(ready(load("test")), settings["batch_size"])
     except FloatingPointError as error:
         before_saving()
         outcome = {"state": "diverged", "reason": f"{error}; try a lower train.lr"}

@@ -20,6 +20,7 @@ from ordbench.bench.trial import TrainSettings, Trial
 from ordbench.data.loading import Batch, SplitImages
 from ordbench.data.sampling import steps_per_epoch
 from ordbench.reports.metrics import METRICS, Metric, score_all
+from ordbench.reports.predictions import Predictions
 from ordbench.seeds import derive_seed
 
 
@@ -28,6 +29,8 @@ class Fitted:
     epoch: int | None
     """The best on validation."""
     pruned: bool
+    val: Predictions | None = None
+    """That epoch's, if they are at hand and the model has not changed since."""
 
 
 def fit(
@@ -47,6 +50,7 @@ def fit(
     if trial.weights_digest is None:
         model.backbone.prepare(train.in_order(settings.batch_size))
     at, stages = checkpoints.start.position if checkpoints else Position(), model.stages()
+    kept = None
     for index, stage in enumerate(stages):
         active = Model(model.backbone, stage.stand_in or model.head, model.augment, model.precision)
         active.head.checks_ranks = False  # A data set's are on its scale.
@@ -57,7 +61,7 @@ def fit(
         if index < at.stage:
             continue
         steppers = [Stepper(u, model.backbone, settings, steps, graphs) for u in stage.updates]
-        step: Step = partial(train_step, active, steppers, train)
+        step: Step = partial(_train_step, active, steppers, train, watch)
         step = Replayed(step) if graphs else step
         weights = checkpoints.restore(model, steppers) if checkpoints else {}
         at = at if index == at.stage else Position(stage=index, number=at.number)
@@ -72,10 +76,11 @@ def fit(
             watch.lap("model")
             if not math.isfinite(loss):
                 raise FloatingPointError(f"the loss was {loss} in epoch {number}")
-            scores = score_all(active.predict(val, settings.batch_size))
+            scores = score_all(predicted := active.predict(val, settings.batch_size))
             watch.lap("evaluation")
             at = _advance(at, metric.merit(scores[trial.metric]))
-            weights = model.snapshot() if at.kept == number else weights
+            if at.kept == number:
+                weights, kept = model.snapshot(), None if stage.stand_in else predicted
             rate, now = settings.lr * steppers[0].factor, time.time()
             on_epoch(Epoch(number=number, loss=loss, val=scores, time=now, lr=rate, stage=index))
             if checkpoints:
@@ -84,7 +89,8 @@ def fit(
         model.load_state_dict(weights)
     if model.head.calibrates:
         _calibrate(model, val, settings.batch_size, metric)
-    return Fitted(at.kept or None, pruned=bool(stages) and not _is_over(at, settings))
+        kept = None
+    return Fitted(at.kept or None, bool(stages) and not _is_over(at, settings), kept)
 
 
 def _advance(at: Position, merit: float) -> Position:
@@ -113,11 +119,12 @@ def _train_epoch(step: Step, steppers: Sequence[Stepper], batches: Iterable[Batc
     return torch.cat(losses).mean().item()  # The epoch's one wait for the device.
 
 
-def train_step(
-    model: Model, steppers: Sequence[Stepper], train: SplitImages, batch: Batch
+def _train_step(
+    model: Model, steppers: Sequence[Stepper], train: SplitImages, watch: Stopwatch, batch: Batch
 ) -> Tensor:
     """Each update's loss. Nothing in here reads a value back from the device."""
     images, losses = train.augmented(batch, model.augment), []
+    watch.lap("input")
     for stepper in steppers:
         with torch.set_grad_enabled(stepper.trains_backbone):
             features = embed(model.backbone, images, model.precision)

@@ -106,16 +106,21 @@ class Augment(Settings):
         """With no step on the host."""
         draws = draws[..., None, None, None]
         images = self._resized(images)
-        if self.hflip:
-            images = torch.where(draws[0] < 0.5, images.flip(3), images)
-        if self.vflip:
-            images = torch.where(draws[1] < 0.5, images.flip(2), images)
         if self.rotate != (0, 0) or self.zoom != (1, 1):
-            images = _warp(images, _within(self.rotate, draws[2]), _within(self.zoom, draws[3]))
+            across, down = (
+                torch.where(draws[axis].flatten() < 0.5, -1, 1) if flips else 1
+                for axis, flips in enumerate((self.hflip, self.vflip))
+            )
+            degrees, zoom = _within(self.rotate, draws[2]), _within(self.zoom, draws[3])
+            images = _warp(images, degrees, zoom, across, down)
+        else:
+            for axis, flips in enumerate((self.hflip, self.vflip)):
+                if flips:
+                    images = torch.where(draws[axis] < 0.5, images.flip(3 - axis), images)
         if self.crop:
             images = _crop(images, self.crop, *draws[5:].flatten(1).long())
         if self.brightness != (1, 1):
-            images = (images * _within(self.brightness, draws[4])).clamp(0, 1)
+            images = (images * _within(self.brightness, draws[4])).clamp_(0, 1)
         return images
 
     def _resized(self, images: Tensor) -> Tensor:
@@ -133,12 +138,15 @@ def _within(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
     return bounds[0] + (bounds[1] - bounds[0]) * uniform
 
 
-def _warp(images: Tensor, degrees: Tensor, zoom: Tensor) -> Tensor:
-    """Rotate and zoom about the centre in one bilinear resampling, filling with black."""
+def _warp(
+    images: Tensor, degrees: Tensor, zoom: Tensor, across: Tensor | int, down: Tensor | int
+) -> Tensor:
+    """Flip by these signs, rotate and zoom in one bilinear resampling, filling with black."""
     angle = degrees.deg2rad()
     cos, sin = (angle.cos() / zoom).flatten(), (angle.sin() / zoom).flatten()
     aspect = images.shape[2] / images.shape[3]  # The grid spans [−1, 1] on both axes.
     zero = torch.zeros_like(cos)
-    matrices = torch.stack([cos, -sin * aspect, zero, sin / aspect, cos, zero], 1).view(-1, 2, 3)
+    rows = [across * cos, across * -sin * aspect, zero, down * sin / aspect, down * cos, zero]
+    matrices = torch.stack(rows, 1).view(-1, 2, 3)
     grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, align_corners=False)

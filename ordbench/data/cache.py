@@ -70,7 +70,8 @@ def _decoded_shards(dataset: Dataset) -> Iterator[bytes]:
             decode(dataset, *sample).tobytes() for sample in read_shard(dataset, number)
         )
 
-    workers = min(usable_cores(), 8)
+    # A small image is mostly Python's work, for whose lock threads would only contend.
+    workers = min(usable_cores(), 8) if math.prod(dataset.manifest.size) > 64 * 64 else 1
     return map_in_order(decoded, range(len(dataset.manifest.shards)), workers, workers)
 
 

@@ -10,6 +10,8 @@ from contextlib import suppress
 
 import psutil
 
+_UNUSED = ("start_monitor", "start_log_monitor", "start_api_server")
+
 
 def end(folder: str) -> None:
     """Ray holds nothing worth a slower goodbye. This also runs if the driver is killed."""
@@ -23,7 +25,10 @@ def end(folder: str) -> None:
 
 def start(folder: str) -> None:
     import ray
+    from ray._private.node import Node
 
+    for name in _UNUSED:  # `ray.init` has no switch for them, and each is a second's work.
+        setattr(Node, name, lambda *_, **__: None)
     ray.init(
         "local",
         include_dashboard=False,
