@@ -1,6 +1,6 @@
 """One split's images, or a frozen backbone's features of them, as batches on a device."""
 
-import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
@@ -127,10 +127,16 @@ class SplitImages:
             positions, ranks = (upload(a, self.device, False) for a in (order, self.ranks[order]))
             yield from zip(map(self.on_device.__getitem__, positions), ranks, strict=True)
             return
-        for_values, for_ranks = itertools.tee(self.source.sampled(self.ranks, size, sampling, seed))
-        moved = self._moved(values for _, values in for_values)
-        for values, (own, _) in zip(moved, for_ranks, strict=True):
-            yield values, upload(self.ranks[own], self.device, self.waits)
+        # `_moved` may read ahead. `itertools.tee` would keep dozens of past batches in memory.
+        waiting: deque[NDArray[np.int64]] = deque()
+
+        def batches() -> Iterator[NDArray[Any]]:
+            for own, values in self.source.sampled(self.ranks, size, sampling, seed):
+                waiting.append(self.ranks[own])
+                yield values
+
+        for moved in self._moved(batches()):
+            yield moved, upload(waiting.popleft(), self.device, self.waits)
 
     def _moved(self, batches: Iterable[NDArray[Any]]) -> Iterator[Tensor]:
         if self.waits:
