@@ -103,7 +103,7 @@ def run_trial(
         before_saving()
         for name, predicted in predictions.items():
             store.save_predictions(trial.id, name, predicted)
-        outcome["collapsed"] = trial.final and len(set(predictions["test"].predicted)) == 1
+        outcome["collapsed"] = trial.final and predictions["test"].collapsed
         outcome["learned"] = {name: value.tolist() for name, value in model.head.learned().items()}
         described = "1"  # Under one key, as safetensors writes several in any order.
         if frozen:

@@ -66,9 +66,9 @@ class Stepper:
         """The host's part of a step: setting the rates."""
         before, self.factor = self.factor, schedule(self.settings, self.steps, self.steps_per_epoch)
         self.steps += 1
-        for group in (
-            self.optimizer.param_groups if self.optimizer and self.factor != before else ()
-        ):
+        if self.optimizer is None or self.factor == before:
+            return
+        for group in self.optimizer.param_groups:
             if isinstance(group["lr"], Tensor):
                 group["lr"].fill_(group["initial_lr"] * self.factor)
             else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
-from statistics import fmean
 
 from ordbench.bench.plan import Candidate, Entry, Plan
 from ordbench.bench.records import Failure, Result
@@ -36,10 +35,7 @@ def out_of_memory(failures: Mapping[str, Failure]) -> set[str]:
 def choose(
     entry: Entry, results: Mapping[str, Result], metric: str, too_large: Container[str] = ()
 ) -> Candidate | None:
-    """The best mean validation score, once every trial is finished; the first in a tie.
-
-    Settings with more scored seeds come first, or one lucky survivor of four divergences could win.
-    """
+    """The best mean validation score, once every trial is finished; the first in a tie."""
     if len(entry.candidates) == 1 and entry.search is None:
         return entry.candidates[0]
     if not _finished(entry, results, too_large):
@@ -48,8 +44,7 @@ def choose(
     def merit(candidate: Candidate) -> tuple[int, float]:
         ended = (results[trial.id] for trial in candidate.trials if trial.id in results)
         values = (result.val.get(metric) for result in ended if result.state == "done")
-        scores = [value for value in values if value is not None]
-        return len(scores), METRICS[metric].merit(fmean(scores) if scores else None)
+        return METRICS[metric].merit_of_runs(values)
 
     best = max(entry.candidates, key=merit)
     return best if merit(best)[0] else None

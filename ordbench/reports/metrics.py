@@ -7,6 +7,7 @@ makes the jackknife linear in the number of groups.
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,11 @@ class Metric:
         if value is None or np.isnan(value):
             return -np.inf
         return value if self.higher_is_better else -value
+
+    def merit_of_runs(self, values: Iterable[float | None]) -> tuple[int, float]:
+        """More scored runs come first, or one lucky survivor of four divergences could win."""
+        scores = [value for value in values if value is not None]
+        return len(scores), self.merit(fmean(scores) if scores else None)
 
     def _by_group(self, predictions: Predictions) -> Floats:
         groups = predictions.group_numbers

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import TypeVar
 
 from ordbench.errors import InputError, some, unknown
@@ -41,8 +40,7 @@ def choose_runs(results: Results, wish: Wish) -> Choice:
         return [run for run in methods[name].headline if run.fold == fold and run.state == "done"]
 
     def merit(runs: Sequence[Run]) -> tuple[int, float]:
-        scores = [score for run in runs if (score := run.val.get(metric)) is not None]
-        return len(scores), METRICS[metric].merit(fmean(scores) if scores else None)
+        return METRICS[metric].merit_of_runs(run.val.get(metric) for run in runs)
 
     if (name := wish.method) is None:
         if left := [m.name for m in methods.values() if m.unfinished]:
