@@ -24,14 +24,16 @@ class SoftmaxLikelihood(nn.Module):
         self.rule = Sobol(128, num_ranks)
 
     def expected_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
-        return self.rule.mean(self._at_nodes(mean, variance))
+        """E f_k − E log Σ_j exp f_j"""
+        return mean - self.rule.mean(self._at_nodes(mean, variance).logsumexp(0))[:, None]
 
     def predictive_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
-        return self.rule.log_mean_exp(self._at_nodes(mean, variance))
+        return self.rule.log_mean_exp(self._at_nodes(mean, variance).log_softmax(0).movedim(0, 2))
 
     def _at_nodes(self, mean: Tensor, variance: Tensor) -> Tensor:
-        """(nodes, N, K). A softmax along a short last axis is not vectorised."""
-        return self.rule.points(mean, variance).mT.log_softmax(1).mT
+        """f as (K, nodes, N), since work along a short last axis is not vectorised."""
+        mean, sd = (values.T.contiguous()[:, None] for values in (mean, variance.sqrt()))
+        return mean + sd * self.rule.nodes.T.contiguous()[..., None]
 
 
 class RobustMaxLikelihood(nn.Module):

@@ -19,7 +19,7 @@ class Rule(nn.Module):
         return mean + variance.sqrt() * self.nodes.unsqueeze(1)
 
     def mean(self, values: Tensor) -> Tensor:
-        return values.movedim(0, -1) @ self.log_weights.exp()
+        return (values.flatten(1).T @ self.log_weights.exp()).view(values.shape[1:])
 
     def log_mean_exp(self, values: Tensor) -> Tensor:
         return (values.movedim(0, -1) + self.log_weights).logsumexp(-1)

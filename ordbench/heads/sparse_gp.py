@@ -8,13 +8,12 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from ordbench.heads.base import Parameters
+from ordbench.heads.gp_algebra import JITTER, Spread, WhitenedKernel
 from ordbench.heads.options import LossOptions
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "`torch.jit.script` is")  # GPyTorch's business, not users'.
     import gpytorch
-
-JITTER = 1e-4
 
 
 class GPOptions(LossOptions):
@@ -45,7 +44,6 @@ class SparseGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
         self.kernel = gpytorch.kernels.ScaleKernel(gpytorch.kernels.RBFKernel())
         self.kernel.base_kernel.lengthscale = width**0.5
         self.trend = nn.Linear(width, outputs, bias=False) if options.linear_mean else None
-        self.register_buffer("jitter", JITTER * torch.eye(points), persistent=False)
         self.register_buffer("lower", torch.ones(points, points).tril(), persistent=False)
         self.rate_factor = options.variational_rate_factor
 
@@ -64,32 +62,24 @@ class SparseGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
         call takes several times as long, and makes the host wait for the device.
         """
         points, scale = self.variational_strategy.inducing_points, self.kernel.outputscale
-        # In float64 and near zero, or the squares in the distances would cancel.
-        origin, length = points[0].detach(), self.kernel.base_kernel.lengthscale
-        z, rows = (((values - origin) / length).double() for values in (points, x))
-        log_scale, halves = scale.log(), z.square().sum(1, keepdim=True) / 2
-        k_zz = torch.addmm((log_scale - halves) - halves.T, z, z.T).exp()
-        k_zx = torch.addmm((log_scale - halves) - rows.square().sum(1) / 2, z, rows.T).exp()
-        factor, failure = torch.linalg.cholesky_ex(k_zz + self.jitter)
-        a = torch.linalg.solve_triangular(factor, k_zx, upper=False).to(x.dtype)
-        a = a.masked_fill(failure != 0, torch.nan)
-        means, roots = self._posterior()
-        variance = scale + JITTER - a.square().sum(0) + (roots.mT @ a).square().sum(1)
-        mean = (means @ a).T
-        return mean if self.trend is None else mean + self.trend(x), variance.T.clamp_min(1e-6)
+        q, length = self._posterior, self.kernel.base_kernel.lengthscale
+        rows = (torch.cat([points, x]) - points[0].detach()) / length
+        a = WhitenedKernel.apply(rows, len(points), scale)
+        roots = q.chol_variational_covar * self.lower  # S = RRᵀ
+        spread = a.T.expand(*q.batch_shape, -1, -1) @ roots
+        variance = torch.atleast_2d((spread * spread).sum(-1) - (a * a).sum(0)).T + (scale + JITTER)
+        mean = a.T @ torch.atleast_2d(q.variational_mean).T
+        return mean if self.trend is None else mean + self.trend(x), variance.clamp_min(1e-6)
 
     def kl(self) -> Tensor:
-        """KL(q(u) ‖ p(u)) = (tr S + mᵀm − M − log det S) / 2, as the whitened prior is N(0, I)."""
-        means, roots = self._posterior()
-        log_det = roots.diagonal(dim1=1, dim2=2).square().log().sum()
-        trace = roots.flatten() @ roots.flatten()
-        return (trace + means.square().sum() - means.numel() - log_det) / 2
+        """KL(q(u) ‖ p(u)) = (tr S − log det S + mᵀm − M) / 2, as the whitened prior is N(0, I)."""
+        q = self._posterior
+        means = q.variational_mean.flatten()
+        return (Spread.apply(q.chol_variational_covar, self.lower) + means @ means - len(means)) / 2
 
-    def _posterior(self) -> tuple[Tensor, Tensor]:
-        """The (outputs, M) means m, and the (outputs, M, M) Cholesky factors of S."""
-        q = self.variational_strategy._variational_distribution
-        means = q.variational_mean.view(-1, q.variational_mean.shape[-1])
-        return means, (q.chol_variational_covar * self.lower).view(len(means), means.shape[1], -1)
+    @property
+    def _posterior(self) -> Any:
+        return self.variational_strategy._variational_distribution
 
     def parameter_groups(self) -> list[Parameters]:
         """None decays, since the KL term regularises the GP."""
