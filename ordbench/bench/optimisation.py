@@ -1,12 +1,11 @@
-"""From a loss to a change of weights: optimisers, schedules and clipping."""
+"""From a loss to a change of weights: groups, schedules and clipping."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim import SGD, Adam, AdamW, Optimizer
 
+from ordbench.bench import optimisers
 from ordbench.bench.trial import TrainSettings
 from ordbench.heads.base import Parameters, Update
 
@@ -49,66 +48,46 @@ class Stepper:
                 if tensor.requires_grad and tensor.numel():
                     self.tensors.append(tensor)
                     alike.setdefault(key, []).append(tensor)
-        groups: list[dict[str, Any]] = [
-            {"params": tensors, "initial_lr": rate, "lr": rate, "weight_decay": decay}
-            for (rate, decay), tensors in alike.items()
+        self._groups = [
+            optimisers.Group(own, rate, own[0].new_full((), rate) if recordable else rate, decay)
+            for (rate, decay), own in alike.items()
         ]
-        for own in groups if recordable else ():
-            own["lr"] = self.tensors[0].new_full((), own["lr"])
-            own["capturable"] = self.tensors[0].is_cuda
-        self.optimizer = _optimizer(groups, settings) if groups else None
-
-    def step(self, loss: Tensor) -> None:
-        self.advance()
-        self.descend(loss)
+        self._states = {t: optimisers.initial_state(t, settings) for t in self.tensors}
 
     def advance(self) -> None:
         """The host's part of a step: setting the rates."""
         before, self.factor = self.factor, schedule(self.settings, self.steps, self.steps_per_epoch)
         self.steps += 1
-        if self.optimizer is None or self.factor == before:
-            return
-        for group in self.optimizer.param_groups:
-            if isinstance(group["lr"], Tensor):
-                group["lr"].fill_(group["initial_lr"] * self.factor)
+        for group in self._groups if self.factor != before else ():
+            if isinstance(group.rate, Tensor):
+                group.rate.fill_(group.full_rate * self.factor)
             else:
-                group["lr"] = group["initial_lr"] * self.factor
+                group.rate = group.full_rate * self.factor
 
     def descend(self, loss: Tensor) -> None:
         """The device's part."""
-        if self.optimizer is None:  # Such as a GP's thresholds when the only one is fixed.
+        if not self.tensors:  # Such as a GP's thresholds when the only one is fixed.
             return
         for tensor in self.tensors:
             tensor.grad = None
         loss.backward(inputs=self.tensors)
         if self.settings.clip_norm is not None:
             _clip(self.tensors, self.settings.clip_norm)
-        self.optimizer.step()
+        for group in self._groups:
+            optimisers.step(group, self._states, self.settings)
 
     def state(self) -> dict[str, Tensor]:
-        state = self.optimizer.state if self.optimizer else {}
         return {"steps": torch.tensor(self.steps)} | {
             f"{index}.{key}": value.contiguous()
             for index, tensor in enumerate(self.tensors)
-            for key, value in state.get(tensor, {}).items()
-            if value is not None
+            for key, value in self._states[tensor].items()
         }
 
     def load(self, state: dict[str, Tensor]) -> None:
         self.steps = int(state.pop("steps"))
         for name, value in state.items():
-            assert self.optimizer is not None
             index, key = name.split(".")
-            tensor = self.tensors[int(index)]
-            # A fused step walks memory, so each state needs its parameter's layout.
-            restored = value.to(tensor.device) if key == "step" else torch.empty_like(tensor)
-            self.optimizer.state[tensor][key] = restored.copy_(value)
-
-
-def _optimizer(groups: list[dict[str, Any]], settings: TrainSettings) -> Optimizer:
-    if settings.optimizer == "sgd":
-        return SGD(groups, momentum=settings.momentum, fused=True)
-    return (AdamW if settings.optimizer == "adamw" else Adam)(groups, fused=True)
+            self._states[self.tensors[int(index)]][key].copy_(value)
 
 
 def _clip(tensors: list[Tensor], most: float) -> None:

@@ -1,3 +1,4 @@
+import copy
 import math
 
 import pytest
@@ -9,6 +10,7 @@ from torch import nn
 from ordbench.bench.optimisation import Stepper, schedule
 from ordbench.bench.trial import TrainSettings
 from ordbench.heads import Parameters, Update
+from tests.support import DEVICES
 
 
 def factors(steps_per_epoch=4, **options):
@@ -45,7 +47,8 @@ def moves(gradient, **options):
     backbone, head = nn.Linear(1, 1, bias=False), nn.Parameter(torch.ones(1))
     nn.init.ones_(backbone.weight)
     stepper = Stepper(Update([Parameters([head])]), backbone, TrainSettings.parse(options), 10)
-    stepper.step(gradient * (3 * backbone.weight + 4 * head).sum())
+    stepper.advance()
+    stepper.descend(gradient * (3 * backbone.weight + 4 * head).sum())
     return [1 - backbone.weight.item(), 1 - head.item()]
 
 
@@ -64,3 +67,30 @@ def moves(gradient, **options):
 )
 def test_one_step_moves_as_the_options_say(gradient, options, expected):
     assert moves(gradient, lr=0.1, **options) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("name", "kind", "options"),
+    [
+        ("adam", torch.optim.Adam, {}),
+        ("adamw", torch.optim.AdamW, {}),
+        ("sgd", torch.optim.SGD, {"momentum": 0.0}),
+        ("sgd", torch.optim.SGD, {"momentum": 0.8}),
+    ],
+)
+def test_the_steps_are_those_of_torchs_classes(name, kind, options, device):
+    torch.manual_seed(0)
+    ours = nn.ModuleList(nn.Conv2d(2, 3, 2, bias=False) for _ in range(2))
+    theirs = copy.deepcopy(ours.to(device, memory_format=torch.channels_last))
+    options = options | {"lr": 0.05, "weight_decay": 0.1}
+    stepper = Stepper(Update([]), ours, TrainSettings.parse(options | {"optimizer": name}), 10)
+    optimizer = kind(theirs.parameters(), **options)
+    for step, images in enumerate(torch.randn(9, 4, 2, 3, 3, device=device)):
+        used = int(step % 3 == 2)  # The other layer has no gradient.
+        stepper.advance()
+        stepper.descend(ours[used](images).square().mean())
+        optimizer.zero_grad()
+        theirs[used](images).square().mean().backward()
+        optimizer.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
