@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from ordbench.backbones.base import Backbone
+from ordbench.backbones.small_maps import multiply_small_maps
 from ordbench.bench.model import build_backbone, embed, snapshot
 from ordbench.bench.store import Store
 from ordbench.bench.trial import Trial
@@ -68,6 +69,7 @@ class FrozenBackbone:
             if trial.weights_digest is None:
                 backbone.prepare(train.in_order(trial.options["train"]["batch_size"]))
             weights = safetensors.torch.save(snapshot(backbone, "backbone."), {"ordbench": "1"})
+            multiply_small_maps(backbone)
             _latest[key] = cls(backbone, weights, hashlib.sha256(weights).hexdigest(), origin)
         return _latest[key]  # type: ignore[return-value]
 
