@@ -25,10 +25,13 @@ def end(folder: str) -> None:
 
 def start(folder: str) -> None:
     import ray
+    from ray._private import utils
     from ray._private.node import Node
 
     for name in _UNUSED:  # `ray.init` has no switch for them, and each is a second's work.
         setattr(Node, name, lambda *_, **__: None)
+    # Its agent then loads as in a minimal install, without the dashboard's modules.
+    utils.get_dashboard_dependency_error = ImportError
     ray.init(
         "local",
         include_dashboard=False,

@@ -9,13 +9,14 @@ from ray import tune
 from ordbench.bench.claims import Claim
 from ordbench.bench.failures import failure_from
 from ordbench.bench.worker import Orders, work
-from ordbench.process import collect_less_often
+from ordbench.process import collect_less_often, keep_freed_memory
 
 REPORT_SECONDS = 1.0  # A report stalls its trial until the driver answers.
 
 
 def train(config: dict[str, Any], orders: Orders) -> None:
     collect_less_often()
+    keep_freed_memory()
     node, reported = ray.get_runtime_context().get_node_id(), 0.0
 
     def report(share: float) -> None:
