@@ -3,13 +3,14 @@
 import inspect
 import pkgutil
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from ordbench.errors import InputError, SettingError, unknown
 
 if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
     from ordbench.plugins import Plugin
 
 T = TypeVar("T")
@@ -77,9 +78,11 @@ class PluginRegistry(Registry[type[T]]):
         installed = {name: f"Plug-in {point.value}" for name, point in self._entry_points().items()}
         return super().descriptions() | installed
 
-    def _entry_points(self) -> dict[str, metadata.EntryPoint]:
+    def _entry_points(self) -> dict[str, "EntryPoint"]:
         """A built-in's name always means the built-in."""
-        points = metadata.entry_points(group=f"ordbench.{self.kind}s")
+        from importlib.metadata import entry_points
+
+        points = entry_points(group=f"ordbench.{self.kind}s")
         return {p.name: p for p in sorted(points, key=str) if p.name not in self.entries}
 
     def _checked(self, found: object, name: str) -> type[T]:

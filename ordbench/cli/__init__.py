@@ -50,7 +50,11 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A terminal without ± must not end a sweep.
     try:
-        app(prog_name="ordbench")
+        match sys.argv[1:]:
+            case ["list", kind] if kind.isalpha():  # Typer's parser would double the time.
+                components.list_components(kind)
+            case _:
+                app(prog_name="ordbench")
     except InputError as error:
         complain(f"Error: {error}")
         sys.exit(2)

@@ -26,7 +26,7 @@ def list_components(
     descriptions = kinds[kind]()
     width = max(map(len, descriptions))
     for name, description in descriptions.items():
-        say(f"{name:{width}}  {description}")
+        print(f"{name:{width}}  {description}")  # Loading Rich would take a fifth of the time.
 
 
 def check(
@@ -75,9 +75,9 @@ def _option(text: str) -> tuple[str, Any]:
 
 
 def _metrics() -> dict[str, str]:
-    from ordbench.reports.metrics import METRICS
+    from ordbench.reports.meanings import MEANINGS
 
     return {
         name: f"{metric.description} ({'higher' if metric.higher_is_better else 'lower'} is better)"
-        for name, metric in METRICS.items()
+        for name, metric in MEANINGS.items()
     }

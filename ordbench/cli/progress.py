@@ -21,9 +21,9 @@ class SweepProgress:
             bars.SpinnerColumn(),
             bars.BarColumn(),
             bars.TextColumn("{task.description}"),
-            console=console,
+            console=console(),
             transient=True,
-            disable=not console.is_terminal,
+            disable=not console().is_terminal,
         )
         self._task = self.bar.add_task("starting", total=1)
 

@@ -3,27 +3,32 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
+from typing import TYPE_CHECKING
 
-from rich import box
-from rich.console import Console
-from rich.table import Table as RichTable
-from rich.text import Text
+if TYPE_CHECKING:
+    from rich.console import Console
 
-from ordbench.reports.document import Bullets, Section
-from ordbench.reports.tables import Table
+    from ordbench.reports.document import Section
+    from ordbench.reports.tables import Table
 
 LOG_SECONDS = 10
-console = Console(markup=False, highlight=False, emoji=False)
-_errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+@cache
+def console(stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    return Console(markup=False, highlight=False, emoji=False, stderr=stderr)
 
 
 def say(text: str = "", style: str | None = None) -> None:
     """Lines are not broken, so that paths can be copied."""
-    console.print(text, style=style, soft_wrap=True)
+    console().print(text, style=style, soft_wrap=True)
 
 
 def complain(text: str) -> None:
-    _errors.print(text, soft_wrap=True)
+    console(stderr=True).print(text, soft_wrap=True)
 
 
 @contextmanager
@@ -32,7 +37,8 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[], None]]:
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    bar = Progress(*columns, console=_errors, transient=True, disable=not _errors.is_terminal)
+    errors = console(stderr=True)
+    bar = Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
     task, done, said = bar.add_task(title, total=total), 0, time.monotonic()
 
     def advance() -> None:
@@ -48,7 +54,10 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[], None]]:
         yield advance
 
 
-def show_section(section: Section) -> None:
+def show_section(section: "Section") -> None:
+    from ordbench.reports.document import Bullets
+    from ordbench.reports.tables import Table
+
     say(f"\n{section.title}", style="bold underline")
     for block in section.leaves():
         if isinstance(block, Table):
@@ -60,13 +69,17 @@ def show_section(section: Section) -> None:
             say(block)
 
 
-def show_table(table: Table) -> None:
+def show_table(table: "Table") -> None:
+    from rich import box
+    from rich.table import Table as RichTable
+    from rich.text import Text
+
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for index, name in enumerate(table.header):
         shown.add_column(name, justify="left" if index in table.text_columns else "right")
     for row in table.cells:  # Without the marks: a table of differences gives the verdicts.
         shown.add_row(*(Text(cell.text, "bold" * (cell.place == "best")) for cell in row))
     # At the table's own width, as Rich would rather cut a number short than overflow.
-    shown.width = console.measure(shown, options=console.options.update_width(10_000)).maximum
+    shown.width = console().measure(shown, options=console().options.update_width(10_000)).maximum
     say(f"\n{table.title}", style="bold")
-    console.print(shown, crop=False)
+    console().print(shown, crop=False)

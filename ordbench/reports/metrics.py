@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ordbench.reports.meanings import CALIBRATION_BINS, MEANINGS
 from ordbench.reports.predictions import Predictions
 
 Floats = NDArray[np.float64]
-CALIBRATION_BINS = 15
 RESAMPLES = 500
 
 
@@ -166,60 +166,39 @@ def _is_unimodal(p: Predictions) -> NDArray[np.bool_]:
 
 
 METRICS: dict[str, Metric] = {
-    "qwk": Metric("Quadratic weighted kappa", True, _kappa_terms, _kappa),
-    "mae": Metric("Mean absolute error, in ranks", False, _distance),
-    "accuracy": Metric("Share of exact predictions", True, lambda p: _distance(p) == 0),
-    "one_off": Metric("Share of predictions within one rank", True, lambda p: _distance(p) <= 1),
+    "qwk": Metric(*MEANINGS["qwk"], _kappa_terms, _kappa),
+    "mae": Metric(*MEANINGS["mae"], _distance),
+    "accuracy": Metric(*MEANINGS["accuracy"], lambda p: _distance(p) == 0),
+    "one_off": Metric(*MEANINGS["one_off"], lambda p: _distance(p) <= 1),
     "ms": Metric(
-        "Minimum sensitivity: the lowest recall of any rank",
-        True,
+        *MEANINGS["ms"],
         lambda p: _by_rank(p, _distance(p) == 0),
         partial(_over_ranks, np.fmin.reduce),
         smooth=False,
     ),
     "amae": Metric(
-        "Mean of the ranks' MAEs",
-        False,
+        *MEANINGS["amae"],
         lambda p: _by_rank(p, _distance(p)),
         partial(_over_ranks, lambda means: np.nansum(means, 0) / np.isfinite(means).sum(0)),
     ),
     "mmae": Metric(
-        "Largest of the ranks' MAEs",
-        False,
+        *MEANINGS["mmae"],
         lambda p: _by_rank(p, _distance(p)),
         partial(_over_ranks, np.fmax.reduce),
         smooth=False,
     ),
-    "top2": Metric(
-        "Share with the true rank among the two likeliest",
-        True,
-        partial(_in_top, 2),
-        needs_probabilities=True,
-    ),
-    "top3": Metric(
-        "Share with the true rank among the three likeliest",
-        True,
-        partial(_in_top, 3),
-        needs_probabilities=True,
-    ),
-    "nll": Metric("Negative log-likelihood, in nats", False, _nll, needs_probabilities=True),
-    "rps": Metric(
-        "Ranked probability score, divided by K − 1", False, _rps, needs_probabilities=True
-    ),
+    "top2": Metric(*MEANINGS["top2"], partial(_in_top, 2), needs_probabilities=True),
+    "top3": Metric(*MEANINGS["top3"], partial(_in_top, 3), needs_probabilities=True),
+    "nll": Metric(*MEANINGS["nll"], _nll, needs_probabilities=True),
+    "rps": Metric(*MEANINGS["rps"], _rps, needs_probabilities=True),
     "ece": Metric(
-        f"Expected calibration error of the likeliest rank, in {CALIBRATION_BINS} equal bins",
-        False,
+        *MEANINGS["ece"],
         _calibration_gaps,
         lambda sums: np.abs(sums[1:]).sum(0) / sums[0],
         needs_probabilities=True,
         smooth=False,
     ),
-    "unimodality": Metric(
-        "Share of predicted distributions with one peak",
-        True,
-        _is_unimodal,
-        needs_probabilities=True,
-    ),
+    "unimodality": Metric(*MEANINGS["unimodality"], _is_unimodal, needs_probabilities=True),
 }
 
 
