@@ -10,13 +10,14 @@ outward defaults off. Our runs start from an empty store and cache, and include 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
 import yaml
 
@@ -52,8 +53,9 @@ WORKLOADS = {
 def ours(workload: str, work: Path) -> float:
     sweep = {"name": workload, "tasks": {"knee": {"data": {"path": "shards"}}}}
     (work / "sweep.yaml").write_text(yaml.safe_dump(sweep | WORKLOADS[workload], sort_keys=False))
-    store = Store(work / f"{workload}-store")
-    cache = work / ("scratch-cache" if workload == "scratch" else "frozen-cache")
+    store, cache = Store(tempfile.mkdtemp(dir=work)), work / "cache"
+    if workload != "heads":
+        shutil.rmtree(cache, ignore_errors=True)
     started = time.perf_counter()
     subprocess.run(
         [*COMMAND, "run", "sweep.yaml", "--store", store.location],
@@ -75,16 +77,37 @@ def ours(workload: str, work: Path) -> float:
     return seconds
 
 
-def yardstick(script: Path, kind: str, workload: str, data: Path, work: Path) -> dict[str, float]:
-    (home := work / f"{kind}-{workload}").mkdir()
-    (home / "ray_bootstrap_config.yaml").write_text("{}\n")  # See ordbench.bench.private_ray.
-    variables = private_ray_variables() | {
-        "HOME": str(home),
-        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
-    }
-    command = [sys.executable, script, kind, workload, data, home]
-    output = subprocess.check_output(command, env=os.environ | variables, stderr=subprocess.DEVNULL)
-    return json.loads(output.splitlines()[-1])
+def yardstick(script: Path, kind: str, workload: str, data: Path) -> float:
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")  # See bench.private_ray.
+        variables = private_ray_variables() | {
+            "HOME": home,
+            "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
+        }
+        output = subprocess.check_output(
+            [sys.executable, script, kind, workload, data, home],
+            env=os.environ | variables,
+            stderr=subprocess.DEVNULL,
+        )
+    result = json.loads(output.splitlines()[-1])
+    print(f"  {kind}: {result['seconds']} s, kappa {result['test_qwk']:.3f}")
+    return result["seconds"]
+
+
+def side_by_side(workload: str, options: argparse.Namespace, work: Path) -> None:
+    """A shared machine's speed drifts, so ours takes turns with the floor, around the textbook."""
+    seconds: dict[str, list[float]] = defaultdict(list)
+    for number in range(options.rounds):
+        seconds["ours"].append(ours(workload, work))
+        for kind in options.kinds:
+            if kind == "floor" or number == (options.rounds - 1) // 2:
+                seconds[kind].append(yardstick(options.yardstick, kind, workload, options.data))
+    middle = {kind: median(times) for kind, times in seconds.items()}
+    print(f"{workload}, medians:", ", ".join(f"{kind} {s:.1f} s" for kind, s in middle.items()))
+    if "floor" in middle:
+        print(f"  {middle['ours'] / middle['floor']:.2f} floors")
+    if "textbook" in middle:
+        print(f"  {middle['textbook'] / middle['ours']:.2f} times as fast as the textbook")
 
 
 def main() -> None:
@@ -93,6 +116,7 @@ def main() -> None:
     parser.add_argument("--yardstick", type=Path)
     parser.add_argument("--kinds", nargs="+", default=["floor", "textbook"])
     parser.add_argument("--workloads", nargs="+", default=list(WORKLOADS), choices=list(WORKLOADS))
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as scratch:
@@ -100,18 +124,10 @@ def main() -> None:
         shard = [*COMMAND, "shard", options.data, work / "shards", "--size", "48"]
         subprocess.run(shard, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
         for workload in options.workloads:
-            seconds = ours(workload, work)
-            for kind in options.kinds if options.yardstick and workload != "heads" else ():
-                theirs = yardstick(options.yardstick, kind, workload, options.data, work)
-                ratio = seconds / theirs["seconds"]
-                print(
-                    f"  {kind}: {theirs['seconds']} s, kappa {theirs['test_qwk']:.3f}; ours is "
-                    + (
-                        f"{ratio:.2f} floors"
-                        if kind == "floor"
-                        else f"{1 / ratio:.2f} times as fast"
-                    )
-                )
+            if options.yardstick and workload != "heads":
+                side_by_side(workload, options, work)
+            else:
+                ours(workload, work)
 
 
 if __name__ == "__main__":
