@@ -60,7 +60,8 @@ def streamed_epoch(shards: str, sampling: str) -> None:
     dataset, cpu = Dataset.open(Path(shards)), torch.device("cpu")
     train, val = (SplitImages.load(dataset, 0, s, cpu, Reading("stream")) for s in ("train", "val"))
     started = time.perf_counter()
-    images = sum(len(ranks) for _, ranks in train.shuffled(64, Augment(), sampling, seed=0))
+    epoch = train.drawn(64, Augment(), sampling, seed=0)
+    images = sum(len(train.augmented(batch, Augment())) for batch in epoch)
     images += sum(len(batch) for batch in val.in_order(64))
     print(f"{images / (time.perf_counter() - started):,.0f} images a second")
 

@@ -23,8 +23,9 @@ from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 from ordbench.bench.execute import run_trial
-from ordbench.bench.model import Model, has_bfloat16
+from ordbench.bench.model import Model
 from ordbench.bench.planning import plan_sweep
+from ordbench.bench.precision import has_bfloat16
 from ordbench.bench.records import History
 from ordbench.bench.store import Store
 from ordbench.bench.trial import Trial

@@ -18,9 +18,11 @@ from PIL import Image
 from ordbench.bench.failures import failure_from
 from ordbench.bench.ledger import Ledger
 from ordbench.bench.machine import Machine, Share
+from ordbench.bench.model import Model
 from ordbench.bench.planning import Planner
 from ordbench.bench.records import Result
 from ordbench.bench.schedule import Schedule
+from ordbench.bench.weights import stored_state
 from ordbench.bench.worker import Orders, work
 from ordbench.data.listing import Item, Listing
 from ordbench.reports.predictions import Predictions
@@ -83,12 +85,28 @@ def first_trial(folder, dataset, layer=(), **changes):
     return next(Planner.read(sweep).plan.placed()).trial
 
 
+def stored_model(trial, manifest, store):
+    model = Model.build(store.on_this_node(trial), manifest)
+    model.load_state_dict(stored_state(trial.id, store))
+    return model.eval()
+
+
+def epoch_of(split, batch_size, augment, sampling, seed):
+    """Images and ranks, as training sees them."""
+    for batch in split.drawn(batch_size, augment, sampling, seed):
+        yield split.augmented(batch, augment), batch.ranks
+
+
 def make_predictions(rank, predicted, num_ranks, group=None, probs=None):
     images = np.arange(len(rank)).astype(str).astype(object)
     with np.errstate(divide="ignore"):
         log_probs = None if probs is None else np.log(probs)
     groups = images if group is None else np.asarray(group).astype(str).astype(object)
     return Predictions(num_ranks, images, groups, np.array(rank), np.array(predicted), log_probs)
+
+
+def same_images(a, b):
+    return all(np.array_equal(getattr(a, n), getattr(b, n)) for n in ("image", "group", "rank"))
 
 
 def made_up_result(score):

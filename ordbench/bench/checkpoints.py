@@ -10,10 +10,11 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from ordbench.bench.machine import CHECKPOINT_SECONDS
-from ordbench.bench.model import Model, metadata
+from ordbench.bench.model import Model
 from ordbench.bench.optimisation import Stepper
 from ordbench.bench.records import History
 from ordbench.bench.store import CHECKPOINT, Store
+from ordbench.bench.weights import metadata, snapshot
 from ordbench.files import Record, parse_record
 
 Tensors = dict[str, Tensor]
@@ -78,7 +79,7 @@ class Checkpoints:
         """Save now if waiting for another epoch would put more than the interval at risk."""
         now = time.monotonic()
         if (now - self._saved) + (now - self._offered) >= self._interval:
-            groups = {"model": model.snapshot(), "best": best, "rng": _random_states()}
+            groups = {"model": snapshot(model), "best": best, "rng": _random_states()}
             groups |= {f"stepper{index}": s.state() for index, s in enumerate(steppers)}
             tensors = {f"{g}.{k}": t for g, group in groups.items() for k, t in group.items()}
             state = {"position": position, "history": self.history, "seconds": self.seconds}

@@ -14,12 +14,14 @@ import ordbench
 from ordbench.bench.checkpoints import Checkpoints
 from ordbench.bench.features import FrozenBackbone, Precomputed
 from ordbench.bench.machine import CHECKPOINT_SECONDS, GpuMode
-from ordbench.bench.model import Model, require_precision
+from ordbench.bench.model import Model
+from ordbench.bench.precision import require_precision
 from ordbench.bench.records import Epoch, Failure, History, Result
 from ordbench.bench.stopwatch import Stopwatch
 from ordbench.bench.store import Store
 from ordbench.bench.training import fit
 from ordbench.bench.trial import Trial
+from ordbench.bench.weights import snapshot
 from ordbench.data.loading import Reading, SplitImages
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError
@@ -109,7 +111,7 @@ def run_trial(
         if frozen:
             store.save_backbone(frozen.digest, frozen.weights)
             described = json.dumps({"format": 1, "backbone": frozen.digest})
-        weights = safetensors.torch.save(model.snapshot(), {"ordbench": described})
+        weights = safetensors.torch.save(snapshot(model), {"ordbench": described})
         store.save_weights(trial.id, weights)
     watch.lap("saving")
 

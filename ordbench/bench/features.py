@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 
 from ordbench.backbones.base import Backbone
 from ordbench.backbones.small_maps import multiply_small_maps
-from ordbench.bench.model import build_backbone, embed, snapshot
+from ordbench.bench.model import build_backbone
+from ordbench.bench.precision import embed
 from ordbench.bench.store import Store
 from ordbench.bench.trial import Trial
 from ordbench.bench.versions import libraries
+from ordbench.bench.weights import snapshot
 from ordbench.data.augment import Augment
 from ordbench.data.cache import FEATURES, CachedPixels
 from ordbench.data.loading import SplitFeatures, SplitImages
@@ -58,7 +60,7 @@ class FrozenBackbone:
         """A process keeps the latest, as building and hashing one takes longer than most heads."""
         options = trial.options["backbone"] | {"weights": trial.weights_digest}
         plugin = trial.plugins.get("backbone")
-        is_seeded = plugin or not (options.get("pretrained") or trial.weights_digest)
+        is_seeded = trial.backbone_follows_seed
         seen = Augment.parse(trial.options["augment"]).output_size(size)
         code = (trial.backbone, plugin and plugin.digest, trial.revisions["backbone"])
         origin = repr((code, sorted(options.items()), seen, trial.seed if is_seeded else None))

@@ -9,9 +9,11 @@ from statistics import fmean
 import numpy as np
 import torch
 
+from ordbench.backbones.small_maps import multiply_small_maps
 from ordbench.bench.features import Precomputed, batch_for
-from ordbench.bench.model import FEATURES_AT_ONCE, Model, require_precision
+from ordbench.bench.model import FEATURES_AT_ONCE, Model
 from ordbench.bench.plan import Plan
+from ordbench.bench.precision import require_precision
 from ordbench.bench.records import Epoch, Result
 from ordbench.bench.selection import standing_after
 from ordbench.bench.stopwatch import Stopwatch
@@ -25,7 +27,7 @@ from ordbench.data.sampling import steps_per_epoch
 from ordbench.remote import locate
 
 STEPS, STEPS_ON_FEATURES = 3, 20
-_NO_COST = ("lr", "head_lr", "weight_decay", "epochs", "patience", "warmup_epochs", "schedule")
+_COSTLY = ("batch_size", "sampling", "optimizer", "clip_norm", "precision")
 
 
 @dataclass(frozen=True)
@@ -98,9 +100,9 @@ class Forecaster:
         if trial.read == "cache":
             self._cached[trial.dataset] = 3 * every * data.size[0] * data.size[1]
         if trial.caches_features:
-            options = trial.options["backbone"]
-            is_seeded = not (options.get("pretrained") or trial.weights_digest)
-            key = repr((trial.dataset, options, trial.options["augment"], is_seeded and trial.seed))
+            seed = trial.seed if trial.backbone_follows_seed else None
+            options = (trial.options["backbone"], trial.options["augment"])
+            key = repr((trial.dataset, trial.backbone, options, seed))
             rows = every + images["train"] * max(trial.views - 1, 0)
             self._shared[key] = Cost(rows * pace.frozen_image, pace.frozen_weights)
             self._cached[key] = 4 * rows * pace.width
@@ -110,8 +112,7 @@ class Forecaster:
         return Cost(seconds, pace.weights + predictions + history)
 
     def _pace(self, trial: Trial) -> _Pace:
-        train = {k: v for k, v in trial.options["train"].items() if k not in _NO_COST}
-        train.pop("lr_decay")
+        train = {k: v for k, v in trial.options["train"].items() if k in _COSTLY}
         options = trial.options | {"train": train | {"epochs": 2, "lr": 1e-6}}
         key = repr((trial.dataset, trial.head, trial.backbone, trial.caches_features, options))
         if key not in self._paces:
@@ -138,6 +139,7 @@ def _time(trial: Trial, manifest: Manifest, device: torch.device) -> _Pace:
     pixels = rng.integers(256, size=(batch, *manifest.size, 3), dtype=np.uint8)
     train, val = made_up(SplitImages, pixels, STEPS * size), made_up(SplitImages, pixels, size)
     if trial.caches_features:
+        multiply_small_maps(model.backbone)
         images, width = next(made_up(SplitImages, pixels, batch).in_order(batch)), 0
         for _ in range(2):
             started = time.perf_counter()

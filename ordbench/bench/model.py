@@ -1,18 +1,16 @@
 """A trial's backbone and head, and their predictions for a split."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from ordbench.backbones import BACKBONES, create_backbone
 from ordbench.backbones.base import Backbone
-from ordbench.bench.store import Store
+from ordbench.bench.precision import embed
 from ordbench.bench.trial import Precision, TrainSettings, Trial
 from ordbench.data.augment import Augment
 from ordbench.data.loading import SplitFeatures, SplitImages
@@ -72,13 +70,6 @@ class Model(nn.Module):
         precision = TrainSettings.parse(trial.options["train"]).precision
         return cls(backbone, head, Augment.parse(trial.options["augment"]), precision)
 
-    @classmethod
-    def load(cls, trial: Trial, manifest: Manifest, store: Store) -> Self:
-        """A finished trial's, with the weights of its best epoch."""
-        model = cls.build(store.on_this_node(trial), manifest)
-        model.load_state_dict(stored_state(trial.id, store))
-        return model.eval()
-
     def stages(self) -> Sequence[Stage]:
         """A stand-in has nothing to teach a frozen backbone."""
         return [s for s in self.head.stages() if s.stand_in is None or not self.backbone.frozen]
@@ -106,64 +97,6 @@ class Model(nn.Module):
             raise ValueError(f"the head has to predict one rank from 0 to {num_ranks - 1} an image")
         truth = (split.images, split.groups, split.ranks)
         return Predictions(num_ranks, *truth, rank.astype(np.int64), *rest)
-
-    def snapshot(self) -> dict[str, Tensor]:
-        return snapshot(self)
-
-
-def snapshot(module: nn.Module, prefix: str = "") -> dict[str, Tensor]:
-    state = module.state_dict(prefix=prefix)
-    return {name: t.clone(memory_format=torch.contiguous_format) for name, t in state.items()}
-
-
-def stored_state(trial: str, store: Store) -> dict[str, Tensor]:
-    """Of backbone and head, also where the backbone is stored once for many trials."""
-
-    def read(name: str) -> tuple[dict[str, Tensor], str | None]:
-        content = store.files.read(name) or b""
-        try:
-            tensors, described = safetensors.torch.load(content), metadata(content)["ordbench"]
-            return tensors, None if described.isdigit() else json.loads(described)["backbone"]
-        except (safetensors.SafetensorError, KeyError, ValueError):
-            raise InputError(
-                f"{store.location}/{name} is missing or damaged. Copy the store again, or delete "
-                f"trials/{trial} and run the sweep."
-            ) from None
-
-    state, frozen = read(f"trials/{trial}/weights.safetensors")
-    return state | read(f"backbones/{frozen}.safetensors")[0] if frozen else state
-
-
-def metadata(content: bytes) -> dict[str, str]:
-    """Of a safetensors file, whose library reads it only from a path."""
-    return json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
-
-
-def embed(backbone: Backbone, images: Tensor, precision: Precision) -> Tensor:
-    """Features in float32, whatever precision they were computed in."""
-    if precision == "float32":
-        return backbone(images)
-    # A cached cast of the weights would go stale in a CUDA graph.
-    with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
-        return backbone(images).float()
-
-
-def require_precision(trial: Trial, device: torch.device) -> None:
-    """Emulated, bfloat16 is slower than float32; and falling back would make the trial's id lie."""
-    if trial.options["train"].get("precision") == "bfloat16" and not has_bfloat16(device):
-        raise InputError(
-            f"train.precision is bfloat16, but this {'GPU' if device.type == 'cuda' else 'CPU'} "
-            "has no instructions for it. Leave that key out, or use another machine."
-        )
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    flags = Path("/proc/cpuinfo")
-    return flags.exists() and bool(
-        {"avx512_bf16", "amx_bf16", "bf16"} & {*flags.read_text().split()}
-    )
 
 
 def build_backbone(trial: Trial, image_size: tuple[int, int]) -> Backbone:

@@ -49,7 +49,7 @@ def preflight(plan: Plan, trials: Sequence[Trial], store: Store, on_this_node: b
 def _try_precision(trials: Sequence[Trial]) -> None:
     import torch
 
-    from ordbench.bench.model import require_precision
+    from ordbench.bench.precision import require_precision
 
     for trial in {trial.options["train"]["precision"]: trial for trial in trials}.values():
         require_precision(trial, torch.device("cuda" if torch.cuda.device_count() else "cpu"))

@@ -3,23 +3,16 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from pydantic import AfterValidator, Field, NonNegativeInt, ValidationInfo, field_validator
+from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator
 
 from ordbench.bench.document import Document, Place
 from ordbench.errors import SettingError, unknown
-from ordbench.reports.metrics import METRICS
-from ordbench.reports.settings import ReportSettings
+from ordbench.reports.settings import MetricName, ReportSettings
 from ordbench.settings import Settings
 
 S = TypeVar("S", bound=Settings)
-
-
-def _known_metric(name: str) -> str:
-    if name not in METRICS:
-        raise ValueError(unknown("metric", name, METRICS))
-    return name
 
 
 def _one_line(name: str) -> str:
@@ -29,7 +22,7 @@ def _one_line(name: str) -> str:
 
 
 class Select(Settings):
-    metric: Annotated[str, AfterValidator(_known_metric)] = "qwk"
+    metric: MetricName = "qwk"
     reseed: bool = True
 
 

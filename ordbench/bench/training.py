@@ -11,12 +11,14 @@ import torch
 from torch import Tensor
 
 from ordbench.bench.checkpoints import Checkpoints, Position
-from ordbench.bench.model import Model, embed
+from ordbench.bench.model import Model
 from ordbench.bench.optimisation import Stepper
+from ordbench.bench.precision import embed
 from ordbench.bench.records import Epoch
 from ordbench.bench.replay import Replayed, Step
 from ordbench.bench.stopwatch import Stopwatch
 from ordbench.bench.trial import TrainSettings, Trial
+from ordbench.bench.weights import snapshot
 from ordbench.data.loading import Batch, SplitImages
 from ordbench.data.sampling import steps_per_epoch
 from ordbench.reports.metrics import METRICS, Metric, score_all
@@ -80,7 +82,7 @@ def fit(
             watch.lap("evaluation")
             at = _advance(at, metric.merit(scores[trial.metric]))
             if at.kept == number:
-                weights, kept = model.snapshot(), None if stage.stand_in else predicted
+                weights, kept = snapshot(model), None if stage.stand_in else predicted
             rate, now = settings.lr * steppers[0].factor, time.time()
             on_epoch(Epoch(number=number, loss=loss, val=scores, time=now, lr=rate, stage=index))
             if checkpoints:

@@ -81,6 +81,12 @@ class Trial(Record):
     def caches_features(self) -> bool:
         return "features" in self.revisions
 
+    @property
+    def backbone_follows_seed(self) -> bool:
+        """A plug-in's may, whatever weights it is given."""
+        has_weights = self.options["backbone"].get("pretrained") or self.weights_digest
+        return "backbone" in self.plugins or not has_weights
+
     @classmethod
     def identify(cls, options: dict[str, Settings], **fields: Any) -> Self:
         """The id leaves defaults out, so that a new option does not rename stored trials.

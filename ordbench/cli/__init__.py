@@ -53,6 +53,7 @@ def main() -> None:
         match sys.argv[1:]:
             case ["list", kind] if kind.isalpha():  # Typer's parser would double the time.
                 components.list_components(kind)
+                sys.exit(0)
             case _:
                 app(prog_name="ordbench")
     except InputError as error:

@@ -13,6 +13,7 @@ from ordbench.bench.selection import standing_after
 from ordbench.cli.terminal import say, show_table
 from ordbench.data.workers import usable_cores
 from ordbench.errors import count
+from ordbench.process import keep_freed_memory
 from ordbench.reports.tables import Table
 from ordbench.reports.wording import duration
 
@@ -24,6 +25,7 @@ def show_forecast(plan: Plan, results: Mapping[str, Result], cpus_per_trial: int
     share = Machine(cpus_per_trial=cpus_per_trial).share_on([node])
     if not (slots := min(share.slots(node), left)):
         raise no_room(share, [node], on_cluster=False)
+    keep_freed_memory()  # As workers do.
     forecaster = Forecaster(plan, "cuda" if share.gpus else "cpu", share.cpus)
     costs = list(forecaster.methods(results))
     if forecaster.shared.seconds:

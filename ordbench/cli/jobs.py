@@ -43,7 +43,6 @@ def submit(
     python: options.Python = "python",
 ) -> None:
     """Start a sweep on a Ray cluster as a detached job, and return."""
-
     machine = Machine(
         address,
         cpus_per_trial,

@@ -76,7 +76,7 @@ def compare(
     figures: Figures = None,
 ) -> None:
     """The same statistics for another tool's results. Without --baseline, of every pair."""
-    from ordbench.bench.foreign import Request, read_results
+    from ordbench.bench.foreign.runs import Request, read_results
     from ordbench.reports.analysis import analyse
     from ordbench.reports.render import render
 

@@ -89,17 +89,10 @@ class SplitImages:
         """Each image once, as it is."""
         yield from map(self.as_inputs, self._values_in_order(batch_size))
 
-    def shuffled(
-        self, batch_size: int, augment: Augment, sampling: Sampling, seed: int
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """One epoch of images and ranks, which follows from `seed` alone."""
-        for batch in self.drawn(batch_size, augment, sampling, seed):
-            yield self.augmented(batch, augment), batch.ranks
-
     def drawn(
         self, batch_size: int, augment: Augment, sampling: Sampling, seed: int
     ) -> Iterator[Batch]:
-        """The same epoch, with augmentation left to `augmented`, which needs only the device."""
+        """One epoch, which follows from `seed` alone. `augmented` then needs only the device."""
         generator = torch.Generator().manual_seed(derive_seed(seed, "augment"))
         for values, ranks in self._sampled(batch_size, sampling, derive_seed(seed, "order")):
             draws = self._draw(augment, values, generator)

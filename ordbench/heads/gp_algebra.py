@@ -1,7 +1,7 @@
 """The two costly parts of a sparse GP's step, with their gradients written out.
 
-Autograd's own take twice as long: it goes through the Cholesky factor and the solve one by one, and
-fills an (M, M) array for each small step between.
+Autograd would go through the Cholesky factor and the solve one by one, and fill an (M, M) array
+for each small step between.
 """
 
 from typing import Any
@@ -37,8 +37,7 @@ class WhitenedKernel(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, Tensor]:
         """For A's gradient G, K_zx's is L⁻ᵀG and K_zz's is −L⁻ᵀPL⁻¹ / 2, where P is symmetric and
-        has the lower triangle of GAᵀ (Murray, "Differentiation of the Cholesky decomposition").
-        """
+        has the lower triangle of GAᵀ."""
         y, k, factor, a, scale = ctx.saved_tensors
         points, g = len(factor), grad.double()
         p = g @ -a.T

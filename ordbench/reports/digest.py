@@ -15,7 +15,7 @@ from ordbench.reports.predictions import Predictions
 from ordbench.reports.results import Label, Method, Question, Run, Scores, Task
 
 HEADLINE_METRICS = ("qwk", "mae", "accuracy")
-ENSEMBLE, CONFORMAL = "ensemble", "conformal"
+ENSEMBLE, CONFORMAL, DOUBT = "ensemble", "conformal", "doubt"
 KEPT_SHARES = np.linspace(0.1, 1, 19)
 LATENT_IMAGES = 300
 
@@ -37,7 +37,7 @@ class Digest:
     evidence: Mapping[tuple[Label, Label], Evidence]
     """By fold and replicate."""
     derived: Mapping[str, Sequence[Run]]
-    """Stand-ins with the scores of each decoder, of the ensemble and of the rank intervals."""
+    """Stand-ins with the scores of each decoder, the ensemble, the intervals and the doubts."""
     ensemble_rule: str = ""
     confusion: Floats | None = None
     """(K, K) counts over all runs, with a row a true rank."""
@@ -112,6 +112,8 @@ class Digester:
                 scores = _rank_scores(rescoring.decoded(test, decoder), shown, *HEADLINE_METRICS)
                 on_val = _rank_scores(rescoring.decoded(val, decoder), shown) if val else {}
                 yield decoder, replace(run, val=on_val, test=scores)
+        if test.variance is not None:
+            yield DOUBT, replace(run, val={}, test=rescoring.score_doubts(test))
         if val is not None:
             inside = rescoring.rank_intervals(val, test, self._question.coverage)
             yield CONFORMAL, replace(run, val={}, test=rescoring.score_intervals(inside, test.rank))

@@ -36,11 +36,7 @@ def analyse_grids(task: Task, metric: str) -> list[Grid]:
 
 
 def _levels(method: Method) -> dict[str, list[str]]:
-    levels: dict[str, dict[str, None]] = defaultdict(dict)
-    for run in method.runs:
-        for key, value in run.setting.items():
-            levels[key][describe_value(value)] = None
-    return {key: list(names) for key, names in levels.items() if len(names) > 1}
+    return {key: names for key, names in method.levels.items() if len(names) > 1}
 
 
 def _analyse(methods: Sequence[Method], task: Task, metric: str) -> Grid:

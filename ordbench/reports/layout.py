@@ -113,6 +113,7 @@ def _task(own: TaskAnalysis, analysis: Analysis, easel: Easel, is_open: bool) ->
         "Uncertainty": [
             *draw(runs.calibration(own)),
             *draw(runs.risk(own)),
+            *score_tables.doubts(own),
             *score_tables.rank_intervals(own),
         ],
         "The latent axis": [

@@ -165,11 +165,7 @@ def _space(method: Method) -> str:
             f"a search had a budget of {count(search.trials, 'trial')} on one seed, with "
             f"{pruning}{f' ({pruned} pruned)' * bool(pruned)}, over {space}"
         )
-    levels: dict[str, dict[str, None]] = defaultdict(dict)
-    for run in method.runs:
-        for key, value in run.setting.items():
-            levels[key][describe_value(value)] = None
-    axes = " × ".join(f"{key} ({', '.join(values)})" for key, values in levels.items())
+    axes = " × ".join(f"{key} ({', '.join(values)})" for key, values in method.levels.items())
     return f"a grid of {method.settings} settings covered {axes}"
 
 

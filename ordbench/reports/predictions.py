@@ -38,12 +38,6 @@ class Predictions:
     def collapsed(self) -> bool:
         return bool((self.predicted == self.predicted[:1]).all())
 
-    def same_images(self, other: Self) -> bool:
-        return self.num_ranks == other.num_ranks and all(
-            np.array_equal(getattr(self, name), getattr(other, name))
-            for name in ("image", "group", "rank")
-        )
-
     def take(self, rows: NDArray[np.intp]) -> Self:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
         return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
@@ -56,7 +50,7 @@ class Predictions:
         return columns
 
     def to_parquet(self) -> bytes:
-        import pyarrow as pa  # Here, so that listing the metrics is instant.
+        import pyarrow as pa  # Here, so that Ray can start before it has loaded.
         import pyarrow.parquet as pq
 
         metadata = {"format": str(FORMAT), "num_ranks": str(self.num_ranks)}

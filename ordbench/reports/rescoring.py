@@ -110,3 +110,22 @@ def score_intervals(inside: NDArray[np.bool_], rank: NDArray[np.int64]) -> Score
         "width": float(inside.sum() / len(rank)),
         "least_coverage": float(by_rank.min()),
     }
+
+
+def score_doubts(p: Predictions) -> Scores:
+    """How well each sign of doubt sets wrongly graded images above the others, as an AUC."""
+    assert p.variance is not None
+    wrong = p.rank != p.predicted
+    scores = {"auc_variance": _auc(p.variance, wrong)}
+    if p.probs is not None:
+        scores["auc_probability"] = _auc(-p.probs[np.arange(len(wrong)), p.predicted], wrong)
+    return scores
+
+
+def _auc(doubt: NDArray[np.floating], wrong: NDArray[np.bool_]) -> float | None:
+    """A tie counts half."""
+    if wrong.all() or not wrong.any():
+        return None
+    right = np.sort(doubt[~wrong])
+    below = right.searchsorted(doubt[wrong], "left") + right.searchsorted(doubt[wrong], "right")
+    return float(below.mean() / (2 * len(right)))

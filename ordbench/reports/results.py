@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ordbench.reports.metrics import METRICS
 from ordbench.reports.predictions import Predictions
+from ordbench.settings import describe_value
 
 Scored = Literal["val", "test"]
 Scores = Mapping[str, float | None]
@@ -102,6 +103,15 @@ class Method:
     @property
     def headline(self) -> list[Run]:
         return [run for run in self.runs if run.headline]
+
+    @property
+    def levels(self) -> dict[str, list[str]]:
+        """The values of each varied setting, as text."""
+        levels: dict[str, dict[str, None]] = defaultdict(dict)
+        for run in self.runs:
+            for key, value in run.setting.items():
+                levels[key][describe_value(value)] = None
+        return {key: list(names) for key, names in levels.items()}
 
     @property
     def unfinished(self) -> int:

@@ -9,7 +9,7 @@ from statistics import fmean
 from ordbench.errors import some
 from ordbench.reports.analysis import Analysis, TaskAnalysis
 from ordbench.reports.comparison import against
-from ordbench.reports.digest import CONFORMAL, ENSEMBLE, HEADLINE_METRICS, decoder_metric
+from ordbench.reports.digest import CONFORMAL, DOUBT, ENSEMBLE, HEADLINE_METRICS, decoder_metric
 from ordbench.reports.metrics import METRICS
 from ordbench.reports.rescoring import DECODERS
 from ordbench.reports.results import Results, Run, Scored, Task
@@ -103,7 +103,7 @@ def chosen_settings(own: TaskAnalysis, results: Results) -> list[Table]:
             rows.append(
                 [
                     method.name,
-                    _readable(runs[0]) + where,
+                    setting + where,
                     among,
                     "fresh" if method.reseeded else "those that won",
                     _cell(task, _by_setting(tried).get(setting, []), "val", on_val),
@@ -123,7 +123,7 @@ def decoders(own: TaskAnalysis) -> list[Table]:
     task, metric, rows = own.task, decoder_metric(own.question), []
     for method in task.methods:
         digest = own.digests[method.name]
-        if method.is_floor or not digest.derived.keys() - {CONFORMAL}:
+        if method.is_floor or not digest.derived.keys() - {CONFORMAL, DOUBT}:
             continue
         runs = {name: digest.derived.get(name, ()) for name in (*DECODERS, ENSEMBLE)}
         on_val = {name: task.summarise(runs[name], "val", metric).mean for name in DECODERS}
@@ -159,6 +159,18 @@ def rank_intervals(own: TaskAnalysis) -> list[Table]:
         "and not for each rank, and only roughly, since validation also chose the epoch."
     )
     return [Table(title, header, rows, note=note)] if rows else []
+
+
+def doubts(own: TaskAnalysis) -> list[Table]:
+    rows = [
+        [name, *(_cell(own.task, runs, "test", s) for s in ("auc_variance", "auc_probability"))]
+        for name, digest in own.digests.items()
+        if (runs := digest.derived.get(DOUBT))
+    ]
+    header = ["method", "latent variance ↑", "1 − probability of its rank ↑"]
+    note = "The chance that a wrongly graded test image has more of it than a rightly graded one."
+    title = "Finding a method's errors, as an AUC"
+    return [Table(title, header, rows, note=f"{note} Guessing gives 0.5.")] if rows else []
 
 
 def overview(analysis: Analysis) -> list[Table]:
@@ -274,13 +286,6 @@ def _by_setting(runs: Sequence[Run]) -> dict[str, list[Run]]:
     for run in runs:
         grouped[describe_setting(run.setting)].append(run)
     return grouped
-
-
-def _readable(run: Run) -> str:
-    """A search proposes 17 digits, which runs.csv keeps."""
-    return describe_setting(
-        {k: float(f"{v:.4g}") if isinstance(v, float) else v for k, v in run.setting.items()}
-    )
 
 
 def _finished(runs: Sequence[Run]) -> int:

@@ -19,9 +19,12 @@ def _known_metric(name: str) -> str:
     return name
 
 
+MetricName = Annotated[str, AfterValidator(_known_metric)]
+
+
 class ReportSettings(Settings):
     baseline: str | None = Field(None, coerce_numbers_to_str=True)
-    metric: Annotated[str, AfterValidator(_known_metric)] | None = None
+    metric: MetricName | None = None
     """The one that is tested; by default the selection metric."""
     pairs: Pairs = "baseline"
     """A task's comparisons, which are one family for Holm's correction."""

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks import gpu
-from ordbench.bench import model, replay
+from ordbench.bench import precision, replay
 from ordbench.bench.execute import run_trial
 from ordbench.bench.records import History
 from ordbench.bench.store import Store
@@ -19,7 +19,7 @@ from ordbench.data.augment import Augment
 from ordbench.data.loading import Reading, SplitImages
 from ordbench.errors import InputError
 from ordbench.heads import HEADS
-from tests.support import DEVICES, first_trial
+from tests.support import DEVICES, epoch_of, first_trial
 
 EVERYTHING = {"hflip": True, "rotate": [-9, 9], "brightness": [0.8, 1.2], "resize": 10, "crop": 8}
 LAYERS = {
@@ -122,7 +122,7 @@ def test_resident_and_prefetched_batches_are_the_plain_ones(
     assert (fast.on_device is not None) == (read == "cache" and share > 0)
 
     def batches(split):
-        epoch = split.shuffled(7, Augment.parse(EVERYTHING), sampling, 3)
+        epoch = epoch_of(split, 7, Augment.parse(EVERYTHING), sampling, 3)
         return tree_leaves([*epoch, *split.in_order(7)])
 
     assert all(torch.equal(*both) for both in zip(batches(plain), batches(fast), strict=True))
@@ -135,10 +135,10 @@ def test_bfloat16_reaches_only_the_backbone_and_needs_the_hardware(
         first_trial(tmp_path, dataset, {"train": {"precision": precision, "lr": 1e-3}})
         for precision in ("float32", "bfloat16")
     )
-    monkeypatch.setattr(model, "has_bfloat16", lambda device: False)
+    monkeypatch.setattr(precision, "has_bfloat16", lambda device: False)
     with pytest.raises(InputError, match="has no instructions for it"):
         losses(half, dataset, tmp_path, device)
-    monkeypatch.setattr(model, "has_bfloat16", lambda device: True)
+    monkeypatch.setattr(precision, "has_bfloat16", lambda device: True)
     exact, rough = (losses(trial, dataset, tmp_path, device) for trial in (full, half))
     assert exact != rough == pytest.approx(exact, rel=0.02)
     assert Store(tmp_path).predictions(half.id, "test").log_probs.dtype == np.float32

@@ -13,7 +13,6 @@ from ordbench.backbones import create_backbone
 from ordbench.bench import features
 from ordbench.bench.cleaning import find_waste
 from ordbench.bench.execute import run_trial
-from ordbench.bench.model import Model
 from ordbench.bench.results import gather
 from ordbench.bench.store import Store
 from ordbench.data import shared_rows
@@ -21,7 +20,7 @@ from ordbench.data.augment import Augment
 from ordbench.data.loading import SplitImages
 from ordbench.errors import InputError
 from ordbench.reports.render import build_report
-from tests.support import DEVICES, first_trial, run_without_ray
+from tests.support import DEVICES, epoch_of, first_trial, run_without_ray, same_images, stored_model
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.usefixtures("cold_cache")
@@ -67,10 +66,10 @@ def test_they_train_as_the_backbone_does_and_the_stored_model_takes_images(
     results = [run_trial(trial, dataset, store, device) for trial in trials]
     cached, plain = (store.predictions(trial.id, "test") for trial in trials)
     test = SplitImages.load(dataset, 0, "test", CPU)
-    loaded = Model.load(trials[0], dataset.manifest, store).predict(test, 7)
+    loaded = stored_model(trials[0], dataset.manifest, store).predict(test, 7)
     output, tolerance = "score" if plain.log_probs is None else "log_probs", 1e-4
     for other in (plain, loaded):
-        assert cached.same_images(other)
+        assert same_images(cached, other)
         expected = pytest.approx(getattr(other, output), abs=tolerance if device == "cpu" else 1e-2)
         assert getattr(cached, output) == expected
     assert results[0].parameters == results[1].parameters
@@ -103,7 +102,7 @@ def test_an_epoch_draws_among_an_images_own_views(frozen, dataset):
     split, seen = backbone.features(trial, images, True, None), []
     for epoch in range(2):
         (pixels, ranks), (drawn, own) = (
-            next(s.shuffled(126, Augment(), "plain", epoch)) for s in (images, split)
+            next(epoch_of(s, 126, Augment(), "plain", epoch)) for s in (images, split)
         )
         both = torch.stack([backbone.backbone(pixels), backbone.backbone(pixels.flip(3))])
         distance, flipped = (both - drawn).norm(dim=2).min(0)
@@ -153,7 +152,7 @@ def test_another_node_takes_them_from_the_store_until_it_is_cleaned(
     for waste in find_waste([store]):
         waste.remove()
     assert (store.files.names("features"), [*cold_cache.rglob("*.f32")]) == ([], [])
-    assert Model.load(trial, dataset.manifest, store).backbone.frozen
+    assert stored_model(trial, dataset.manifest, store).backbone.frozen
 
 
 def test_features_beyond_the_caches_limit_are_refused(frozen, dataset, store, monkeypatch):

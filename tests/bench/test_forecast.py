@@ -1,7 +1,9 @@
 import time
 
 import pytest
+import safetensors.torch
 
+from ordbench.backbones import create_backbone
 from ordbench.bench.forecast import Forecaster
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.selection import load_results
@@ -42,3 +44,15 @@ def test_disk_is_near_what_the_sweep_then_takes(tmp_path, dataset, cold_cache, c
     cached = sum(path.stat().st_size for path in cold_cache.glob("*/*"))
     assert forecaster.cached_bytes == pytest.approx(cached, rel=0.01)
     assert {c.seconds for *_, c in Forecaster(plan).methods(load_results(plan, store))} == {0}
+
+
+@pytest.mark.parametrize(("weights", "backbones"), [(None, 2), ("start.safetensors", 1)])
+def test_features_count_once_for_each_backbone_that_differs(tmp_path, dataset, weights, backbones):
+    start = create_backbone("small_cnn", (8, 8), width=4).state_dict()
+    safetensors.torch.save_file(start, tmp_path / "start.safetensors")
+    method = {"head": {"name": "clm"}, "backbone": {"frozen": True, "weights": weights}}
+    forecaster = Forecaster(
+        plan_sweep(write_sweep(tmp_path, dataset.folder, methods={"m": method}))
+    )
+    list(forecaster.methods({}))
+    assert forecaster.shared.stored == backbones * sum(tensor.nbytes for tensor in start.values())

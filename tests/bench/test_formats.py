@@ -12,7 +12,6 @@ import torch
 from ordbench.bench.claims import claim
 from ordbench.bench.execute import run_trial
 from ordbench.bench.ledger import Ledger
-from ordbench.bench.model import Model
 from ordbench.bench.planning import Planner, plan_sweep
 from ordbench.bench.records import Failure, History
 from ordbench.bench.results import gather
@@ -24,7 +23,7 @@ from ordbench.data.loading import SplitImages
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError
 from ordbench.reports.render import build_report
-from tests.support import FIXTURES
+from tests.support import FIXTURES, stored_model
 
 FORMAT_1 = FIXTURES / "format1"
 CPU = torch.device("cpu")
@@ -54,7 +53,7 @@ def test_stored_weights_and_shards_give_the_stored_predictions():
     finished = [trial for trial in trials if store.load(trial, Failure) is None]
     assert 0 < len(finished) < len(trials)
     for trial in finished:
-        model = Model.load(store.load(trial, Trial), dataset.manifest, store)
+        model = stored_model(store.load(trial, Trial), dataset.manifest, store)
         stored = store.predictions(trial, "test").log_probs
         assert np.allclose(model.predict(test, 8).log_probs, stored, atol=1e-4)
         assert store.load(trial, History).started > 0
@@ -89,7 +88,7 @@ def test_a_search_that_was_cut_off_opens_and_goes_on_from_its_checkpoint(tmp_pat
     assert run_trial(cut_off, dataset, store).resumed_after == 2
 
     proposal, val = before.candidates[0].trials[0], SplitImages.load(dataset, 0, "val", CPU)
-    again = Model.load(proposal, dataset.manifest, store).predict(val, 8)
+    again = stored_model(proposal, dataset.manifest, store).predict(val, 8)
     assert np.allclose(again.log_probs, store.predictions(proposal.id, "val").log_probs, atol=1e-4)
 
     (planner := Planner.read(fixture / "sweep.yaml")).advance(Ledger(store))

@@ -16,12 +16,13 @@ from ordbench.bench.planning import plan_sweep
 from ordbench.bench.records import History, Result
 from ordbench.bench.store import Store
 from ordbench.bench.training import Fitted, fit
+from ordbench.bench.weights import snapshot
 from ordbench.data import loading
 from ordbench.data.loading import SplitImages
 from ordbench.errors import InputError
 from ordbench.heads import HEADS, create_head
 from ordbench.heads.base import Parameters, Stage, Update
-from tests.support import DEVICES, FIXTURES, first_trial, write_sweep
+from tests.support import DEVICES, FIXTURES, first_trial, same_images, write_sweep
 
 CPU = torch.device("cpu")
 
@@ -59,7 +60,7 @@ def test_every_head_trains_and_its_stored_weights_give_its_stored_predictions(
     model.load_state_dict(safetensors.torch.load_file(weights))
     stored = store.predictions(planned.id, "test")
     again = model.to(device).predict(SplitImages.load(dataset, 0, "test", torch.device(device)), 7)
-    assert stored.same_images(again)
+    assert same_images(stored, again)
     output = "score" if stored.log_probs is None else "log_probs"
     tolerance = 1e-4 if device == "cpu" else 1e-2
     assert np.allclose(getattr(stored, output), getattr(again, output), atol=tolerance)
@@ -159,8 +160,8 @@ def test_stages_and_updates_train_only_what_they_list(trial, dataset):
     network = Update([Parameters([model.head.projection.weight])])
     thresholds = Update(Parameters.by_shape(model.head.thresholds), backbone=False)
     model.head.stages = lambda: [Stage([network, thresholds]), Stage([thresholds], "balanced")]
-    states = [model.snapshot()]
-    fit(model, planned, *splits(dataset), lambda epoch: states.append(model.snapshot()))
+    states = [snapshot(model)]
+    fit(model, planned, *splits(dataset), lambda epoch: states.append(snapshot(model)))
 
     def changed(a, b):
         return {name.split(".")[1] for name in a if not torch.equal(a[name], b[name])}
@@ -271,9 +272,9 @@ def test_a_backbone_starts_from_another_trials_weights(trial, dataset, store):
 def test_a_frozen_backbone_stays_as_it_was(trial, dataset, optimizer):
     planned = trial(backbone={"frozen": True}, train={"optimizer": optimizer, "weight_decay": 0.1})
     model = Model.build(planned, dataset.manifest)
-    before = model.snapshot()
+    before = snapshot(model)
     fit(model, planned, *splits(dataset), lambda epoch: None)
-    for name, value in model.snapshot().items():
+    for name, value in snapshot(model).items():
         assert torch.equal(value, before[name]) == name.startswith("backbone"), name
 
 

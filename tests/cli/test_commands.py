@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -135,3 +136,20 @@ def test_an_altered_shard_stops_a_run_before_any_training(cli, tmp_path, dataset
     status, _, errors = cli("run", write_sweep(tmp_path, None, tasks=tasks))
     assert (status, f"{shard} does not match" in errors) == (2, True)
     assert not (tmp_path / "ordbench-store").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unused"),
+    [
+        (["--help"], {"numpy", "torch", "ray"}),
+        *(
+            (["list", kind], {"numpy", "pydantic", "rich"})
+            for kind in ("heads", "backbones", "metrics", "formats")
+        ),
+    ],
+)
+def test_help_and_lists_load_no_heavy_library(arguments, unused):
+    command = [sys.executable, "-X", "importtime", "-m", "ordbench", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert ("typer" in loaded, loaded & unused) == (True, set())

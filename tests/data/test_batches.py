@@ -8,6 +8,7 @@ from PIL import Image
 from ordbench.data.augment import Augment
 from ordbench.data.loading import SplitImages
 from ordbench.data.sampling import sample_batches
+from tests.support import epoch_of
 
 some_ranks = st.lists(st.sampled_from([0, 0, 0, 1, 4]), min_size=1, max_size=90).map(np.array)
 sizes = st.integers(1, 20)
@@ -38,7 +39,7 @@ def test_an_epoch_follows_from_its_seed_alone(dataset):
 
     def epoch(seed):
         torch.rand(1)
-        return torch.cat([x for x, _ in train.shuffled(16, Augment.parse("mild"), "plain", seed)])
+        return torch.cat([x for x, _ in epoch_of(train, 16, Augment.parse("mild"), "plain", seed)])
 
     assert torch.equal(epoch(1), epoch(1))
     assert not torch.equal(epoch(1), epoch(2))

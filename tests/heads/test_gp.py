@@ -7,6 +7,7 @@ from scipy import integrate, stats
 
 from ordbench.errors import InputError
 from ordbench.heads import create_head
+from ordbench.heads.gp_algebra import Spread, WhitenedKernel
 from ordbench.heads.softplus_bound import SoftplusBound
 from tests.support import golden
 
@@ -168,3 +169,14 @@ def test_the_marginals_and_the_kl_term_are_gpytorchs(name):
     torch.testing.assert_close(
         with_gradients(*gp.marginals(x), gp.kl()), expected, rtol=2e-3, atol=2e-3
     )
+
+
+@given(st.integers(1, 5), st.integers(1, 4), st.integers(1, 3), st.integers(0, 99))
+def test_the_written_gradients_are_those_of_finite_differences(points, images, width, seed):
+    torch.manual_seed(seed)
+    rows, scale = torch.randn(points + images, width).double(), 0.5 + torch.rand(()).double()
+    raw, lower = 3 + torch.rand(2, points, points).double(), torch.ones(points, points).tril()
+    raw[0] *= -1
+    rows, scale, raw = (tensor.requires_grad_() for tensor in (rows, scale, raw))
+    assert torch.autograd.gradcheck(WhitenedKernel.apply, (rows, points, scale))
+    assert torch.autograd.gradcheck(Spread.apply, (raw, lower))

@@ -232,3 +232,11 @@ def test_a_stored_report_keeps_no_figure_of_an_earlier_one(tmp_path):
     store.save_report("s", {"figures/samples.pdf": b"private", "figures/kept.pdf": b"old"})
     store.save_report("s", {"figures/kept.pdf": b"new"})
     assert store.report("s") == {"figures/kept.pdf": b"new"}
+
+
+def test_a_head_with_a_variance_is_asked_whether_that_finds_its_errors(finished):
+    text, table = report(*finished)
+    doubts = table("derived").query("variant == 'doubt'")
+    assert (set(doubts.method), len(doubts)) == ({"gp"}, 2)
+    row = text.partition("as an AUC")[2].partition("| gp |")[2].partition("\n")[0]
+    assert all(f"{mean:.3f}" in row for mean in doubts["mean"])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -104,3 +106,15 @@ def test_the_drawn_likelihood_is_the_heads(name, options):
     assert rank_probabilities(run, latent.numpy()) == pytest.approx(
         log_probs.exp().numpy(), abs=1e-5
     )
+
+
+@given(SEEDS, RANKS)
+def test_a_doubts_auc_is_the_share_of_pairs_that_it_orders(seed, ranks):
+    rng = np.random.default_rng(seed)
+    p = replace(drawn(rng, 80, ranks), variance=rng.integers(4, size=80) / 2)
+    wrong, scores = p.rank != p.predicted, rescoring.score_doubts(p)
+    doubts = {"auc_variance": p.variance, "auc_probability": 1 - p.probs[range(80), p.predicted]}
+    for name, doubt in doubts.items():
+        signs = np.sign(doubt[wrong, None] - doubt[~wrong])
+        assert scores[name] == pytest.approx((1 + signs.mean()) / 2)
+    assert rescoring.score_doubts(replace(p, predicted=p.rank)) == dict.fromkeys(doubts)

@@ -10,11 +10,11 @@ import safetensors.torch
 
 from ordbench.bench.export.card import CARD, Card, Member
 from ordbench.bench.export.choosing import Wish, choose_runs
-from ordbench.bench.model import stored_state
 from ordbench.bench.plan import Plan
 from ordbench.bench.results import gather
 from ordbench.bench.store import Store
 from ordbench.bench.trial import Trial
+from ordbench.bench.weights import stored_state
 from ordbench.data.images import Framing
 from ordbench.data.manifest import Dataset, Manifest
 from ordbench.errors import InputError

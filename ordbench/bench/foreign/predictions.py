@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ordbench.bench.sheet import Sheet
+from ordbench.bench.foreign.sheet import Sheet
 from ordbench.data.importers.cells import whole
+from ordbench.data.ranks import MOST_RANKS
 from ordbench.errors import InputError, count, unknown
 from ordbench.reports.metrics import METRICS, score_all
 from ordbench.reports.predictions import Predictions
 from ordbench.reports.results import Label, Run, Scored
 
 PREDICTED = ("predicted", "prediction", "pred", "y_pred")
-MOST_RANKS = 1000
 
 
 class _Rows(NamedTuple):

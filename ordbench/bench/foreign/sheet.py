@@ -15,7 +15,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from ordbench.data.importers.cells import readings
-from ordbench.data.importers.columns import TITLE_ROWS
+from ordbench.data.importers.columns import TITLE_ROWS, bare_name
 from ordbench.errors import InputError, unknown
 from ordbench.reports.csv_files import FORMULA_STARTS
 from ordbench.reports.wording import one_line
@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)")
 
 def simplified(name: str) -> str:
     """A column's name without case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold()) or name
+    return bare_name(name) or name
 
 
 @dataclass(frozen=True)

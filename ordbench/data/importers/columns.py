@@ -47,10 +47,10 @@ class Table:
 
     def require(self, name: str, path: Path) -> None:
         """Add a column that a named format needs, with its name as its role."""
-        names = [_fold(cell) for cell in self.header]
-        if _fold(name) not in names:
+        names = [bare_name(cell) for cell in self.header]
+        if bare_name(name) not in names:
             raise InputError(f"{path} has no column {name}, so it is not this data set's table.")
-        self.columns[name] = names.index(_fold(name))
+        self.columns[name] = names.index(bare_name(name))
 
 
 def read_table(path: Path, labels: Labels) -> Table:
@@ -114,13 +114,13 @@ def _matches(header: list[str], role: str, labels: Labels) -> list[int]:
     asked = getattr(labels, role)
     if asked in header:
         return [index for index, name in enumerate(header) if name == asked]
-    taken = {_fold(name) for other in USUAL_NAMES if (name := getattr(labels, other))}
+    taken = {bare_name(name) for other in USUAL_NAMES if (name := getattr(labels, other))}
     usual = [set(tier.split()) - taken for tier in USUAL_NAMES[role]]
-    for tier in usual if asked is None else [{_fold(asked)}]:
-        if found := [index for index, name in enumerate(header) if _fold(name) in tier]:
+    for tier in usual if asked is None else [{bare_name(asked)}]:
+        if found := [index for index, name in enumerate(header) if bare_name(name) in tier]:
             return found
     return []
 
 
-def _fold(name: str) -> str:
+def bare_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())

@@ -24,10 +24,8 @@ def find_file(folder: Path, name: str) -> Path | None:
 def label_file(source: Path, labels: Labels, name: str) -> Path:
     """The one that --labels names, or else the one called `name`."""
     folder = label_folder(source, labels)
-    if (
-        found := labels.table
-        if labels.table and labels.table.is_file()
-        else find_file(folder, name)
-    ):
+    if labels.table and labels.table.is_file():
+        return labels.table
+    if found := find_file(folder, name):
         return found
     raise InputError(f"{folder} holds no {name}. Say where it is with --labels.")

@@ -1,0 +1,1 @@
+"""Reading the tables of results that other tools write, for `compare`."""

@@ -1,0 +1,38 @@
+"""A model's weights, on their way into the store and out of it."""
+
+import json
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from ordbench.bench.store import Store
+from ordbench.errors import InputError
+
+
+def snapshot(module: nn.Module, prefix: str = "") -> dict[str, Tensor]:
+    state = module.state_dict(prefix=prefix)
+    return {name: t.clone(memory_format=torch.contiguous_format) for name, t in state.items()}
+
+
+def stored_state(trial: str, store: Store) -> dict[str, Tensor]:
+    """Of backbone and head, also where the backbone is stored once for many trials."""
+
+    def read(name: str) -> tuple[dict[str, Tensor], str | None]:
+        content = store.files.read(name) or b""
+        try:
+            tensors, described = safetensors.torch.load(content), metadata(content)["ordbench"]
+            return tensors, None if described.isdigit() else json.loads(described)["backbone"]
+        except (safetensors.SafetensorError, KeyError, ValueError):
+            raise InputError(
+                f"{store.location}/{name} is missing or damaged. Copy the store again, or delete "
+                f"trials/{trial} and run the sweep."
+            ) from None
+
+    state, frozen = read(f"trials/{trial}/weights.safetensors")
+    return state | read(f"backbones/{frozen}.safetensors")[0] if frozen else state
+
+
+def metadata(content: bytes) -> dict[str, str]:
+    """Of a safetensors file, whose library reads it only from a path."""
+    return json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
