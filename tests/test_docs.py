@@ -25,6 +25,7 @@ def blocks(language):
 
 
 READY = [path for path in sorted(ROOT.glob("sweeps/*.yaml")) if path.stem not in ("vargas", "liu")]
+READY += sorted(ROOT.glob("reports/*/sweep.yaml"))
 SWEEPS = blocks("yaml") + [path.read_text() for path in READY]
 FILES = {found[1]: code for code in blocks("python") if (found := re.match(r"# (\w+\.py)", code))}
 
