@@ -11,7 +11,7 @@ def collect_less_often() -> None:
 
 def keep_freed_memory() -> None:
     """By default glibc hands a step's arrays back to the system, which has to clear them again for
-    the next step: some 3,000 page faults and an eighth of the time, for a small ResNet."""
+    the next step: some 3,000 page faults, for a small ResNet."""
     import ctypes
     import platform
 

@@ -259,7 +259,7 @@ def test_a_backbone_starts_from_another_trials_weights(trial, dataset, store):
     path = Path(store.location, "trials", source.id, "weights.safetensors")
     planned = trial("softmax", backbone={"weights": str(path)})
     state, stored = (
-        Model.build(planned, dataset.manifest).snapshot(),
+        snapshot(Model.build(planned, dataset.manifest)),
         safetensors.torch.load_file(path),
     )
     assert all(torch.equal(state[name], stored[name]) for name in state if "backbone" in name)
