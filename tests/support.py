@@ -106,7 +106,8 @@ def make_predictions(rank, predicted, num_ranks, group=None, probs=None):
 
 
 def same_images(a, b):
-    return all(np.array_equal(getattr(a, n), getattr(b, n)) for n in ("image", "group", "rank"))
+    names = ("num_ranks", "image", "group", "rank")
+    return all(np.array_equal(getattr(a, name), getattr(b, name)) for name in names)
 
 
 def made_up_result(score):
