@@ -14,8 +14,7 @@ from torch.nn import functional as F
 def multiply_small_maps(frozen: nn.Module) -> None:
     """For good: its weights may no longer change or move. They keep their names and values."""
     for layer in frozen.modules():
-        is_plain = type(layer) is nn.Conv2d and "forward" not in vars(layer)
-        if is_plain and isinstance(layer, nn.Conv2d) and _is_a_matrix(layer):
+        if type(layer) is nn.Conv2d and "forward" not in vars(layer) and _is_a_matrix(layer):
             layer.forward = _Product(layer)  # type: ignore[method-assign]
 
 

@@ -18,12 +18,12 @@ class WhitenedKernel(torch.autograd.Function):
     """The (M, N) array A = L⁻¹K_zx, where LLᵀ = K_zz + JITTER I and k(a, b) = s e^(−|a − b|² / 2).
 
     It takes the M rows z followed by the N rows x, M and s, and is NaN if the factor fails.
+    The rows should lie near zero.
     """
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, points: int, scale: Tensor) -> Tensor:
-        y = rows.double()
-        y = y - y[0]  # In float64 and near zero, or the squares in the distances would cancel.
+        y = rows.double()  # Or the squares in the distances would cancel.
         halves = torch.linalg.vecdot(y, y) / 2
         k = ((scale.double().log() - halves[:points, None]) - halves).addmm_(y[:points], y.T).exp_()
         k_zz = k[:, :points].clone()

@@ -147,11 +147,7 @@ def decoders(own: TaskAnalysis) -> list[Table]:
 
 
 def rank_intervals(own: TaskAnalysis) -> list[Table]:
-    rows = [
-        [name, *(_cell(own.task, runs, "test", s) for s in ("coverage", "width", "least_coverage"))]
-        for name, digest in own.digests.items()
-        if (runs := digest.derived.get(CONFORMAL))
-    ]
+    rows = _derived_rows(own, CONFORMAL, "coverage", "width", "least_coverage")
     title = f"Conformal rank intervals for {100 * own.question.coverage:g}% coverage"
     header = ["method", "coverage", "ranks in an interval ↓", "coverage of the worst rank"]
     note = (
@@ -162,11 +158,7 @@ def rank_intervals(own: TaskAnalysis) -> list[Table]:
 
 
 def doubts(own: TaskAnalysis) -> list[Table]:
-    rows = [
-        [name, *(_cell(own.task, runs, "test", s) for s in ("auc_variance", "auc_probability"))]
-        for name, digest in own.digests.items()
-        if (runs := digest.derived.get(DOUBT))
-    ]
+    rows = _derived_rows(own, DOUBT, "auc_variance", "auc_probability")
     header = ["method", "latent variance ↑", "1 − probability of its rank ↑"]
     note = "The chance that a wrongly graded test image has more of it than a rightly graded one."
     title = "Finding a method's errors, as an AUC"
@@ -193,6 +185,14 @@ def overview(analysis: Analysis) -> list[Table]:
         floors = sum(floor for floor, _ in cells)
         tables.append(Table(title, header, body, note=_key(*tasks), footer_rows=floors))
     return tables
+
+
+def _derived_rows(own: TaskAnalysis, variant: str, *scores: str) -> list[list[str]]:
+    return [
+        [name, *(_cell(own.task, runs, "test", score) for score in scores)]
+        for name, digest in own.digests.items()
+        if (runs := digest.derived.get(variant))
+    ]
 
 
 def _first_metrics(results: Results) -> list[str]:
