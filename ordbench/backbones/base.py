@@ -54,4 +54,9 @@ class Standardise(nn.Module):
         self.register_buffer("std", torch.tensor(std, dtype=torch.float32).view(-1, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
-        return (images - self.mean) / self.std
+        # A whole row of each lets the processor's vector units work on channels-last images.
+        mean, std = (
+            values.expand(1, -1, 1, images.shape[-1]).contiguous(memory_format=torch.channels_last)
+            for values in (self.mean, self.std)
+        )
+        return (images - mean).div_(std)

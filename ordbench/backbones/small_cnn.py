@@ -5,8 +5,6 @@ from torch import Tensor, nn
 
 from ordbench.backbones.base import Backbone, Standardise
 
-TRUNK_SIZE = 32
-
 
 def _block(channels: int, width: int, stride: int = 1) -> list[nn.Module]:
     convolution = nn.Conv2d(channels, width, 3, stride, padding=1, bias=False)
@@ -14,17 +12,18 @@ def _block(channels: int, width: int, stride: int = 1) -> list[nn.Module]:
 
 
 class SmallCNN(Backbone):
-    """Strided convolutions halve the image to TRUNK_SIZE or less; five more and a mean follow."""
+    """Strided convolutions halve the image to `trunk_size` or less; five more and a mean follow."""
 
     class Config(Backbone.Config):
         width: PositiveInt = 16
+        trunk_size: PositiveInt = 32
 
     def __init__(self, image_size: tuple[int, int], config: Config) -> None:
         super().__init__(image_size, config)
         width = config.width
         layers: list[nn.Module] = [Standardise([0.5] * 3, [0.25] * 3)]
         channels, side = 3, max(image_size)
-        while side > TRUNK_SIZE:
+        while side > config.trunk_size:
             layers += _block(channels, width, stride=2)
             channels, side = width, (side + 1) // 2
         self.layers = nn.Sequential(

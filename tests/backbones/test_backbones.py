@@ -3,6 +3,7 @@ import timm
 import torch
 
 from ordbench.backbones import BACKBONES, create_backbone
+from ordbench.backbones.base import Standardise
 from ordbench.errors import InputError
 from ordbench.testing import check_backbone
 
@@ -11,6 +12,22 @@ from ordbench.testing import check_backbone
 def test_small_cnn_takes_any_size(size):
     backbone = create_backbone("small_cnn", size)
     assert backbone(torch.rand(2, 3, *size)).shape == (2, backbone.out_features)
+
+
+@pytest.mark.parametrize(("trunk_size", "last_side"), [(32, 7), (28, 7), (16, 4), (1, 1)])
+def test_small_cnn_halves_an_image_to_its_trunk_size(trunk_size, last_side):
+    backbone = create_backbone("small_cnn", (28, 28), trunk_size=trunk_size)
+    assert backbone.layers(torch.rand(2, 3, 28, 28)).shape[2:] == (last_side, last_side)
+
+
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
+@pytest.mark.parametrize("mean", [[0.4], [0.4, 0.5, 0.6]])
+def test_standardising_is_exact_and_keeps_its_input(layout, mean):
+    images = torch.rand(2, 3, 5, 7).contiguous(memory_format=layout)
+    scale = Standardise(mean, [value / 3 for value in mean])
+    scaled = scale(images)
+    assert torch.equal(scaled, (images - scale.mean) / scale.std)
+    assert scaled.stride() == images.stride()
 
 
 @pytest.mark.parametrize("model", ["test_resnet", "test_vit", "mobilenetv3_small_050"])
