@@ -1,0 +1,20 @@
+# The five families and CLM with the kappa loss, from scratch, with one recipe for all. Seed 0 chose
+# that recipe on validation, so it is left out here.
+name: knee-scratch
+seeds: [1, 2, 3, 4, 5]
+select: {metric: qwk}
+train:
+  {epochs: 12, batch_size: 16, optimizer: adamw, lr: 3e-3, weight_decay: 0.1,
+   schedule: cosine, warmup_epochs: 0.5}
+tasks:
+  knee:
+    data: {path: ../../shards/knee, augment: hflip}
+    backbone: {name: small_cnn}
+methods:
+  softmax: {head: {name: softmax}}
+  clm: {head: {name: clm}}
+  clm_kappa: {head: {name: clm, loss: qwk}}
+  gp: {head: {name: gp}}
+  cnnpor: {head: {name: cnnpor}}
+  unimodal: {head: {name: unimodal}}
+report: {baseline: softmax}

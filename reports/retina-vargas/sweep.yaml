@@ -1,0 +1,17 @@
+# Vargas et al.'s design for fundus images: three links × three rates × three batch sizes × five
+# runs, with their loss, schedule, sampling and augmentation. The network is smaller than theirs,
+# and it trains for 10 epochs and not 100.
+name: retina-vargas
+select: {metric: qwk}
+train: {epochs: 10, optimizer: adam, schedule: exponential, sampling: balanced}
+grid:
+  train.lr: [1e-2, 1e-3, 1e-4]
+  train.batch_size: [5, 10, 15]
+tasks:
+  retina:
+    data: {path: ../../shards/retina, augment: vargas_fundus}
+    backbone: {name: small_cnn, trunk_size: 16}
+methods:
+  clm_kappa:
+    head: {name: clm, loss: qwk, thresholds: squares}
+    grid: {head.link: [logit, probit, cloglog]}
