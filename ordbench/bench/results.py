@@ -19,7 +19,7 @@ from ordbench.reports.results import Curve, Method, Question, Recipe, Results, R
 from ordbench.reports.wording import duration
 
 _FROM_RESULT = (
-    *("state", "reason", "val", "test", "epoch", "seconds", "parameters"),
+    *("state", "reason", "val", "test", "epoch", "parameters"),
     *("threads", "device", "collapsed", "learned"),
 )
 
@@ -103,7 +103,8 @@ class _Stored:
             )
             if result := self.results.get(trial.id):
                 run = replace(run, **{name: getattr(result, name) for name in _FROM_RESULT})
-                run = replace(run, curve=self._curve(trial) if headline else None)
+                seconds = round(max(result.seconds - result.phases.get("features", 0), 0), 3)
+                run = replace(run, seconds=seconds, curve=self._curve(trial) if headline else None)
             elif failure := self.failures.get(trial.id):
                 given_up = failure.out_of_memory and not headline
                 run = replace(run, state="failed", reason=failure.reason, given_up=given_up)

@@ -50,8 +50,10 @@ def scope(analysis: Analysis) -> Iterator[str]:
         )
 
 
-def of_task(own: TaskAnalysis) -> Iterator[str]:
+def of_task(own: TaskAnalysis, selected_by: str | None) -> Iterator[str]:
     question, family = own.question, own.comparisons
+    if selected_by and not question.decoder:
+        yield from _chosen(own.task, selected_by, question.metric)
     yield from _leader(own)
     by_verdict: dict[str, list[Comparison]] = defaultdict(list)
     for c in family:
@@ -166,6 +168,18 @@ def notes(own: TaskAnalysis) -> Iterator[str]:
         yield (
             f"{own.question.metric} is biased on small test sets, and not by the same amount for "
             "every method, so its intervals are widened by the bias that a bootstrap sees."
+        )
+
+
+def _chosen(task: Task, selected_by: str, metric: str) -> Iterator[str]:
+    """The method that `export` saves. With several folds, each chooses for itself."""
+    if task.is_folded or not task.methods[1:] or any(m.unfinished for m in task.methods):
+        return
+    best = task.best_on_validation(selected_by, task.folds[0])
+    if not math.isnan(mean := task.summarise(best.headline, "test", metric).mean):
+        yield (
+            f"Validation chooses {best.name}, by its {selected_by}. "
+            f"Its mean test {metric} is {number(mean)}."
         )
 
 

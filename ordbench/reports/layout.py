@@ -8,6 +8,7 @@ from ordbench.reports.analysis import Analysis, TaskAnalysis
 from ordbench.reports.document import Block, Bullets, Section
 from ordbench.reports.figures import comparisons, latent, runs
 from ordbench.reports.figures.canvas import Easel
+from ordbench.reports.recipes import settings_in_full
 from ordbench.reports.references import cited_in
 from ordbench.reports.tables import Table
 
@@ -69,7 +70,9 @@ def _findings(analysis: Analysis) -> list[Block]:
     if _is_large(analysis):
         return [*blocks, Bullets([*map(findings.in_brief, analysis.tasks)], "By task")]
     for own in analysis.tasks:
-        blocks += _bullets(list(findings.of_task(own)), own.task.name * several)
+        blocks += _bullets(
+            list(findings.of_task(own, analysis.results.selected_by)), own.task.name * several
+        )
     return blocks
 
 
@@ -122,10 +125,10 @@ def _task(own: TaskAnalysis, analysis: Analysis, easel: Easel, is_open: bool) ->
             *draw(latent.samples(own)),
         ],
     }
-    recipes = _bullets(methods_text.settings_in_full(own.task), "Settings of the final runs")
+    recipes = _bullets(settings_in_full(own.task), "Settings of the final runs, with all defaults")
     blocks: list[Block] = [
         *own.task.data,
-        *_bullets(list(findings.of_task(own)) * _is_large(analysis)),
+        *_bullets(list(findings.of_task(own, results.selected_by)) * _is_large(analysis)),
         score_tables.headline(own, results),
         *map(_folded_if_long, evidence_tables.differences(own)),
         *score_tables.chosen_settings(own, results),

@@ -10,10 +10,10 @@ from ordbench.reports.comparison import CORRECTED_T, PAIRED_T, SEEDS_AND_GROUPS
 from ordbench.reports.digest import CONFORMAL
 from ordbench.reports.metrics import METRICS, RESAMPLES
 from ordbench.reports.references import REFERENCES, cite
-from ordbench.reports.results import Method, Recipe, Results, Task
+from ordbench.reports.results import FLOOR_HEAD, Method, Recipe, Results
 from ordbench.reports.stats import LEVEL
 from ordbench.reports.wording import listed, spelt_out
-from ordbench.settings import describe_setting, describe_value
+from ordbench.settings import describe_value
 
 _TESTS = {
     SEEDS_AND_GROUPS: (
@@ -41,30 +41,6 @@ def paragraphs(analysis: Analysis) -> list[str]:
     return [" ".join(part) for part in (training, list(_statistics(analysis))) if part]
 
 
-def settings_in_full(task: Task) -> list[str]:
-    """Each method's settings in full, as its first final run had them. Shared ones stand once."""
-    described = {
-        method.name: _parts(recipe)
-        for method in task.methods
-        if method.headline and (recipe := method.headline[0].recipe)
-    }
-    first = next(iter(described.values()), {})
-    shared = {k: v for k, v in first.items() if all(v == own.get(k) for own in described.values())}
-    lines = [f"All methods, {part}: {text}" for part, text in shared.items()]
-    for name, own in described.items():
-        lines += [f"{name}, {part}: {text}" for part, text in own.items() if part not in shared]
-    return lines
-
-
-def _parts(recipe: Recipe) -> dict[str, str]:
-    names = {"head": recipe.head, "backbone": recipe.backbone}
-    parts = {}
-    for part, options in recipe.options.items():
-        given = describe_setting({k: v for k, v in options.items() if v is not None})
-        parts[part] = ", ".join(filter(None, (names.get(part), given))) or "none"
-    return parts
-
-
 def _training(results: Results) -> Iterator[str]:
     trained = {task.name: _trained(task.methods) for task in results.tasks}
     heads = dict.fromkeys(recipe.head for own in trained.values() for recipe in own)
@@ -79,8 +55,8 @@ def _training(results: Results) -> Iterator[str]:
     )
     by_text = defaultdict(list)
     for task, own in trained.items():
-        if own:
-            by_text[_in_brief(own)].append(task)
+        if learners := [recipe for recipe in own if recipe.head != FLOOR_HEAD]:
+            by_text[_in_brief(learners)].append(task)
     for text, tasks in by_text.items():
         yield f"On {listed(tasks)}, {text}."
     yield (
@@ -131,16 +107,13 @@ def _in_brief(recipes: Sequence[Recipe]) -> str:
 
 def _tuning(results: Results) -> Iterator[str]:
     tuned = [(task, m) for task in results.tasks for m in task.methods if m.is_tuned]
-    places: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for task, method in tuned:
-        places[_space(method)][task.name].append(method.name)
+    places: dict[str, list[str]] = defaultdict(list)
+    for task in results.tasks:
+        for text in (*_searches(task.methods), *_grids(task.methods)):
+            places[text].append(task.name)
     for text, tasks in places.items():
-        by_methods = defaultdict(list)
-        for name, methods in tasks.items():
-            by_methods[listed(methods)].append(name)
-        for who, where in by_methods.items():
-            on = f" on {listed(where)}" * (len(where) < len(results.tasks))
-            yield f"For {who}{on}, {text}."
+        everywhere = len(tasks) == len(results.tasks)
+        yield f"For {text}." if everywhere else f"On {listed(tasks)}, for {text}."
     if not tuned:
         return
     each = " in each fold" * any(task.is_folded for task, _ in tuned)
@@ -156,17 +129,43 @@ def _tuning(results: Results) -> Iterator[str]:
         )
 
 
-def _space(method: Method) -> str:
-    if search := method.search:
-        space = "; ".join(f"{key} {_range(written)}" for key, written in search.space.items())
-        pruned = sum(run.state == "pruned" for run in method.runs)
-        pruning = "pruning of unpromising trials" if search.prune else "no pruning"
-        return (
-            f"a search had a budget of {count(search.trials, 'trial')} on one seed, with "
-            f"{pruning}{f' ({pruned} pruned)' * bool(pruned)}, over {space}"
+def _searches(methods: Sequence[Method]) -> Iterator[str]:
+    """What the searches of one budget share, and then what each has beside that."""
+    by_budget: dict[tuple[int, bool], dict[str, list[str]]] = defaultdict(dict)
+    for method in methods:
+        if search := method.search:
+            ranges = [f"{key} {_range(written)}" for key, written in search.space.items()]
+            by_budget[search.trials, search.prune][method.name] = ranges
+    for (trials, prune), spaces in by_budget.items():
+        first = next(iter(spaces.values()))
+        shared = [text for text in first if all(text in own for own in spaces.values())]
+        pruned = sum(run.state == "pruned" for m in methods if m.name in spaces for run in m.runs)
+        pruning = "pruning of unpromising trials" if prune else "no pruning"
+        yield (
+            f"{'each of ' * (len(spaces) > 1)}{listed(list(spaces))}, a search had a budget of "
+            f"{count(trials, 'trial')} on one seed, with {pruning}"
+            + f" ({pruned} pruned in all)" * bool(pruned)
+            + f", over {listed(shared)}" * bool(shared)
         )
-    axes = " × ".join(f"{key} ({', '.join(values)})" for key, values in method.levels.items())
-    return f"a grid of {method.settings} settings covered {axes}"
+        rest = {name: listed([t for t in own if t not in shared]) for name, own in spaces.items()}
+        for who, text in _grouped(rest):
+            yield f"{who}, it {'also ' * bool(shared)}covered {text}"
+
+
+def _grids(methods: Sequence[Method]) -> Iterator[str]:
+    grids = {
+        method.name: f"a grid of {method.settings} settings covered "
+        + " × ".join(f"{key} ({', '.join(values)})" for key, values in method.levels.items())
+        for method in methods
+        if method.is_tuned and not method.search
+    }
+    return (f"{who}, {text}" for who, text in _grouped(grids))
+
+
+def _grouped(texts: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each text that is not empty, after the names that have it."""
+    for text in filter(None, dict.fromkeys(texts.values())):
+        yield listed([name for name, own in texts.items() if own == text]), text
 
 
 def _range(written: Mapping[str, Sequence[Any]]) -> str:

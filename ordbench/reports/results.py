@@ -16,6 +16,7 @@ Scored = Literal["val", "test"]
 Scores = Mapping[str, float | None]
 Label = int | str
 """A seed or a fold. Other tools' need not be numbers."""
+FLOOR_HEAD = "constant"
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Run:
     """Whether it failed in a way that its grid or search goes on without it."""
     epoch: int | None = None
     seconds: float | None = None
+    """Without a frozen backbone's features, which one trial computes for all."""
     parameters: int | None = None
     threads: int | None = None
     device: str = ""
@@ -104,6 +106,9 @@ class Method:
     def headline(self) -> list[Run]:
         return [run for run in self.runs if run.headline]
 
+    def finished(self, fold: Label) -> list[Run]:
+        return [run for run in self.headline if run.fold == fold and run.state == "done"]
+
     @property
     def levels(self) -> dict[str, list[str]]:
         """The values of each varied setting, as text."""
@@ -124,7 +129,7 @@ class Method:
 
     @property
     def is_floor(self) -> bool:
-        return {run.recipe and run.recipe.head for run in self.runs} == {"constant"}
+        return {run.recipe and run.recipe.head for run in self.runs} == {FLOOR_HEAD}
 
 
 @dataclass(frozen=True)
@@ -159,6 +164,14 @@ class Task:
     def rank_names(self, ranks: int) -> Sequence[str]:
         """Numbers, where the scale is not the one that the task knows."""
         return self.ranks if len(self.ranks) == ranks else [str(rank) for rank in range(ranks)]
+
+    def best_on_validation(self, metric: str, fold: Label) -> Method:
+        """By the mean of its final runs. The floor wins only if it is alone."""
+
+        def merit(method: Method) -> tuple[int, float]:
+            return METRICS[metric].merit_of_runs(r.val.get(metric) for r in method.finished(fold))
+
+        return max([m for m in self.methods if not m.is_floor] or self.methods, key=merit)
 
     def summarise(self, runs: Sequence[Run], split: Scored, metric: str) -> Summary:
         """Over the seeds; with several folds, over the folds' means."""

@@ -56,7 +56,8 @@ def spelt_out(metric: str) -> str:
 
 
 def listed(items: Sequence[object], most: int = 20) -> str:
-    """a, b and c."""
+    """a, b and c. One item too many is shorter than its count."""
+    most += len(items) == most + 1
     texts = [str(item) for item in items[:most]]
     texts += [f"{len(items) - most} more"] * (len(items) > most)
     comma = "; " if any(", " in text for text in texts) else ", "

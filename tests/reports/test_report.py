@@ -17,6 +17,7 @@ from ordbench.reports.analysis import analyse
 from ordbench.reports.figures import comparisons, runs
 from ordbench.reports.render import build_report
 from ordbench.reports.settings import ReportSettings
+from ordbench.reports.wording import listed
 
 GRID = {"head.link": ["logit", "probit"], "train.lr": [0.01, 0.001]}
 METHODS = {
@@ -240,3 +241,57 @@ def test_a_head_with_a_variance_is_asked_whether_that_finds_its_errors(finished)
     assert (set(doubts.method), len(doubts)) == ({"gp"}, 2)
     row = text.partition("as an AUC")[2].partition("| gp |")[2].partition("\n")[0]
     assert all(f"{mean:.3f}" in row for mean in doubts["mean"])
+
+
+def test_the_findings_name_the_method_that_validation_chooses_whatever_its_test_score(copied):
+    plan, store = copied
+    for trial in plan.entries[0].candidates[0].trials:
+        result = store.load(trial.id, Result)
+        store.save(trial.id, result.model_copy(update={"val": result.val | {"qwk": 1.0}}))
+    page, table = report(plan, store, metric="mae")
+    mae = table("summary").set_index(["method", "metric"])["mean"]["softmax", "mae"]
+    assert f"Validation chooses softmax, by its qwk. Its mean test mae is {mae:.3f}." in page
+    assert "gp has the lowest mean test mae" in page
+    store.forget(trial.id, Result)
+    assert "Validation chooses" not in report(plan, store)[0]
+
+
+def test_no_method_is_charged_for_the_features_that_all_share(copied):
+    plan, store = copied
+    for trial, features in zip(plan.entries[0].candidates[0].trials, (90, 0, 0), strict=True):
+        cost = {"seconds": features + 2.0, "phases": {"features": features}}
+        store.save(trial.id, store.load(trial.id, Result).model_copy(update=cost))
+    assert report(plan, store)[1]("runs").query("method == 'softmax'").seconds.tolist() == [2] * 3
+
+
+def test_what_searches_and_settings_share_is_said_once(tmp_path):
+    methods = {"a": Spec(search=2), "b": Spec("gp", search=2), "c": Spec("softmax", search=3)}
+    plan, store = MadeUp(methods, seeds=2, images=50).write(tmp_path)
+    a, b, c = plan.entries
+    space = b.search.space | {"head.likelihood": {"choice": ["logistic", "gaussian"]}}
+    b = b.model_copy(update={"search": b.search.model_copy(update={"space": space})})
+    page, _ = report(plan.model_copy(update={"entries": (a, b, c)}), store)
+    assert "For each of a and b, a search had a budget of 2 trials" in page
+    assert "For b, it also covered head.likelihood among logistic, gaussian." in page
+    assert "For c, a search had a budget of 3 trials" in page
+    assert page.count("train.lr from 1e-05 to 0.01 on a log scale") == 2
+    assert page.count("epochs=20") == 1
+    assert "- b, head: name=gp, likelihood=logistic, decoder=interval\n" in page
+
+
+def test_the_untrained_floors_rate_is_no_part_of_the_methods(finished):
+    entry = finished[0].entries[0]
+    options = {"head": {}, "backbone": {}, "augment": {}, "train": {"lr": 0.77}}
+    changed = {"head": "constant", "options": options}
+    trials = [trial.model_copy(update=changed) for trial in entry.candidates[0].trials]
+    plan = with_candidates(
+        finished[0], entry.method, lambda all: [all[0].model_copy(update={"trials": trials})]
+    )
+    assert "at a learning rate of 0.001 (constant" in report(plan, finished[1])[0]
+
+
+@pytest.mark.parametrize(
+    ("items", "text"), [("ab", "a and b"), ("abc", "a, b and c"), ("abcd", "a, b and 2 more")]
+)
+def test_a_list_counts_its_rest_unless_that_is_one_item(items, text):
+    assert listed(items, most=2) == text

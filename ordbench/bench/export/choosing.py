@@ -35,26 +35,19 @@ def choose_runs(results: Results, wish: Wish) -> Choice:
     # A fold's validation images are another's test images, so each fold chooses for itself.
     fold = _one("fold", wish.fold, {fold: fold for fold in task.folds})
     metric, methods = str(results.selected_by), {m.name: m for m in task.methods}
-
-    def finished(name: str) -> list[Run]:
-        return [run for run in methods[name].headline if run.fold == fold and run.state == "done"]
-
-    def merit(runs: Sequence[Run]) -> tuple[int, float]:
-        return METRICS[metric].merit_of_runs(run.val.get(metric) for run in runs)
-
     if (name := wish.method) is None:
         if left := [m.name for m in methods.values() if m.unfinished]:
             raise InputError(
                 f"no method is chosen yet, as {some(left)} still lack{'s' * (len(left) == 1)} "
                 "runs. Finish the sweep, or give --method."
             )
-        learners = [m.name for m in methods.values() if not m.is_floor] or list(methods)
-        name = max(learners, key=lambda name: merit(finished(name)))
-    if not (runs := finished(_one("method", name, methods).name)):
+        name = task.best_on_validation(metric, fold).name
+    if not (runs := _one("method", name, methods).finished(fold)):
         raise InputError(f"{name} has no finished final run on {task.name}. See `ordbench status`.")
     if wish.seed is not None:
         runs = [_one("seed", wish.seed, {run.seed: run for run in runs})]
-    return Choice(task.name, name, runs if wish.ensemble else [max(runs, key=lambda r: merit([r]))])
+    best = max(runs, key=lambda run: METRICS[metric].merit_of_runs([run.val.get(metric)]))
+    return Choice(task.name, name, runs if wish.ensemble else [best])
 
 
 def _one(kind: str, asked: K | None, known: Mapping[K, V]) -> V:
