@@ -1,7 +1,7 @@
 """Import speed and scaling, and the memory of importing and streaming, on generated images.
 
-    python benchmarks/data.py speed
-    python benchmarks/data.py scaling
+    python -m benchmarks.data speed
+    python -m benchmarks.data scaling
 
 Each measurement is a process of its own, so that its peak memory is its own. Linux only.
 """
@@ -9,7 +9,6 @@ Each measurement is a process of its own, so that its peak memory is its own. Li
 import argparse
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,6 +17,10 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+
+from benchmarks.processes import measure
+
+THIS = ("-m", "benchmarks.data")
 
 
 def photographs(folder: Path, number: int) -> None:
@@ -66,23 +69,6 @@ def streamed_epoch(shards: str, sampling: str) -> None:
     print(f"{images / (time.perf_counter() - started):,.0f} images a second")
 
 
-def measure(*arguments: object, cores: int | None = None) -> tuple[float, float, str]:
-    """A Python command's seconds, its peak memory in MB, and the last line it printed."""
-    allowed = sorted(os.sched_getaffinity(0))[:cores]
-    started = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, *map(str, arguments)],
-        stdout=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
-    ) as process:
-        lines = process.stdout.read().splitlines() or [""]
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{arguments} failed")
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6, lines[-1]
-
-
 def speed(folder: Path, images: int) -> None:
     source = folder / "photographs"
     photographs(source, images)
@@ -90,7 +76,7 @@ def speed(folder: Path, images: int) -> None:
     print(f"{images} JPEGs of {megabytes:.1f} MB to 128 px; whole commands, median of three")
     shard = ("-m", "ordbench", "shard", "--size", 128)
     commands = {
-        "Pillow loop, 1 core": ((__file__, "plain_loop"), 1),
+        "Pillow loop, 1 core": ((*THIS, "plain_loop"), 1),
         "ordbench shard, 1 core": (shard, 1),
         "ordbench shard --crop-borders, 1 core": ((*shard, "--crop-borders"), 1),
         f"ordbench shard, {len(os.sched_getaffinity(0))} cores": (shard, None),
@@ -99,7 +85,7 @@ def speed(folder: Path, images: int) -> None:
     for turn in range(3):
         for number, (name, (command, cores)) in enumerate(commands.items()):
             out = folder / f"out-{turn}-{number}"
-            seconds[name].append(measure(*command, source, out, cores=cores)[0])
+            seconds[name].append(measure(*command, source, out, cores=cores).seconds)
     medians = [statistics.median(times) for times in seconds.values()]
     for name, median in zip(seconds, medians, strict=True):
         print(f"{name:40}{median:7.1f} s{medians[0] / median:6.1f} ×")
@@ -109,12 +95,15 @@ def scaling(folder: Path, side: int) -> None:
     for images in (10_000, 100_000):
         source, out = folder / f"in-{images}", folder / f"out-{images}"
         thumbnails(source, images, side)
-        seconds, peak, _ = measure("-m", "ordbench", "shard", source, out)
-        each = 1000 * seconds / images
-        print(f"{images:7,} import: {seconds:.1f} s, {each:.2f} ms an image, peak {peak:.0f} MB")
+        used = measure("-m", "ordbench", "shard", source, out)
+        print(
+            f"{images:7,} import: {used.seconds:.1f} s, {1000 * used.seconds / images:.2f} ms an "
+            f"image, peak {used.peak_bytes / 1e6:.0f} MB"
+        )
         for sampling in ("plain", "every_rank"):
-            _, peak, rate = measure(__file__, "streamed_epoch", out, sampling)
-            print(f"{images:7,} stream, {sampling}: {rate}, peak {peak:.0f} MB", flush=True)
+            used = measure(*THIS, "streamed_epoch", out, sampling)
+            peak = f"peak {used.peak_bytes / 1e6:.0f} MB"
+            print(f"{images:7,} stream, {sampling}: {used.last_line}, {peak}", flush=True)
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """How often each test finds a difference between two methods that are equally good.
 
-    python benchmarks/false_positives.py [--repeats 2000] [--seeds 5]
+    python -m benchmarks.false_positives [--repeats 2000] [--seeds 5]
 
 Both methods are drawn from one model, so every metric has the same true value for both and each
 p below 0.05 is a false positive. docs/statistics.md describes the model and gives the table.

@@ -2,7 +2,7 @@
 marginals beside GPyTorch's own call. One thread.
 
     pip install --no-deps dlordinal
-    python benchmarks/heads.py
+    python -m benchmarks.heads
 """
 
 import importlib.util

@@ -7,11 +7,7 @@ take 4 GB of scratch space.
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -19,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.made_up import MadeUp, Spec
+from benchmarks.processes import measure
 from ordbench.bench.results import gather
 
 IMAGES = 53_576
@@ -55,17 +52,6 @@ def prepare(case: str, scale: int, folder: Path) -> list[str]:
     return ["compare", file.name, "--metric", "qwk", "--baseline", "m0"]
 
 
-def measure(arguments: list[str]) -> tuple[float, float, float]:
-    """Seconds of wall and of CPU time, and GB."""
-    started = time.perf_counter()
-    command = [sys.executable, "-m", "ordbench", *arguments]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        raise SystemExit(f"{' '.join(arguments)} failed")
-    cpu = usage.ru_utime + usage.ru_stime
-    return time.perf_counter() - started, cpu, usage.ru_maxrss * 1024 / 1e9
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
@@ -77,9 +63,10 @@ def main() -> None:
             # In another process, since a child's peak memory starts from its parent's.
             with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1) as pool:
                 arguments = pool.submit(prepare, case, scale, Path(scratch)).result()
-                wall, cpu, peak = measure([*arguments, "--out", f"{scratch}/out"])
+                used = measure("-m", "ordbench", *arguments, "--out", f"{scratch}/out")
             print(
-                f"  {135 * scale:>5} runs: {wall:.1f} s ({cpu:.1f} s of CPU), {peak:.2f} GB",
+                f"  {135 * scale:>5} runs: {used.seconds:.1f} s ({used.cpu_seconds:.1f} s of CPU), "
+                f"{used.peak_bytes / 1e9:.2f} GB",
                 flush=True,
             )
 

@@ -1,6 +1,6 @@
 """What a sweep costs beyond its trials' own work, and the driver's memory, on tiny trials.
 
-    python benchmarks/scheduling.py [TRIALS ...]
+    python -m benchmarks.scheduling [TRIALS ...]
 
 Each sweep is a whole `ordbench run` with its MLflow mirror. Linux only.
 """

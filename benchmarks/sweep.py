@@ -1,6 +1,6 @@
 """A whole `ordbench run` beside a yardstick script, and where its trials' time goes.
 
-    python benchmarks/sweep.py KNEE_FOLDER [--yardstick SCRIPT] [--workloads scratch frozen heads]
+    python -m benchmarks.sweep KNEE_FOLDER [--yardstick SCRIPT] [--workloads scratch frozen heads]
 
 The yardstick is called as `SCRIPT {textbook,floor} WORKLOAD DATA_FOLDER WORK_FOLDER`, and its last
 line is JSON with `seconds` and `test_qwk`. It starts Ray and MLflow itself, so it runs with their

@@ -7,6 +7,7 @@ import torch
 from hypothesis import settings
 
 from ordbench.bench.loopback import NO_TELEMETRY
+from ordbench.bench.store import Store
 from ordbench.cli import main
 from ordbench.data import importing
 from ordbench.data.importing import ImportOptions, import_dataset
@@ -30,6 +31,12 @@ def _private_cache(tmp_path_factory):
 def cold_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ORDBENCH_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def store(tmp_path):
+    """Empty, and where `cli` looks for one."""
+    return Store(tmp_path / "ordbench-store")
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from ordbench.bench.ledger import Ledger
 from ordbench.bench.machine import Machine, Share
 from ordbench.bench.model import Model
 from ordbench.bench.planning import Planner
+from ordbench.bench.presence import Presence, presence_file
 from ordbench.bench.records import Result
 from ordbench.bench.schedule import Schedule
 from ordbench.bench.weights import stored_state
@@ -110,9 +111,9 @@ def same_images(a, b):
     return all(np.array_equal(getattr(a, name), getattr(b, name)) for name in names)
 
 
-def made_up_result(score):
-    """With this validation kappa and its opposite on test; diverged for None."""
-    scores = {} if score is None else {"val": {"qwk": score}, "test": {"qwk": -score}}
+def made_up_result(score, metric="qwk"):
+    """With this validation score and its opposite on test; diverged for None."""
+    scores = {} if score is None else {"val": {metric: score}, "test": {metric: -score}}
     cost = {"seconds": 1, "parameters": 1, "threads": 1, "device": "cpu", "versions": {}}
     return Result(state="done" if scores else "diverged", finished=time.time(), **scores, **cost)
 
@@ -145,6 +146,13 @@ class Recorder:
 
     def note(self, text):
         self.notes.append(text)
+
+
+def announce(store, **fields):
+    """Make a driver known to the store."""
+    presence = Presence(**{"sweep": "tiny", "time": time.time()} | fields)
+    store.files.write(presence_file(presence.driver), presence.to_bytes())
+    return presence.driver
 
 
 def schedule_of(sweep, store):

@@ -15,31 +15,27 @@ from ordbench.bench import storage
 from ordbench.bench.claims import claim
 from ordbench.bench.failures import death, failure_from
 from ordbench.bench.machine import Machine, Share
-from ordbench.bench.presence import SILENT_SECONDS, Presence, live_drivers, presence_file, present
+from ordbench.bench.presence import SILENT_SECONDS, live_drivers, present
 from ordbench.bench.records import Failure, Result
 from ordbench.bench.status import status_of
 from ordbench.bench.store import Store
 from ordbench.bench.worker import Orders, work
 from ordbench.errors import InputError, StepError
 from tests.servers import s3_server
-from tests.support import made_up_result, run_without_ray, schedule_of, train_claimed, write_sweep
-
-
-@pytest.fixture
-def store(tmp_path):
-    return Store(tmp_path / "store")
+from tests.support import (
+    announce,
+    made_up_result,
+    run_without_ray,
+    schedule_of,
+    train_claimed,
+    write_sweep,
+)
 
 
 @pytest.fixture
 def sweep(tmp_path, dataset, monkeypatch):
     monkeypatch.setattr(scheduling, "POLL_SECONDS", 0)
     return write_sweep(tmp_path, dataset.folder)
-
-
-def announce(store, **fields):
-    presence = Presence(**{"sweep": "tiny", "time": time.time()} | fields)
-    store.files.write(presence_file(presence.driver), presence.to_bytes())
-    return presence.driver
 
 
 @pytest.mark.parametrize("kind", ["folder", "memory", pytest.param("s3", marks=pytest.mark.slow)])

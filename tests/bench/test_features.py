@@ -14,7 +14,6 @@ from ordbench.bench import features
 from ordbench.bench.cleaning import find_waste
 from ordbench.bench.execute import run_trial
 from ordbench.bench.results import gather
-from ordbench.bench.store import Store
 from ordbench.data import shared_rows
 from ordbench.data.augment import Augment
 from ordbench.data.loading import SplitImages
@@ -49,11 +48,6 @@ def embedded(monkeypatch):
         features, "embed", lambda *given: sizes.append(len(given[1])) or embed(*given)
     )
     return sizes
-
-
-@pytest.fixture
-def store(tmp_path):
-    return Store(tmp_path / "store")
 
 
 @pytest.mark.parametrize("device", DEVICES)

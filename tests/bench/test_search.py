@@ -47,11 +47,6 @@ def sweep(tmp_path, dataset):
     return write
 
 
-@pytest.fixture
-def store(tmp_path):
-    return Store(tmp_path / "store")
-
-
 def proposed(store):
     return [[c.varied for c in entry.candidates] for entry in store.plan("tiny").entries]
 

@@ -1,29 +1,21 @@
 import pytest
 
 from ordbench.bench.planning import plan_sweep
-from ordbench.bench.records import Result
 from ordbench.bench.selection import choose, load_results, standing
-from ordbench.bench.store import Store
-from tests.support import write_sweep
-
-COST = {"finished": 0, "seconds": 0, "parameters": 0, "threads": 1, "device": "", "versions": {}}
+from tests.support import made_up_result, write_sweep
 
 
 @pytest.fixture
-def scored(tmp_path, dataset):
+def scored(tmp_path, dataset, store):
     """A grid of two settings on two seeds with these validation scores; None is a divergence."""
 
     def build(scores, metric="qwk", reseed=True):
         methods = {"m": {"head": {"name": "clm"}, "grid": {"train.lr": [0.1, 0.2]}}}
         select = {"metric": metric, "reseed": reseed}
         plan = plan_sweep(write_sweep(tmp_path, dataset.folder, methods=methods, select=select))
-        store = Store(tmp_path / "store")
         trials = [trial for c in plan.entries[0].candidates for trial in c.trials]
         for trial, score in zip(trials, scores, strict=False):
-            result = Result(state="diverged", **COST)
-            if score is not None:  # The test scores point the other way.
-                result = Result(state="done", val={metric: score}, test={metric: -score}, **COST)
-            store.save(trial.id, result)
+            store.save(trial.id, made_up_result(score, metric))
         chosen = choose(plan.entries[0], load_results(plan, store), metric)
         return chosen and chosen.varied["train.lr"], standing(plan, store)
 

@@ -14,7 +14,6 @@ from ordbench.bench.execute import run_trial
 from ordbench.bench.model import Model
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.records import History, Result
-from ordbench.bench.store import Store
 from ordbench.bench.training import Fitted, fit
 from ordbench.bench.weights import snapshot
 from ordbench.data import loading
@@ -25,11 +24,6 @@ from ordbench.heads.base import Parameters, Stage, Update
 from tests.support import DEVICES, FIXTURES, first_trial, same_images, write_sweep
 
 CPU = torch.device("cpu")
-
-
-@pytest.fixture
-def store(tmp_path):
-    return Store(tmp_path / "store")
 
 
 @pytest.fixture

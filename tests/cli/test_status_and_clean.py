@@ -1,19 +1,12 @@
 import json
-import time
 
 import pytest
 
 from ordbench.bench.claims import claim
 from ordbench.bench.planning import plan_sweep
-from ordbench.bench.presence import Presence, presence_file
 from ordbench.bench.records import Failure
-from ordbench.bench.store import CHECKPOINT, Store
-from tests.support import free_port, made_up_result, run_without_ray, write_sweep
-
-
-@pytest.fixture
-def store(tmp_path):
-    return Store(tmp_path / "ordbench-store")
+from ordbench.bench.store import CHECKPOINT
+from tests.support import announce, free_port, made_up_result, run_without_ray, write_sweep
 
 
 @pytest.fixture
@@ -22,18 +15,12 @@ def trials(tmp_path, dataset, store):
     return [placed.trial.id for placed in plan.placed()]
 
 
-def drive(store, **fields):
-    presence = Presence(sweep="tiny", time=time.time(), **fields)
-    store.files.write(presence_file(presence.driver), presence.to_bytes())
-    return presence.driver
-
-
 def test_status_counts_each_trial_once(cli, store, trials):
     store.save(trials[0], made_up_result(0.5))
     store.save(trials[1], made_up_result(None))
     for trial in trials[2:4]:
         store.save(trial, Failure(reason="a [bold]bad disk", traceback="", finished=0))
-    drive(store, running={trials[3]: 0.25, trials[0]: 1}, seconds_left=754)
+    announce(store, running={trials[3]: 0.25, trials[0]: 1}, seconds_left=754)
     assert cli("status", "sweep.yaml")[:2] == (
         0,
         "tiny: 6 trials, 2 done (1 diverged), 1 running, 1 failed, 2 waiting, 0:12:34 left\n"
@@ -75,8 +62,8 @@ def test_mistakes_get_one_message(cli, store, trials, command, status, message, 
 
 def test_clean_frees_only_what_no_unfinished_sweep_needs(cli, store, trials, cold_cache, dataset):
     store.save(trials[0], made_up_result(0.5))
-    claim(store, "held", drive(store))
-    drive(store, host="another")
+    claim(store, "held", announce(store))
+    announce(store, host="another")
     kept = [
         f"{trials[1]}/{CHECKPOINT}",
         f"held/{CHECKPOINT}",

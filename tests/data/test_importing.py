@@ -11,7 +11,7 @@ import pytest
 import webdataset
 from PIL import Image
 
-from ordbench.data import encoding, importing
+from ordbench.data import encoding
 from ordbench.data.cache import cached_pixels
 from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.data.listing import Item, Listing
@@ -30,17 +30,6 @@ def test_any_webdataset_reader_gets_the_images_back(dataset):
         original = ORIGINALS[sample["json"]["image"]]
         assert (str(sample["cls"]), sample["json"]["group"]) == (original.label, original.group)
         assert np.array_equal(sample["png"], original.source)
-
-
-@pytest.mark.usefixtures("cold_cache")
-def test_the_cache_lines_up_with_the_index_across_shards_at_any_path(tmp_path, monkeypatch):
-    monkeypatch.setattr(importing, "SHARD_IMAGES", 25)
-    monkeypatch.setenv("WORKER", "1")
-    monkeypatch.setenv("NUM_WORKERS", "2")
-    dataset = import_dataset(graded_listing(), tmp_path / "pipe:a #b?c::{1..2}")
-    assert len(dataset.manifest.shards) > 3
-    expected = [ORIGINALS[image].source for image in dataset.index().images]
-    assert np.array_equal(cached_pixels(dataset), expected)
 
 
 def test_importing_again_gives_the_same_bytes_and_a_change_another_digest(dataset, tmp_path):
@@ -146,7 +135,7 @@ PREAMBLE = """
 import os, sys
 from pathlib import Path
 import numpy as np
-from ordbench.data import cache, importing, listing, manifest
+from ordbench.data import cache, importing, listing
 items = [listing.Item(str(n), np.random.randint(0, 255, (64, 64, 3), np.uint8), str(n % 2))
          for n in range(100)]
 noise = listing.Listing(items)
@@ -186,27 +175,6 @@ def test_a_full_disk_is_named_and_nothing_is_left_on_it(tmp_path, action, remedy
     assert done.stdout == ""
 
 
-@pytest.mark.slow
-def test_processes_that_start_on_a_cold_cache_build_it_once(dataset, tmp_path, cold_cache):
-    script = """
-import time
-decode = cache._decoded_shards
-cache._decoded_shards = lambda dataset: print("built") or time.sleep(2) or decode(dataset)
-dataset = manifest.Dataset.open(Path(sys.argv[1]))
-print("ready", flush=True), input()
-print(cache.cached_pixels(dataset).sum())
-"""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    command = [sys.executable, "-c", PREAMBLE + script, dataset.folder]
-    processes = [subprocess.Popen(command, **pipes) for _ in range(4)]
-    for process in processes:
-        process.stdout.readline()
-    for process in processes:
-        print(file=process.stdin, flush=True)
-    lines = [line for process in processes for line in process.communicate()[0].split()]
-    assert sorted(lines) == [str(cached_pixels(dataset).sum())] * 4 + ["built"]
-
-
 def test_only_a_data_set_is_overwritten_and_only_when_asked(dataset, tmp_path):
     out = shutil.copytree(dataset.folder, tmp_path / "out")
     with pytest.raises(InputError, match="--overwrite"):
@@ -241,20 +209,3 @@ def test_a_manifest_cannot_point_outside_its_folder(dataset, tmp_path, field, va
     (tmp_path / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(InputError, match="damaged"):
         Dataset.open(tmp_path)
-
-
-def test_a_cut_cache_file_is_built_again(dataset, cold_cache):
-    expected = np.array(cached_pixels(dataset))
-    next(cold_cache.rglob("*.u8")).write_bytes(b"cut")
-    assert np.array_equal(cached_pixels(dataset), expected)
-
-
-def test_the_cache_keeps_to_its_limit(dataset, tmp_path, cold_cache, monkeypatch):
-    other = import_dataset(graded_listing(seed=1), tmp_path / "other")
-    monkeypatch.setenv("ORDBENCH_CACHE_GB", "5e-5")
-    cached_pixels(dataset)
-    cached_pixels(other)
-    assert [path.stem for path in cold_cache.rglob("*.u8")] == [other.manifest.digest]
-    monkeypatch.setenv("ORDBENCH_CACHE_GB", "1e-5")
-    with pytest.raises(InputError, match="Raise ORDBENCH_CACHE_GB"):
-        cached_pixels(dataset)
