@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo lint test quick
+.PHONY: install demo lint pytest test quick
 
 install: .venv/installed
 
@@ -21,8 +21,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+pytest: install
 	$(PYTEST)
+
+test: lint pytest
 
 quick: install
 	$(PYTEST) -m 'not slow'

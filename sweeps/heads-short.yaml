@@ -1,5 +1,5 @@
 # Every trainable head with its defaults, for about 300 steps at rate 1e-3. A head that stalls
-# shows here. docs/benchmarks.md has the commands.
+# shows here. docs/methods.md has its scores.
 name: heads-short
 data: {augment: flips}
 tasks:
