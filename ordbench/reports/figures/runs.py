@@ -44,6 +44,7 @@ def learning(own: TaskAnalysis, metric: str | None) -> Iterator[Drawing]:
     if not shown:
         return
     figure, axes = panels(list(shown), "epoch", f"validation {metric}")
+    free_edge = 0.02 if own.question.sign(str(metric)) > 0 else 0.92  # Where no curve ends.
     for ax, runs in zip(axes, shown.values(), strict=True):
         for curve, kept in runs:
             scores = np.array(curve.val, float)
@@ -57,7 +58,7 @@ def learning(own: TaskAnalysis, metric: str | None) -> Iterator[Drawing]:
             on_panel = ax.get_xaxis_transform()
             ax.plot(np.arange(len(loss)) + 1, height, "--", color=GREY, lw=0.8, transform=on_panel)
             span = f"loss {loss[0]:.3g} to {loss[-1]:.3g}"
-            ax.text(1, 0.02, span, transform=ax.transAxes, ha="right", color=GREY, size=7)
+            ax.text(1, free_edge, span, transform=ax.transAxes, ha="right", color=GREY, size=7)
         ax.locator_params("x", integer=True, min_n_ticks=1)
     share(axes, "xy")
     rule(axes)
