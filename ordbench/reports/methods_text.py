@@ -144,7 +144,7 @@ def _searches(methods: Sequence[Method]) -> Iterator[str]:
         yield (
             f"{'each of ' * (len(spaces) > 1)}{listed(list(spaces))}, a search had a budget of "
             f"{count(trials, 'trial')} on one seed, with {pruning}"
-            + f" ({pruned} pruned in all)" * bool(pruned)
+            + f" ({pruned} pruned in all)" * prune
             + f", over {listed(shared)}" * bool(shared)
         )
         rest = {name: listed([t for t in own if t not in shared]) for name, own in spaces.items()}
