@@ -13,6 +13,7 @@ __all__ = ["BACKBONES", "Backbone", "create_backbone"]
 
 _BUILT_IN = {
     "small_cnn": ("small_cnn:SmallCNN", "A plain net, quick on a CPU"),
+    "maxpool_cnn": ("maxpool_cnn:MaxPoolCNN", "A small net for local findings, at about 112 px"),
     "timm": ("timm_model:TimmModel", "Any timm model, pretrained or not"),
     "vargas_cnn": ("vargas:VargasCNN", "Vargas et al.'s retinopathy net, for 128 px"),
     "vargas_resnet": ("vargas:VargasResNet", "Vargas et al.'s Adience ResNet, for 224 px"),

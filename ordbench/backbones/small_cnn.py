@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from ordbench.backbones.base import Backbone, Standardise
 
 
-def _block(channels: int, width: int, stride: int = 1) -> list[nn.Module]:
+def convolution_block(channels: int, width: int, stride: int = 1) -> list[nn.Module]:
     convolution = nn.Conv2d(channels, width, 3, stride, padding=1, bias=False)
     return [convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
 
@@ -24,15 +24,15 @@ class SmallCNN(Backbone):
         layers: list[nn.Module] = [Standardise([0.5] * 3, [0.25] * 3)]
         channels, side = 3, max(image_size)
         while side > config.trunk_size:
-            layers += _block(channels, width, stride=2)
+            layers += convolution_block(channels, width, stride=2)
             channels, side = width, (side + 1) // 2
         self.layers = nn.Sequential(
             *layers,
-            *_block(channels, width),
-            *_block(width, 2 * width, stride=2),
-            *_block(2 * width, 2 * width),
-            *_block(2 * width, 4 * width, stride=2),
-            *_block(4 * width, 4 * width),
+            *convolution_block(channels, width),
+            *convolution_block(width, 2 * width, stride=2),
+            *convolution_block(2 * width, 2 * width),
+            *convolution_block(2 * width, 4 * width, stride=2),
+            *convolution_block(4 * width, 4 * width),
         )
         self.out_features = 4 * width
 

@@ -9,9 +9,19 @@ from ordbench.testing import check_backbone
 
 
 @pytest.mark.parametrize("size", [(1, 1), (28, 28), (33, 100), (512, 512)])
-def test_small_cnn_takes_any_size(size):
-    backbone = create_backbone("small_cnn", size)
+@pytest.mark.parametrize("name", ["small_cnn", "maxpool_cnn"])
+def test_the_small_nets_take_any_size(name, size):
+    backbone = create_backbone(name, size)
     assert backbone(torch.rand(2, 3, *size)).shape == (2, backbone.out_features)
+
+
+def test_maxpool_cnn_sees_a_finding_as_strongly_in_a_larger_frame():
+    backbone = create_backbone("maxpool_cnn", (256, 256), width=4).eval()
+    small = torch.full((1, 3, 256, 256), 0.5)
+    large = torch.full((1, 3, 512, 512), 0.5)
+    small[..., 120:136, 120:136] = large[..., 120:136, 120:136] = 1
+    assert backbone(small).max() > 0
+    assert torch.allclose(backbone(small), backbone(large), atol=1e-6)
 
 
 @pytest.mark.parametrize(("trunk_size", "last_side"), [(32, 7), (28, 7), (16, 4), (1, 1)])

@@ -1,0 +1,34 @@
+"""A small network for grades that hang on a small part of the image."""
+
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from ordbench.backbones.base import Backbone, Standardise
+from ordbench.backbones.small_cnn import convolution_block
+
+
+class MaxPoolCNN(Backbone):
+    """Six convolutions that pool by the maximum, where a mean would dilute a local finding."""
+
+    class Config(Backbone.Config):
+        width: PositiveInt = 16
+
+    def __init__(self, image_size: tuple[int, int], config: Config) -> None:
+        super().__init__(image_size, config)
+        width = config.width
+        self.layers = nn.Sequential(
+            Standardise([0.5] * 3, [0.25] * 3),
+            *convolution_block(3, width, stride=2),
+            *convolution_block(width, 2 * width),
+            nn.MaxPool2d(2, ceil_mode=True),
+            *convolution_block(2 * width, 2 * width),
+            nn.MaxPool2d(2, ceil_mode=True),
+            *convolution_block(2 * width, 4 * width),
+            nn.MaxPool2d(2, ceil_mode=True),
+            *convolution_block(4 * width, 4 * width),
+            *convolution_block(4 * width, 8 * width),
+        )
+        self.out_features = 8 * width
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(images).amax((2, 3))
