@@ -7,6 +7,12 @@ from ordbench.backbones.base import Backbone, Standardise
 from ordbench.backbones.small_cnn import convolution_block
 
 
+def _pooled_block(channels: int, width: int) -> list[nn.Module]:
+    """The ReLU commutes with the maximum, and has a quarter of the work after it."""
+    *layers, relu = convolution_block(channels, width)
+    return [*layers, nn.MaxPool2d(2, ceil_mode=True), relu]
+
+
 class MaxPoolCNN(Backbone):
     """Six convolutions that pool by the maximum, where a mean would dilute a local finding."""
 
@@ -19,12 +25,9 @@ class MaxPoolCNN(Backbone):
         self.layers = nn.Sequential(
             Standardise([0.5] * 3, [0.25] * 3),
             *convolution_block(3, width, stride=2),
-            *convolution_block(width, 2 * width),
-            nn.MaxPool2d(2, ceil_mode=True),
-            *convolution_block(2 * width, 2 * width),
-            nn.MaxPool2d(2, ceil_mode=True),
-            *convolution_block(2 * width, 4 * width),
-            nn.MaxPool2d(2, ceil_mode=True),
+            *_pooled_block(width, width),
+            *_pooled_block(width, 2 * width),
+            *_pooled_block(2 * width, 4 * width),
             *convolution_block(4 * width, 4 * width),
             *convolution_block(4 * width, 8 * width),
         )
