@@ -136,13 +136,13 @@ def decoders(own: TaskAnalysis) -> list[Table]:
                 UNDEFINED if math.isnan(on_val[best]) else best,
             ]
         )
-    header = ["method", "as reported", *DECODERS, "ensemble", "its decoder", "best on val"]
+    header = ["method", "as reported", *DECODERS, "ensemble", "ensemble by", "best on val"]
     kept = [i for i in range(len(header)) if any(row[i] != UNDEFINED for row in rows)]
     title = f"Test {arrowed(metric, own.question)} from the saved predictions"
     note = "An ensemble averages its seeds' probabilities, or without any takes their median rank."
     note += " Choose a decoder on validation, never by a test score." * (2 in kept)
     header, *rows = ([row[i] for i in kept] for row in (header, *rows))
-    texts = [i for i, name in enumerate(header) if name in ("method", "its decoder", "best on val")]
+    texts = [i for i, name in enumerate(header) if name in ("method", "ensemble by", "best on val")]
     return [Table(title, header, rows, texts, note)] if rows else []
 
 
