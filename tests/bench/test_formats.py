@@ -78,6 +78,17 @@ def test_a_damaged_file_is_named(tmp_path, name):
         report(Store(tmp_path / "store"))
 
 
+def without_options(entry):
+    """Ids stand for them: a later release spells out the defaults of options that it has added."""
+
+    def strip(value):
+        if isinstance(value, dict):
+            return {key: strip(item) for key, item in value.items() if key != "options"}
+        return [strip(item) for item in value] if isinstance(value, list | tuple) else value
+
+    return strip(entry.model_dump())
+
+
 def test_a_search_that_was_cut_off_opens_and_goes_on_from_its_checkpoint(tmp_path):
     fixture, dataset = FIXTURES / "format1-search", Dataset.open(FORMAT_1 / "shards")
     store = Store(shutil.copytree(fixture / "store", tmp_path / "store"))
@@ -93,4 +104,5 @@ def test_a_search_that_was_cut_off_opens_and_goes_on_from_its_checkpoint(tmp_pat
 
     (planner := Planner.read(fixture / "sweep.yaml")).advance(Ledger(store))
     (after,) = planner.plan.entries
-    assert (after == before) == (after.candidates[0].trials[0].revisions == proposal.revisions)
+    unrevised = after.candidates[0].trials[0].revisions == proposal.revisions
+    assert (without_options(after) == without_options(before)) == unrevised
