@@ -17,9 +17,11 @@ from ordbench.reports.analysis.comparison import on_one_split
 from ordbench.reports.stats import LEVEL
 from ordbench.reports.stats.differences import Difference, paired_t
 from ordbench.reports.stats.pooling import random_effects
+from ordbench.scoring.auc import AucScorer
 from ordbench.scoring.decoders import Decoder
 from ordbench.scoring.metrics import METRICS
 from ordbench.scoring.predictions import Predictions
+from ordbench.scoring.scorers import SummedScorer
 
 RANK_FRACTIONS = np.array([0.39, 0.18, 0.26, 0.13, 0.04])
 CUTS = ndtri(RANK_FRACTIONS.cumsum()[:-1])
@@ -34,6 +36,20 @@ DATA_SETS = (3, 5, 9)
 TEST_SIZES = (100, 400, 1600)
 EFFECT_SDS = (0, 0.3, 0.8)
 """The SD over data sets of the log of the factor between the two methods' errors."""
+
+
+def _f1_terms(p: Predictions) -> np.ndarray:
+    true, predicted = (np.arange(p.num_ranks)[:, None] == ranks for ranks in (p.rank, p.predicted))
+    return np.vstack([2 * (true & predicted), true.astype(int) + predicted])
+
+
+def _macro_f1(sums: np.ndarray) -> np.ndarray:
+    return np.nanmean(np.divide(*np.split(sums[1:], 2)), 0)
+
+
+AS_A_USERS = SummedScorer("Macro F1", True, _f1_terms, _macro_f1, smooth=False)
+"""It gives the bootstrap values that a user's macro F1 gets, but far more quickly."""
+SCORERS = METRICS | {"auc_2": AucScorer.at(2), "auc_4": AucScorer.at(4), "MacroF1": AS_A_USERS}
 
 
 def draw(
@@ -89,7 +105,7 @@ def by_kappa_rule(
 
 def tested(name: str, methods: list[list[Predictions]]) -> tuple[Difference, Difference]:
     """Apply the seeds-and-groups test and the seed-only test."""
-    metric, pairs = METRICS[name], list(zip(*methods, strict=True))
+    metric, pairs = SCORERS[name], list(zip(*methods, strict=True))
     differences = [metric(a) - metric(b) for a, b in pairs]
     resampled = [metric.resampled(a) - metric.resampled(b) for a, b in pairs]
     groups = len(methods[0][0].rank) // 2
@@ -147,8 +163,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--repeats", type=int, default=2000)
     parser.add_argument("--seeds", type=int, default=5)
-    rows = [*METRICS, KAPPA_RULE]
+    rows = [*SCORERS, KAPPA_RULE]
     parser.add_argument("--metrics", nargs="+", default=rows, choices=rows)
+    parser.add_argument("--data-sets", nargs="*", type=float, default=EFFECT_SDS, metavar="SD")
     options = parser.parse_args()
     cases = [(images, noise) for noise in NOISES for images in (400, 4000)]
     with ProcessPoolExecutor() as pool:
@@ -158,7 +175,7 @@ def main() -> None:
         ]
         pooled = [
             pool.submit(over_data_sets, DATA_SETS, sd, options.repeats, options.seeds)
-            for sd in EFFECT_SDS
+            for sd in options.data_sets
         ]
     rates = [call.result() for call in calls]
     print("| Metric |", " | ".join(f"{images:,}, {noise}" for images, noise in cases), "|")

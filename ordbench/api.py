@@ -7,7 +7,7 @@ import csv
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -46,6 +46,8 @@ Several = list[str] | Location | Sequence[Location] | None
 """A flag that may be given more than once."""
 Names = str | Sequence[Any] | None
 """A list, or text with commas."""
+MetricChoice = str | type | Mapping[str, Any]
+"""A name or a class, or a mapping of `name` and options."""
 Cores = Annotated[int | None, Ge(1)]
 Positive = Annotated[float | None, Interval(gt=0, lt=math.inf)]
 
@@ -400,7 +402,7 @@ def report(
     store: Location = DEFAULT_STORE,
     *,
     out: Location | None = None,
-    metric: str | None = None,
+    metric: MetricChoice | None = None,
     baseline: str | None = None,
     focus: str | None = None,
     pairs: str | None = None,
@@ -409,6 +411,7 @@ def report(
     coverage: float | None = None,
     images: bool | None = None,
     figures: bool | None = None,
+    trust_code: bool = False,
     observer: Observer = PRINTING,
 ) -> "Report":
     """Rebuild a sweep's report from the store alone. Flags override the sweep's `report` keys.
@@ -417,7 +420,7 @@ def report(
         sweep: A sweep file, or a sweep's name in the store.
         store: The result store.
         out: Write the report to this folder, and not into the store.
-        metric: The metric to test. The chosen epochs and settings stay.
+        metric: The metric to test, which may be file.py:Class. The chosen epochs and settings stay.
         baseline: The method that the others are compared with.
         focus: Your own method, which is also compared with each rival and with the best one.
         pairs: Which methods are compared within a task: baseline or all.
@@ -426,15 +429,21 @@ def report(
         coverage: How often a conformal rank interval should hold the true rank.
         images: Show test images, which may be private.
         figures: Draw figures.
+        trust_code: Allow the code of the sweep's own metrics to run.
     """
     from ordbench.bench.planning.lookup import find_plan
+    from ordbench.bench.results.more_scores import asked_metric
     from ordbench.bench.results.report import overridden, report_of_sweep
     from ordbench.bench.store import Store
 
     opened = Store(store)
     stored = find_plan(sweep, opened, observer.warn)
+    asked = []
+    if metric is not None and str(metric) not in stored.user_metrics:
+        scales = (len(data.ranks) for data in stored.data.values())
+        asked.append(asked_metric(metric, "--metric", scales))
     tests = {
-        "metric": metric,
+        "metric": asked[0].name if asked else metric,
         "baseline": baseline,
         "focus": focus,
         "pairs": pairs,
@@ -442,7 +451,7 @@ def report(
     }
     shown = {"decoder": decoder, "coverage": coverage, "images": images, "figures": figures}
     changed = stored.model_copy(update={"report": overridden(stored.report, tests | shown)})
-    return report_of_sweep(changed, opened, _path(out), needs_images=bool(images))
+    return report_of_sweep(changed, opened, _path(out), bool(images), trust_code, asked)
 
 
 @checked
@@ -450,7 +459,7 @@ def compare(
     table: "Location | DataFrame",
     *,
     out: Location | None = None,
-    metric: str = "qwk",
+    metric: MetricChoice = "qwk",
     baseline: str | None = None,
     focus: str | None = None,
     factors: str | Sequence[str] | None = None,
@@ -646,42 +655,37 @@ def check(
     backbone: bool = False,
     size: Annotated[int, Interval(ge=1, le=4096)] = 128,
 ) -> list["Finding"]:
-    """Run the conformance suite on a head or a backbone.
+    """Run the conformance suite on a head, loss, metric, backbone or augmentation.
 
     Args:
         name: A name, file.py:Class or module:Class.
         options: Its options, such as link=probit.
         backbone: Check the backbone of this name, even if a head has the same name.
-        size: The side of a backbone's images.
+        size: The side of the images for a backbone or an augmentation.
     """
-    from ordbench.backbones import BACKBONES
-    from ordbench.backbones import conformance as backbone_rules
-    from ordbench.heads import HEADS
-    from ordbench.heads import conformance as head_rules
+    from ordbench.testing import findings, kind_of
 
-    with suppress(InputError):
-        backbone = backbone or (name not in HEADS.descriptions() and bool(BACKBONES.load(name)))
-    if backbone:
-        return list(backbone_rules.check(name, (size, size), **options or {}))
-    return list(head_rules.check(name, **options or {}))
+    return list(
+        findings("backbone" if backbone else kind_of(name), name, (size, size), options or {})
+    )
 
 
 def components(kind: str) -> dict[str, str]:
-    """List the heads, backbones, metrics or import formats.
+    """List the heads, losses, backbones, metrics or import formats.
 
     Args:
-        kind: heads, backbones, metrics or formats.
+        kind: heads, losses, backbones, metrics or formats.
     """
     from ordbench.backbones import BACKBONES
     from ordbench.data.importers import FORMATS
-    from ordbench.heads import HEADS
+    from ordbench.heads import HEADS, LOSSES
 
     if kind == "metrics":
-        from ordbench.scoring.metrics import METRICS
+        from ordbench.scoring.user_metrics import metric_descriptions
 
-        better = {True: "higher is better", False: "lower is better"}
-        return {k: f"{m.description} ({better[m.higher_is_better]})" for k, m in METRICS.items()}
-    registries: dict[str, Any] = {"heads": HEADS, "backbones": BACKBONES, "formats": FORMATS}
+        return metric_descriptions()
+    registries: dict[str, Any] = {"heads": HEADS, "losses": LOSSES, "backbones": BACKBONES}
+    registries["formats"] = FORMATS
     if kind not in registries:
         raise InputError(unknown("kind", kind, [*registries, "metrics"]))
     return registries[kind].descriptions()

@@ -2,15 +2,52 @@
 
 import inspect
 import pkgutil
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from ordbench.errors import InputError, SettingError, unknown
+from ordbench.errors import InputError, SettingError, shown, unknown
 from ordbench.plugins import Plugin
+from ordbench.settings import Settings
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Settings)
+Located = tuple[str, Any, Plugin | None]
+"""A component's name in trials and reports, its class, and its plug-in if it is one."""
+
+
+@dataclass(frozen=True)
+class Component(Generic[T, S]):
+    """A head, loss or other component that is ready to be built: its class and its options."""
+
+    name: str
+    kind: type[T]
+    config: S
+    plugin: Plugin | None
+
+    def written(self, exclude_defaults: bool = False) -> dict[str, Any]:
+        """Write it as a sweep file would."""
+        options = self.config.model_dump(mode="json", exclude_defaults=exclude_defaults)
+        return {"name": self.name, **options}
+
+
+def name_and_options(written: object) -> tuple[object, dict[str, Any]]:
+    """Split a component that is written as a name alone, or as a mapping with `name`."""
+    if isinstance(written, str | type):
+        return written, {}
+    if not isinstance(written, Mapping):
+        problem = f"expected a name, or a mapping with a name and options, not {shown(written)}"
+        raise SettingError((), problem)
+    if "name" not in written:
+        raise SettingError(("name",), "is missing")
+    return written["name"], {key: value for key, value in written.items() if key != "name"}
+
+
+def names_code(name: object) -> bool:
+    """Say whether a name points at a user's file or module."""
+    return isinstance(name, str) and (":" in name or name.endswith(".py"))
 
 
 @dataclass(frozen=True)
@@ -42,6 +79,44 @@ class PluginRegistry(Registry[type[T]]):
     base: str
     """The class that every component extends, as `module:name`."""
 
+    @property
+    def plural(self) -> str:
+        return self.kind + ("es" if self.kind.endswith("s") else "s")
+
+    def component(
+        self, written: object, locate: Callable[[object], Located] | None = None
+    ) -> Component[T, Any]:
+        """Load a class, and parse its options. By default paths start at the working folder."""
+        if isinstance(written, Component):
+            return written
+        name, options = name_and_options(written)
+        try:
+            name, kind, plugin = (locate or self._locate)(name)
+        except SettingError as error:
+            raise SettingError(("name",) if options else (), error.problem) from None
+        return Component(name, kind, kind.Config.parse(options), plugin)
+
+    def stored(self, written: object, plugin: Plugin | None) -> Component[T, Any]:
+        """Load a stored trial's component. Only its recorded `plugin` may bring code along."""
+        name, options = name_and_options(written)
+        kind: Any = self.stored_class(name, plugin)
+        return Component(str(name), kind, kind.Config.parse(options), plugin)
+
+    def stored_class(self, name: object, plugin: Plugin | None) -> type[T]:
+        if plugin is None:
+            self.refuse_unrecorded_code(name)
+        return self.load(plugin or name)
+
+    def refuse_unrecorded_code(self, name: object) -> None:
+        if names_code(name):
+            raise InputError(f"a stored trial names the {self.kind} {name!r} without its source.")
+
+    def _locate(self, name: object) -> Located:
+        if isinstance(name, type):
+            return self.built_in_name(name) or name.__name__, self.load(name), None
+        plugin = self.find(name, Path.cwd())
+        return plugin.name if plugin else str(name), self.load(plugin or name), plugin
+
     def find(self, name: object, folder: Path) -> Plugin | None:
         """Find the plug-in that a name or class means, or None. Paths start at `folder`."""
         try:
@@ -49,7 +124,7 @@ class PluginRegistry(Registry[type[T]]):
                 return Plugin.of_class(self._checked(name, name.__name__))
             if not isinstance(name, str) or name in self.entries:
                 return None
-            if ":" in name or name.endswith(".py"):
+            if names_code(name):
                 return Plugin.find(name, folder)
             if point := self._entry_points().get(name):
                 return Plugin.find(f"{point.module}:{point.attr or ''}", folder=None)
@@ -79,7 +154,7 @@ class PluginRegistry(Registry[type[T]]):
 
     def _entry_points(self) -> dict[str, EntryPoint]:
         """List the installed plug-ins, except any that has the name of a built-in."""
-        points = entry_points(group=f"ordbench.{self.kind}s")
+        points = entry_points(group=f"ordbench.{self.plural}")
         return {p.name: p for p in sorted(points, key=str) if p.name not in self.entries}
 
     def _checked(self, cls: object, name: str) -> type[T]:

@@ -10,6 +10,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, fie
 
 from ordbench.errors import NoEffectError, SettingError, shown, unknown
 
+Space = dict[str, dict[str, list[Any]]]
+"""Ranges by key, as a sweep file's `space` writes them."""
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -42,7 +45,8 @@ class Settings(BaseModel):
             allowed = values if isinstance(values, tuple) else (values,)
             if (actual := getattr(self, other)) not in allowed:
                 choices = " or ".join(map(describe_value, allowed))
-                problem = f"applies only with {other}: {choices}, not {describe_value(actual)}"
+                actual = describe_value(getattr(actual, "name", actual))
+                problem = f"applies only with {other}: {choices}, not {actual}"
                 raise NoEffectError((key,), problem)
 
     @field_validator("*", mode="before")
@@ -83,8 +87,23 @@ def _is_number(kind: Any) -> bool:
     return kind in (int, float)
 
 
+def listed_values(kind: Any) -> tuple[Any, ...]:
+    """List the values of a Literal type, or of all the Literal types in a union."""
+    if typing.get_origin(kind) is typing.Literal:
+        return typing.get_args(kind)
+    return tuple(value for part in typing.get_args(kind) for value in listed_values(part))
+
+
 def describe_value(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def describe_component(written: Any) -> str:
+    """Write a name, or a mapping of `name` and options, as in "cdw_ce (alpha=2.0)"."""
+    if not isinstance(written, Mapping) or "name" not in written:
+        return describe_value(written)
+    options = describe_setting({key: value for key, value in written.items() if key != "name"})
+    return f"{written['name']} ({options})" if options else str(written["name"])
 
 
 def describe_setting(setting: Mapping[str, Any]) -> str:

@@ -1,15 +1,28 @@
-"""Runs the conformance suites as assertions, for tests of your own heads and backbones."""
+"""Runs the conformance suites as assertions, for tests of your own components."""
 
-from collections.abc import Iterable
+import pkgutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from ordbench.backbones import Backbone
+from ordbench.backbones import BACKBONES, Backbone
 from ordbench.backbones import conformance as backbone_rules
 from ordbench.conformance import Finding
-from ordbench.heads import Head
+from ordbench.data.loading import conformance as augmentation_rules
+from ordbench.data.loading.user_augmentation import AUGMENTATIONS, Augmentation
+from ordbench.errors import InputError, unknown
+from ordbench.heads import HEADS, LOSSES, Head, OrdinalLoss
 from ordbench.heads import conformance as head_rules
+from ordbench.heads.losses import conformance as loss_rules
+from ordbench.registry import PluginRegistry, names_code
+from ordbench.scoring import conformance as metric_rules
+from ordbench.scoring.metrics import built_in_metric
+from ordbench.scoring.user_metrics import METRIC_PLUGINS, Metric
 
 __tracebackhide__ = True  # pytest then points at the caller's line.
+_REGISTRIES: tuple[PluginRegistry[Any], ...]
+_REGISTRIES = (HEADS, BACKBONES, LOSSES, METRIC_PLUGINS, AUGMENTATIONS)
 
 
 def check_head(head: str | type[Head], /, **options: Any) -> None:
@@ -33,6 +46,53 @@ def check_backbone(
         **options: The backbone's options, as in a sweep file.
     """
     _assert_passed(backbone_rules.check(backbone, image_size, **options))
+
+
+def check_loss(loss: str | type[OrdinalLoss], /, **options: Any) -> None:
+    """Raise an AssertionError that names each rule that a loss breaks."""
+    _assert_passed(loss_rules.check(loss, **options))
+
+
+def check_metric(metric: str | type[Metric], /, **options: Any) -> None:
+    """Raise an AssertionError that names each rule that a metric breaks."""
+    _assert_passed(metric_rules.check(metric, **options))
+
+
+def check_augmentation(
+    augmentation: str | type[Augmentation],
+    image_size: tuple[int, int] = (128, 128),
+    /,
+    **options: Any,
+) -> None:
+    """Raise an AssertionError that names each rule that an augmentation breaks."""
+    _assert_passed(augmentation_rules.check(augmentation, image_size, **options))
+
+
+def kind_of(name: str | type) -> str:
+    """Say whether a name or class is a head, backbone, loss, metric or augmentation."""
+    if isinstance(name, str) and not names_code(name):
+        known = {key: r.kind for r in reversed(_REGISTRIES) for key in r.descriptions()}
+        if name not in known and not built_in_metric(name):
+            raise InputError(unknown("head", name, dict.fromkeys([*HEADS.entries, *known])))
+        return known.get(name, "metric")
+    plugin = None if isinstance(name, type) else HEADS.find(name, Path.cwd())
+    cls = plugin.load() if plugin else name
+    for registry in _REGISTRIES:
+        with suppress(TypeError):
+            if issubclass(cls, pkgutil.resolve_name(registry.base)):  # type: ignore[arg-type]
+                return registry.kind
+    bases = ", ".join(registry.base.replace(":", ".") for registry in _REGISTRIES)
+    raise InputError(f"{getattr(cls, '__name__', name)} has to be a subclass of one of {bases}")
+
+
+def findings(
+    kind: str, name: Any, image_size: tuple[int, int], options: Mapping[str, Any]
+) -> Iterator[Finding]:
+    """Run the suite of one kind of component."""
+    if of_images := {"backbone": backbone_rules, "augmentation": augmentation_rules}.get(kind):
+        return of_images.check(name, image_size, **options)
+    rules = {"head": head_rules, "loss": loss_rules, "metric": metric_rules}[kind]
+    return rules.check(name, **options)
 
 
 def _assert_passed(findings: Iterable[Finding]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -37,6 +38,11 @@ DEVICES = [
     "cpu",
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
 ]
+DOCS = "".join(page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
+DOC_FILES = {
+    name: code for code, name in re.findall(r"```python\n(# (\w+\.py)\n.*?)```", DOCS, re.S)
+}
+"""The docs' examples that begin with a file's name."""
 
 
 def golden(name):
@@ -66,7 +72,7 @@ def write_images(folder, names, size=8):
         Image.fromarray(graded_pixels(1, rng, size)).save(folder / name)
 
 
-def write_sweep(folder, data, **changes):
+def write_sweep(folder, data, /, **changes):
     sweep = {
         "name": "tiny",
         "seeds": [0, 1],

@@ -15,10 +15,9 @@ from ordbench.bench.store import Store
 from ordbench.bench.store.selection import trials_left
 from ordbench.bench.store.trial import TrainSettings
 from ordbench.data.loading.augment import PRESETS, Augment
-from ordbench.heads import HEADS
-from tests.support import ROOT, ordbench, write_sweep
-
-DOCS = "".join(page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
+from ordbench.heads import HEADS, LOSSES
+from tests.support import DOC_FILES as FILES
+from tests.support import DOCS, ROOT, ordbench, write_sweep
 
 
 def blocks(language):
@@ -28,7 +27,6 @@ def blocks(language):
 READY = [path for path in sorted(ROOT.glob("sweeps/*.yaml")) if path.stem not in ("vargas", "liu")]
 READY += sorted(ROOT.glob("reports/*/sweep.yaml"))
 SWEEPS = blocks("yaml") + [path.read_text() for path in READY]
-FILES = {found[1]: code for code in blocks("python") if (found := re.match(r"# (\w+\.py)", code))}
 
 
 @pytest.fixture
@@ -75,7 +73,7 @@ def test_each_name_in_the_python_reference_exists():
 
 
 def test_every_option_is_documented():
-    configs = [r.load(name).Config for r in (HEADS, BACKBONES) for name in r.entries]
+    configs = [r.load(name).Config for r in (HEADS, LOSSES, BACKBONES) for name in r.entries]
     keys = [key for settings in (*configs, Augment, TrainSettings) for key in settings.model_fields]
     assert [k for k in (*keys, *PRESETS) if not re.search(rf"[`.{{ ]{k}[`:]", DOCS)] == []
 

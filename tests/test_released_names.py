@@ -60,9 +60,8 @@ def test_the_warning_points_at_the_users_line_and_names_the_new_place():
 
 
 def test_a_star_import_gets_the_old_names():
-    assert (
-        run_python("from ordbench.reports.metrics import *; print(len(METRICS))").stdout == "13\n"
-    )
+    code = "from ordbench.reports.metrics import *; print(isinstance(METRICS['qwk'], Metric))"
+    assert run_python(code).stdout == "True\n"
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

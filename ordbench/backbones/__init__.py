@@ -16,6 +16,7 @@ _BUILT_IN = {
     "small_cnn": ("small_cnn:SmallCNN", "A plain net, quick on a CPU"),
     "maxpool_cnn": ("maxpool_cnn:MaxPoolCNN", "A small net for local findings, at about 112 px"),
     "timm": ("timm_model:TimmModel", "Any timm model, pretrained or not"),
+    "transformers": ("transformers_model:TransformersModel", "A Hugging Face vision model"),
     "vargas_cnn": ("vargas:VargasCNN", "Vargas et al.'s retinopathy net, for 128 px"),
     "vargas_resnet": ("vargas:VargasResNet", "Vargas et al.'s Adience ResNet, for 224 px"),
 }
@@ -37,7 +38,7 @@ def create_backbone(
         **options: The backbone's options, as in a sweep file.
     """
     backbone = BACKBONES.load(name)
-    built = assemble(backbone, image_size, backbone.Config.parse(options))
+    built = assemble(backbone, image_size, backbone.Config.parse(options).resolved_from(Path()))
     if problem := built.size_problem():
         warnings.warn(f"The backbone does not fit: {problem}", stacklevel=2)
     return built

@@ -1,5 +1,6 @@
 """The base class of backbones."""
 
+import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar, Self
@@ -7,7 +8,9 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor, nn
 
+from ordbench.backbones.blocks import Blocks, is_weight_layer, split_where
 from ordbench.backbones.weights import load_exactly, read_weights
+from ordbench.errors import InputError, count
 from ordbench.settings import Settings
 
 
@@ -17,11 +20,20 @@ class Backbone(nn.Module):
     revision: ClassVar[int] = 1
     """Part of every trial's id. Raise it when the same settings give other numbers."""
     out_features: int
+    _fixed_modules: Sequence[nn.Module] = ()
 
     class Config(Settings):
         frozen: bool = False
         weights: str | None = None
         """A local file of weights to start from."""
+
+        def resolved_from(self, folder: Path) -> Self:
+            """Replace a local model's folder by what it holds. Paths start at `folder`."""
+            return self
+
+        def without_downloads(self) -> Self:
+            """Return options that build the same network from nothing, for an exported model."""
+            return self.model_copy(update={"weights": None})
 
     def __init__(self, image_size: tuple[int, int], config: Config) -> None:
         """Take the arguments of `create_backbone`, with the options parsed into `config`."""
@@ -44,8 +56,41 @@ class Backbone(nn.Module):
         self.frozen = True
         return self.requires_grad_(False).eval()
 
+    def parameters_by_block(self) -> Blocks:
+        """Group the parameters from input to output. By default each weight layer is a block."""
+        return split_where(self, is_weight_layer)
+
+    def freeze_all_but(self, last_blocks: int) -> Self:
+        """Fix all before the last blocks, with its batch statistics and without its dropout."""
+        blocks = self.parameters_by_block()
+        if last_blocks > len(blocks):
+            raise InputError(
+                f"train.tuned_blocks is {last_blocks}, but it has {count(len(blocks), 'block')}."
+            )
+        for tensor in (tensor for block in blocks[:-last_blocks] for tensor in block):
+            tensor.requires_grad_(False)
+        learning = ((m, {t.requires_grad for t in m.parameters()}) for m in self.modules())
+        self._fixed_modules = [module for module, learns in learning if learns == {False}]
+        return self.train(self.training)
+
     def train(self, mode: bool = True) -> Self:
-        return super().train(mode and not self.frozen)
+        super().train(mode and not self.frozen)
+        for module in self._fixed_modules:
+            nn.Module.train(module, False)
+        return self
+
+
+def patch_problem(image_size: tuple[int, int], patch: tuple[int, int]) -> str | None:
+    """Say so if whole patches would leave some of an image's pixels out."""
+    (height, width), (rows, columns) = image_size, patch
+    if height % rows == width % columns == 0:
+        return None
+    fitting = math.ceil(max(height, width) / rows) * rows
+    return (
+        f"its patches of {rows} × {columns} pixels would cover only {height - height % rows} × "
+        f"{width - width % columns} of an image's {height} × {width}. Resize the images to a "
+        f"multiple of the patch, as with data.augment: {{resize: {fitting}}}."
+    )
 
 
 class Standardise(nn.Module):

@@ -82,12 +82,20 @@ def stays_as_it_is_when_frozen(subject: Subject) -> None:
         require(torch.equal(value, before[name]), f"{name} changes in training mode")
 
 
+def has_each_parameter_in_one_block(subject: Subject) -> None:
+    backbone = subject.build()
+    listed = {id(tensor) for block in backbone.parameters_by_block() for tensor in block}
+    for name, tensor in backbone.named_parameters():
+        require(id(tensor) in listed, f"parameters_by_block leaves out {name}")
+
+
 CHECKS = (
     gives_finite_features_of_the_declared_width,
     passes_gradients_to_its_weights,
     sees_each_image_alone,
     is_restored_by_its_state_dict,
     stays_as_it_is_when_frozen,
+    has_each_parameter_in_one_block,
 )
 
 

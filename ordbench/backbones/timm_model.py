@@ -2,34 +2,67 @@
 
 import difflib
 import inspect
-import math
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, cast
 
 import timm
 import torch
-from pydantic import ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 from timm.data.config import resolve_model_data_config
 from timm.layers.patch_embed import PatchEmbed
-from torch import Tensor
+from torch import Tensor, nn
 
-from ordbench.backbones.base import Backbone, Standardise
+from ordbench.backbones.base import Backbone, Standardise, patch_problem
+from ordbench.backbones.blocks import Blocks, joined
+from ordbench.backbones.repositories import read_config, weights_file
 from ordbench.backbones.weights import load_exactly, read_weights
 from ordbench.errors import InputError
+from ordbench.files import user_path
+
+HUB, LOCAL = "hf-hub:", "local-dir:"
 
 
 class TimmModel(Backbone):
     class Config(Backbone.Config):
         model: str
         pretrained: bool = False
+        options: dict[str, Any] = Field(default_factory=dict)
+        """Passed on to the model's constructor, such as `drop_path_rate`."""
+        description: dict[str, Any] | None = None
+        """What a repository's config.json says. ordbench fills it in, so as not to need that."""
+
+        def described(self) -> dict[str, Any]:
+            if self.description is None and self.model.startswith(HUB):
+                return _description(self.model.removeprefix(HUB))
+            return self.description or {}
+
+        def resolved_from(self, folder: Path) -> Self:
+            if not self.model.startswith(LOCAL):
+                return self
+            place = (folder / user_path(self.model.removeprefix(LOCAL))).resolve()
+            description = _description(place)
+            weights = str(weights_file(place)) if self.pretrained else self.weights
+            found = {"model": description["architecture"], "description": description}
+            return self.model_copy(update=found | {"pretrained": False, "weights": weights})
+
+        def without_downloads(self) -> Self:
+            found = {"description": self.described() or None, "pretrained": False}
+            return super().without_downloads().model_copy(update=found)
+
+        @field_validator("options")
+        @classmethod
+        def _not_ours(cls, options: dict[str, Any]) -> dict[str, Any]:
+            for key in options.keys() & {"num_classes", "img_size", "in_chans", "pretrained"}:
+                raise ValueError(f"{key} follows from the data and the other keys. Leave it out")
+            return options
 
         @field_validator("model")
         @classmethod
         def _known(cls, model: str) -> str:
             # A search resolves thousands of settings, and listing timm's models is slow.
             is_known = timm.is_model_pretrained(model) if "." in model else timm.is_model(model)
-            if not is_known and not model.startswith("hf-hub:"):
+            if not is_known and not model.startswith((HUB, LOCAL)):
                 tagged = timm.list_pretrained() if "." in model else timm.list_models()
                 nearest = difflib.get_close_matches(model, tagged, n=1)
                 hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
@@ -51,18 +84,7 @@ class TimmModel(Backbone):
 
     def __init__(self, image_size: tuple[int, int], config: Config) -> None:
         super().__init__(image_size, config)
-        known = timm.get_pretrained_cfg(config.model) if timm.is_model(config.model) else None
-        # Transformers are built for one size; timm resamples their position embeddings to ours.
-        sized = {"img_size": image_size} if known and known.fixed_input_size else {}
-        try:
-            self.net = timm.create_model(config.model, config.pretrained, num_classes=0, **sized)  # type: ignore[arg-type]
-        except KeyError as error:
-            if not config.model.startswith("hf-hub:"):
-                raise
-            raise InputError(
-                f"{config.model} is no timm model, as its config.json lacks {error}. It may be one "
-                "for the transformers library. Name a timm repository, or write a plug-in."
-            ) from None
+        self.net = _create(config, image_size)
         self._image_size = image_size
         scaling = resolve_model_data_config(self.net)
         self.standardise = Standardise(scaling["mean"], scaling["std"])
@@ -77,15 +99,15 @@ class TimmModel(Backbone):
             return None
         if first.proj.in_channels != 3:  # Its patches are of a feature map, which sees every pixel.
             return None
-        (height, width), (rows, columns) = self._image_size, first.patch_size
-        if height % rows == width % columns == 0:
-            return None
-        fitting = math.ceil(max(height, width) / rows) * rows
-        return (
-            f"its patches of {rows} × {columns} pixels would cover only {height - height % rows} × "
-            f"{width - width % columns} of an image's {height} × {width}. Resize the images to a "
-            f"multiple of the patch, as with data.augment: {{resize: {fitting}}}."
-        )
+        return patch_problem(self._image_size, first.patch_size)
+
+    def parameters_by_block(self) -> Blocks:
+        """Use the groups that timm itself defines for layer-wise decay."""
+        if not hasattr(self.net, "group_matcher"):
+            return super().parameters_by_block()
+        matcher = cast(Any, self.net).group_matcher(coarse=False)
+        groups = timm.models.group_parameters(self.net, matcher, return_values=True)
+        return joined(groups[number] for number in sorted(groups))
 
     def load_weights(self, path: Path) -> None:
         """Load the file's weights, except those of its classifier."""
@@ -101,3 +123,40 @@ class TimmModel(Backbone):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.net(self.standardise(images))
+
+
+def _create(config: TimmModel.Config, image_size: tuple[int, int]) -> nn.Module:
+    described = config.described()
+    name = described["architecture"] if config.description else config.model
+    arguments = described.get("model_args", {}) | config.options
+    known = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
+    inputs = known.to_dict() if known else {}
+    inputs |= described.get("pretrained_cfg", {})
+    if inputs.get("fixed_input_size"):  # timm resamples the position embeddings to our size.
+        arguments["img_size"] = image_size
+    if config.description:
+        arguments["pretrained_cfg_overlay"] = described["pretrained_cfg"]
+    try:
+        return timm.create_model(name, config.pretrained, **arguments | {"num_classes": 0})
+    except TypeError as error:
+        if not config.options:
+            raise
+        raise InputError(f"timm refuses its options ({error}).") from None
+
+
+def _description(repository: str | Path) -> dict[str, Any]:
+    """Keep what a repository's config.json says about the network and its input."""
+    content = read_config(repository)
+    if "architecture" not in content:
+        raise InputError(
+            f"{repository} is no timm model, as its config.json lacks 'architecture'. If it is one "
+            "for the transformers library, use the backbone `transformers`"
+        )
+    inputs = content.get("pretrained_cfg", content)
+    return {
+        "architecture": content["architecture"],
+        "model_args": content.get("model_args") or {},
+        "pretrained_cfg": {
+            k: inputs[k] for k in ("mean", "std", "fixed_input_size") if k in inputs
+        },
+    }

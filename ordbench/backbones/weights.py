@@ -16,7 +16,7 @@ _PREFIXES = ("", "module.", "_orig_mod.", "model.", "net.", "backbone.net.", "ba
 
 def read_weights(path: Path, network: nn.Module) -> dict[str, Tensor]:
     """Read the file's tensors, under the names that `network` gives them."""
-    stored = _read(path)
+    stored = read_tensors(path)
     needed = network.state_dict()
     prefix = max(_PREFIXES, key=lambda prefix: sum(prefix + name in stored for name in needed))
     return {name.removeprefix(prefix): t for name, t in stored.items() if name.startswith(prefix)}
@@ -44,7 +44,7 @@ def load_exactly(network: nn.Module, found: dict[str, Tensor], path: Path) -> No
     network.load_state_dict(found)
 
 
-def _read(path: Path) -> Mapping[str, Tensor]:
+def read_tensors(path: Path) -> Mapping[str, Tensor]:
     if not path.is_file():
         raise InputError(f"the weights file {path} does not exist. Check the path.")
     try:

@@ -133,9 +133,9 @@ reports.findings           reports.content.findings reports.content.data_set_fin
 reports.grids              reports.analysis.grids
 reports.latex              reports.latex ROWS_A_PAGE=ROWS_PER_PAGE
 reports.layout             reports.content.layout
-reports.meanings           scoring.metrics MEANINGS=METRICS Meaning=Metric
+reports.meanings           scoring.metrics scoring.scorers MEANINGS=METRICS Meaning=SummedScorer
 reports.methods_text       reports.content.methods_text
-reports.metrics            scoring.metrics
+reports.metrics            scoring.metrics scoring.scorers Metric=SummedScorer
 reports.predictions        scoring.predictions
 reports.recipes            reports.content.recipes
 reports.references         reports.content.references

@@ -22,6 +22,7 @@ from ordbench.bench.training.options import TrainerOptions
 from ordbench.bench.training.stopwatch import Stopwatch
 from ordbench.bench.training.trainer import Trainer
 from ordbench.cli.showing import TerminalObserver, show_outlook, show_report
+from ordbench.scoring.metrics import METRICS
 
 T = TypeVar("T")
 SweepFile = StoredSweep = Path
@@ -67,6 +68,7 @@ def fit(
     trainer: Any = Trainer.__new__(Trainer)
     trainer.model, trainer.trial, trainer.train, trainer.val = model, trial, train, val
     trainer.settings = SimpleNamespace(train=trial.train)
+    trainer.metric, trainer._scorers = METRICS[trial.metric], METRICS
     trainer.watch = watch or Stopwatch()
     trainer.options = TrainerOptions(gpu_mode="graphs" if graphs else "plain")
     trainer.checkpoints = checkpoints or Checkpoints(Store("memory://"), trial.id, 1, float("inf"))

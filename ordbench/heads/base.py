@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, ClassVar, Literal, Self
 
+import torch
 from torch import Tensor, nn
 
 from ordbench.errors import InputError
+from ordbench.heads.config import HeadConfig
 from ordbench.heads.guards import at_least_float32, guard
+from ordbench.heads.losses import Loss
 from ordbench.settings import Settings
-
-Space = dict[str, dict[str, list[Any]]]
-"""Ranges by key, as a sweep file's `space` writes them."""
+from ordbench.settings import Space as Space
 
 
 @dataclass(frozen=True)
@@ -101,13 +102,10 @@ class Head(nn.Module, ABC):
     """Whether the trainer calls `calibrate`."""
     checks_ranks: bool = True
     """Whether `loss` checks the true ranks. A loop with trusted ranks may turn this off."""
+    _class_weights: Tensor | None
 
-    class Config(Settings):
+    class Config(HeadConfig):
         """The head's options in a sweep file."""
-
-        def smallest_batch(self) -> int:
-            """Return the smallest batch that the head can learn from. Planning refuses less."""
-            return 1
 
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
@@ -123,6 +121,12 @@ class Head(nn.Module, ABC):
             )
         self.rank_counts = tuple(int(count) for count in rank_counts)
         self.num_ranks = len(rank_counts)
+        self.config: Any = config
+        self.register_buffer("_class_weights", None, persistent=False)
+        self._chosen_loss: Loss | None = None
+        """Takes the place of the `loss` method, in a head that has no `loss` option of its own."""
+        if isinstance(config, HeadConfig) and config.loss and not config.declares_loss():
+            self._chosen_loss = Loss(config, self.num_ranks, self.rank_counts)
 
     @abstractmethod
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
@@ -134,6 +138,22 @@ class Head(nn.Module, ABC):
 
     def forward(self, features: Tensor) -> Prediction:
         return self.predict(features)
+
+    def use_class_weights(self) -> Self:
+        """Give an image the weight N / (K n_y) in `loss`, where K counts the ranks with images."""
+        counts = torch.tensor(self.rank_counts, dtype=torch.float64)
+        weights = (counts.sum() / (counts.count_nonzero() * counts)).where(counts > 0, 0).float()
+        weights = weights.to(next(self.parameters(), weights).device)
+        for module in self.modules():
+            if isinstance(module, Head):
+                module._class_weights = weights
+            elif isinstance(module, Loss):
+                module.class_weights = weights
+        return self
+
+    def class_weighted(self, losses: Tensor, ranks: Tensor) -> Tensor:
+        """Multiply the (N,) `losses` of images by their class weights, if any are used."""
+        return losses if self._class_weights is None else self._class_weights[ranks] * losses
 
     def prepare(self, features: Tensor) -> None:
         """Initialise the head from the (N, D) `features` of some training images."""

@@ -5,10 +5,11 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ordbench.heads.losses import LossName
+from ordbench.heads.losses import AnyLoss, LossName
 from ordbench.heads.numerics import softplus
 
 BinaryLossName = Literal["bce", LossName]
+BinaryLoss = Literal["bce"] | AnyLoss
 
 
 def exceeds(ranks: Tensor, questions: int) -> Tensor:
@@ -21,5 +22,7 @@ def cross_entropies(logits: Tensor, ranks: Tensor) -> Tensor:
     return softplus(torch.where(exceeds(ranks, logits.shape[1]), -logits, logits))
 
 
-def summed_bce(logits: Tensor, ranks: Tensor) -> Tensor:
-    return cross_entropies(logits, ranks).sum(1).mean()
+def summed_bce(logits: Tensor, ranks: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Sum over the questions and average over the images, with (K,) class `weights` if given."""
+    sums = cross_entropies(logits, ranks).sum(1)
+    return (sums if weights is None else weights[ranks] * sums).mean()

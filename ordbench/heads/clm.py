@@ -26,22 +26,21 @@ class CumulativeLink(Head):
         """`bounded` follows the authors' code: τ starts in U(1, 10) and is clipped to [1, 1000]."""
         batch_norm: bool = False
         """Whether to normalise l(x), as the authors' code does."""
-        loss: losses.LossName = "nll"
+        loss: losses.AnyLoss = "nll"
         decoder: decoders.ThresholdDecoderName = "interval"
 
         def smallest_batch(self) -> int:
-            return 2 if self.batch_norm else super().smallest_batch()
+            return max(2 if self.batch_norm else 1, super().smallest_batch())
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
         super().__init__(in_features, rank_counts, config)
-        self.config = config
         self.link = links.LINKS[config.link]()
         self.projection = nn.Linear(in_features, 1, bias=False)  # The thresholds hold the offset.
         self.norm = _LatentNorm(1) if config.batch_norm else None
         start = 1 + 9 * torch.rand(()) if config.tau_range == "bounded" else torch.ones(())
         self.log_tau = nn.Parameter(start.log(), config.learn_tau)
         self.thresholds = Thresholds(at_shares(rank_counts, self.link), config.thresholds)
-        self.criterion = losses.Loss(config, self.num_ranks)
+        self.criterion = losses.Loss(config, self.num_ranks, rank_counts)
 
     def latent(self, features: Tensor) -> Tensor:
         """Return the (N,) latent f for (N, D) features."""
@@ -55,7 +54,7 @@ class CumulativeLink(Head):
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
         latent = self.latent(features)
         thresholds, gaps = self.thresholds()
-        if self.config.loss == "qwk":
+        if self.config.loss == "qwk" and self.criterion.class_weights is None:
             return losses.qwk_of_tails(self.link.survival(thresholds - latent[:, None]), ranks)
         return self.criterion(self.link.log_probs(latent, thresholds, gaps), ranks)
 

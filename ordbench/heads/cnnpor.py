@@ -27,18 +27,17 @@ class CNNPOR(Head):
     class Config(options.LossOptions):
         hinge_weight: NonNegativeFloat = 1.0
         reduction: Reduction = "mean"
-        loss: losses.LossName = "nll"
+        loss: losses.AnyLoss = "nll"
         decoder: decoders.DecoderName = "mode"
 
         def smallest_batch(self) -> int:
-            return 2
+            return max(2, super().smallest_batch())
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
         super().__init__(in_features, rank_counts, config)
-        self.config = config
         self.logits = nn.Linear(in_features, self.num_ranks)
         self.score = nn.Linear(in_features, 1, bias=False)  # A bias cancels in every pair.
-        self.criterion = losses.Loss(config, self.num_ranks)
+        self.criterion = losses.Loss(config, self.num_ranks, rank_counts)
 
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
         nominal = self.criterion(self.logits(features).log_softmax(1), ranks)

@@ -17,19 +17,21 @@ class Constant(Head):
 
     search_space: ClassVar[Space] = {}
 
-    class Config(options.Pairing):
+    class Config(options.LossOptions):
+        loss: losses.AnyLoss = "nll"
+        """Nothing is trained, so it changes nothing. One loss may thus stand for a whole sweep."""
         decoder: decoders.DecoderName = "mode"
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
         super().__init__(in_features, rank_counts, config)
-        self.config = config
         # An empty rank gets a tiny count, so that its log-probability is finite.
         counts = torch.tensor(self.rank_counts, dtype=torch.float64).clamp_min(1e-6)
         self.register_buffer("log_shares", (counts / counts.sum()).log().float())
+        self.criterion = losses.Loss(config, self.num_ranks, rank_counts)
 
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
         # The zero term lets any training loop call backward() on this loss.
-        return losses.nll(self.log_shares.expand(len(features), -1), ranks) + (0 * features).sum()
+        return self.criterion(self.predict(features).log_probs, ranks) + (0 * features).sum()
 
     def predict(self, features: Tensor) -> Prediction:
         log_probs = self.log_shares.repeat(len(features), 1)

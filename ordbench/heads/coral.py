@@ -17,20 +17,20 @@ class CORAL(Head):
     """
 
     class Config(options.LossOptions):
-        loss: binary.BinaryLossName = "bce"
+        loss: binary.BinaryLoss = "bce"
         decoder: decoders.ThresholdDecoderName = "interval"
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
         super().__init__(in_features, rank_counts, config)
-        self.config = config
         self.link = links.Logit()
         self.score = nn.Linear(in_features, 1, bias=False)
         self.thresholds = Thresholds(at_shares(rank_counts, self.link))
-        self.criterion = losses.Loss(config, self.num_ranks)
+        self.criterion = losses.Loss(config, self.num_ranks, rank_counts)
 
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
         if self.config.loss == "bce":
-            return binary.summed_bce(self.score(features) - self.thresholds()[0], ranks)
+            logits = self.score(features) - self.thresholds()[0]
+            return binary.summed_bce(logits, ranks, self.criterion.class_weights)
         return self.criterion(self.predict(features).log_probs, ranks)
 
     def predict(self, features: Tensor) -> Prediction:

@@ -11,10 +11,14 @@ from ordbench.heads import binary, decoders, losses, options
 from ordbench.heads.base import Head, Prediction
 
 
-def conditional_bce(logits: Tensor, ranks: Tensor) -> Tensor:
-    """Average BCE(z_k, [y > k]) over the pairs of an image and a question with y ≥ k."""
+def conditional_bce(logits: Tensor, ranks: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Average BCE(z_k, [y > k]) over the pairs of an image and a question with y ≥ k.
+
+    `weights` are the (K,) class weights, if any are used.
+    """
     asked = binary.exceeds(ranks + 1, logits.shape[1])
-    return (binary.cross_entropies(logits, ranks) * asked).sum() / asked.sum()
+    counted = asked if weights is None else asked * weights[ranks, None]
+    return (binary.cross_entropies(logits, ranks) * counted).sum() / asked.sum()
 
 
 def chained_log_probs(logits: Tensor) -> Tensor:
@@ -26,22 +30,21 @@ class CORN(Head):
     """K − 1 logits with s(z_k) = P(y > k | y ≥ k). The paper predicts the median."""
 
     class Config(options.LossOptions):
-        loss: binary.BinaryLossName = "bce"
+        loss: binary.BinaryLoss = "bce"
         decoder: decoders.DecoderName = "median"
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
         super().__init__(in_features, rank_counts, config)
-        self.config = config
         self.logits = nn.Linear(in_features, self.num_ranks - 1)
         counts = torch.tensor(self.rank_counts) + 0.5  # A rank may be empty.
         above = counts.sum() - counts.cumsum(0)
         self.logits.bias.data.copy_((above / counts)[:-1].log())  # Start at the frequencies.
-        self.criterion = losses.Loss(config, self.num_ranks)
+        self.criterion = losses.Loss(config, self.num_ranks, rank_counts)
 
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
         logits = self.logits(features)
         if self.config.loss == "bce":
-            return conditional_bce(logits, ranks)
+            return conditional_bce(logits, ranks, self.criterion.class_weights)
         return self.criterion(chained_log_probs(logits), ranks)
 
     def predict(self, features: Tensor) -> Prediction:

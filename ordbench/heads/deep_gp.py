@@ -30,7 +30,7 @@ class DeepGP(Head):
         self.prepare_images = config.inducing_points
         self.projection = nn.Linear(in_features, config.width)
         self.gp = SparseGP(config, outputs)
-        self.criterion = Loss(config, self.num_ranks)
+        self.criterion = Loss(config, self.num_ranks, rank_counts)
         self.register_buffer("prepared", torch.tensor(False))
 
     def latent(self, features: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,7 +47,7 @@ class DeepGP(Head):
             if not self.prepared:  # In a loop that calls no hooks.
                 self.prepare(features)
             self._knows_prepared = True
-        if self.criterion.name == "nll":
+        if self.config.loss == "nll":
             fit = self.criterion(self.expected_log_probs(*self.latent(features)), ranks)
         else:
             fit = self.criterion(self.predict(features).log_probs, ranks)
@@ -58,7 +58,8 @@ class DeepGP(Head):
         self.prepared.fill_(True)
 
     def parameter_groups(self) -> Sequence[Parameters]:
-        return [*Parameters.by_shape(self.projection), *self.gp.parameter_groups()]
+        plain = (*Parameters.by_shape(self.projection), *Parameters.by_shape(self.criterion))
+        return [*plain, *self.gp.parameter_groups()]
 
     def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
         self._knows_prepared = False

@@ -37,7 +37,7 @@ class GaussianProcess(DeepGP):
         """`fixed` follows the paper: b_0 stays at −1, and the gaps start at 1."""
         updates: Literal["joint", "alternating"] = "joint"
         training: Literal["joint", "separate"] = "joint"
-        loss: losses.LossName = "nll"
+        loss: losses.AnyLoss = "nll"
         decoder: decoders.ThresholdDecoderName = "interval"
 
         @model_validator(mode="after")
@@ -51,7 +51,6 @@ class GaussianProcess(DeepGP):
         separate = config.training == "separate"
         stand_in = Softmax(in_features, rank_counts, Softmax.Config()) if separate else None
         super().__init__(in_features, rank_counts, config, outputs=1)
-        self.config = config
         self.stand_in = stand_in
 
         link = links.Logit() if config.likelihood == "logistic" else links.Probit()

@@ -65,12 +65,11 @@ class MulticlassGP(DeepGP):
 
     class Config(GPOptions):
         likelihood: Literal["softmax", "robustmax"] = "softmax"
-        loss: losses.LossName = "nll"
+        loss: losses.AnyLoss = "nll"
         decoder: decoders.DecoderName = "mode"
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
         super().__init__(in_features, rank_counts, config, outputs=len(rank_counts))
-        self.config = config
         kind = SoftmaxLikelihood if config.likelihood == "softmax" else RobustMaxLikelihood
         self.likelihood: SoftmaxLikelihood | RobustMaxLikelihood = kind(self.num_ranks)
 

@@ -1,4 +1,4 @@
-"""Gives every head full precision and a check of the true ranks."""
+"""Gives every head full precision, a check of the true ranks, and the loss that a sweep names."""
 
 import functools
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ordbench.errors import InputError
+from ordbench.heads.losses.criterion import UnusableLossError
 
 Method = Callable[..., Any]
 
@@ -17,7 +18,8 @@ def guard(head: type) -> None:
     for name in ("loss", "predict", "prepare", "calibrate"):
         method = getattr(head, name)
         if not hasattr(method, "guarded"):
-            wrapped = full_precision(_checking_ranks(method) if name == "loss" else method)
+            method = _checking_ranks(_or_chosen_loss(method)) if name == "loss" else method
+            wrapped = full_precision(method)
             wrapped.guarded = True  # type: ignore[attr-defined]
             setattr(head, name, wrapped)
 
@@ -44,6 +46,19 @@ def at_least_float32(convert: Callable[[Tensor], Tensor]) -> Callable[[Tensor], 
         return tensor.to(result.device) if too_coarse else result
 
     return converted
+
+
+def _or_chosen_loss(loss: Method) -> Method:
+    @functools.wraps(loss)
+    def chosen(self: Any, features: Tensor, ranks: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if self._chosen_loss is None:
+            return loss(self, features, ranks, *args, **kwargs)
+        if (log_probs := self.predict(features).log_probs) is None:
+            name = self._chosen_loss.name
+            raise UnusableLossError(f"{name!r} needs rank probabilities, which this head lacks")
+        return self._chosen_loss(log_probs, ranks)
+
+    return chosen
 
 
 def _checking_ranks(loss: Method) -> Method:

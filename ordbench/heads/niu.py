@@ -21,16 +21,15 @@ class Niu(Head):
     """
 
     class Config(options.LossOptions):
-        loss: binary.BinaryLossName = "bce"
+        loss: binary.BinaryLoss = "bce"
         decoder: decoders.DecoderName = "median"
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
         super().__init__(in_features, rank_counts, config)
-        self.config = config
         self.link = links.Logit()
         self.logits = nn.Linear(in_features, self.num_ranks - 1)
         self.logits.bias.data.copy_(-at_shares(rank_counts, self.link))
-        self.criterion = losses.Loss(config, self.num_ranks)
+        self.criterion = losses.Loss(config, self.num_ranks, rank_counts)
 
     def log_probs(self, logits: Tensor) -> Tensor:
         """Turn (N, K−1) logits into (N, K) log-probabilities."""
@@ -41,7 +40,7 @@ class Niu(Head):
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
         logits = self.logits(features)
         if self.config.loss == "bce":
-            return binary.summed_bce(logits, ranks)
+            return binary.summed_bce(logits, ranks, self.criterion.class_weights)
         return self.criterion(self.log_probs(logits), ranks)
 
     def predict(self, features: Tensor) -> Prediction:

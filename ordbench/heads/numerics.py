@@ -37,11 +37,12 @@ def log1mexp_of_exp(t: Tensor) -> Tensor:
     return torch.where(low, t - e / 2, log1mexp(e.masked_fill(low, 1)))
 
 
-def capped_exp(x: Tensor) -> Tensor:
-    """eˣ, continued by its tangent from e²⁴ below the largest float (x = 64.7 in float32).
+def capped_exp(x: Tensor, cap: float | None = None) -> Tensor:
+    """eˣ, continued by its tangent from x = `cap`.
 
-    That margin is what sums over a batch and the chain rule need to stay finite.
+    By default that is e²⁴ below the largest float (x = 64.7 in float32), the margin that sums over
+    a batch and the chain rule need to stay finite.
     """
-    cap = math.log(torch.finfo(x.dtype).max) - 24
+    cap = math.log(torch.finfo(x.dtype).max) - 24 if cap is None else cap
     high = x > cap
     return torch.where(high, math.exp(cap) * (1 + x - cap), x.masked_fill(high, 0).exp())

@@ -40,7 +40,8 @@ class RedSVM(Head):
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
         margins = self.score(features) - self.thresholds()[0]
         signed = torch.where(binary.exceeds(ranks, self.num_ranks - 1), margins, -margins)
-        return (1 - signed).relu().sum(1).mean() + self.penalty * self.score.weight.square().sum()
+        hinges = self.class_weighted((1 - signed).relu().sum(1), ranks)
+        return hinges.mean() + self.penalty * self.score.weight.square().sum()
 
     def predict(self, features: Tensor) -> Prediction:
         score = self.score(features).squeeze(1)

@@ -48,7 +48,7 @@ class Regression(Head):
         self.register_buffer("cuts", torch.arange(self.num_ranks - 1) + 0.5)
 
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
-        return (self.score(features).squeeze(1) - ranks).square().mean()
+        return self.class_weighted((self.score(features).squeeze(1) - ranks).square(), ranks).mean()
 
     def predict(self, features: Tensor) -> Prediction:
         score = self.score(features).squeeze(1)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy  # It loads `special` on first use, which saves 0.2 s in a run without soft labels.
 from numpy.typing import NDArray
 
-SoftLabelName = Literal["none", "exponential", "binomial", "beta", "triangular"]
+SoftLabelName = Literal["none", "exponential", "binomial", "beta", "triangular", "geometric"]
 Matrix = NDArray[np.float64]
 
 
@@ -41,6 +41,13 @@ def triangular(num_ranks: int, share: float) -> Matrix:
     """A triangle that reaches into the next ranks, leaving `share` in each, after Vargas et al."""
     neighbours = share * (np.eye(num_ranks, k=1) + np.eye(num_ranks, k=-1))
     return neighbours + np.diag(1 - neighbours.sum(1))
+
+
+def geometric(num_ranks: int, alpha: float) -> Matrix:
+    """The true rank keeps 1 − α, and the others share α in proportion to α^|k − y|."""
+    k = np.arange(num_ranks)
+    others = np.where(k == k[:, None], 0, alpha ** np.abs(k - k[:, None]))
+    return (1 - alpha) * np.eye(num_ranks) + alpha * others / others.sum(1, keepdims=True)
 
 
 def _centres(num_ranks: int) -> Matrix:

@@ -12,14 +12,13 @@ class Softmax(Head):
     """p = softmax(Wx + b)"""
 
     class Config(options.LossOptions):
-        loss: losses.LossName = "nll"
+        loss: losses.AnyLoss = "nll"
         decoder: decoders.DecoderName = "mode"
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
         super().__init__(in_features, rank_counts, config)
-        self.config = config
         self.logits = nn.Linear(in_features, self.num_ranks)
-        self.criterion = losses.Loss(config, self.num_ranks)
+        self.criterion = losses.Loss(config, self.num_ranks, rank_counts)
 
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
         return self.criterion(self.logits(features).log_softmax(1), ranks)

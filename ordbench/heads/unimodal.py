@@ -41,7 +41,7 @@ class Unimodal(Head):
         first_count: Literal[1, 0] = 1
         tau: PositiveFloat = 1.0
         learn_tau: bool = True
-        loss: losses.LossName = "nll"
+        loss: losses.AnyLoss = "nll"
         decoder: decoders.DecoderName = "mode"
 
         @model_validator(mode="after")
@@ -51,10 +51,9 @@ class Unimodal(Head):
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
         super().__init__(in_features, rank_counts, config)
-        self.config = config
         self.score = nn.Linear(in_features, 1)
         self.log_tau = nn.Parameter(torch.tensor(math.log(config.tau)), config.learn_tau)
-        self.criterion = losses.Loss(config, self.num_ranks)
+        self.criterion = losses.Loss(config, self.num_ranks, rank_counts)
 
     def log_probs(self, z: Tensor) -> Tensor:
         """Turn (N, 1) scalars into (N, K) log-probabilities."""

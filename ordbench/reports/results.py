@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ordbench.scoring.decoders import OWN, Decoder
 from ordbench.scoring.metrics import METRICS
 from ordbench.scoring.predictions import Predictions
+from ordbench.scoring.scorers import Floats, Scorer
 from ordbench.settings import describe_value
 
 Scored = Literal["val", "test"]
@@ -43,7 +44,13 @@ class Recipe:
     shared_rule: str = OWN
     """The rule that takes the place of the head's own, if any does."""
     sources: Mapping[str, str] = field(default_factory=dict)
-    """The digests of a plug-in `head` and `backbone`."""
+    """The digests of the plug-ins, under `head`, `backbone`, `loss` and so on."""
+
+    @property
+    def loss(self) -> str:
+        """The name of the loss, or nothing if the head has no such option."""
+        loss = self.options["head"].get("loss") or ""
+        return str(loss.get("name", "") if isinstance(loss, Mapping) else loss)
 
     @property
     def rule(self) -> str:
@@ -100,6 +107,8 @@ class Run:
     curve: Curve | None = None
     predictions: Callable[[Scored], Predictions | None] = lambda split: None
     """Reads the predictions again on each call, as those of all runs may not fit in memory."""
+    resampled: Callable[[str], Floats | None] = lambda metric: None
+    """Reads the bootstrap values that the trial stored of a user's metric, if there are any."""
 
     @property
     def in_grid(self) -> bool:
@@ -200,10 +209,12 @@ class Task:
         """Return the ranks' names, or their numbers if the task's scale has another size."""
         return self.ranks if len(self.ranks) == ranks else [str(rank) for rank in range(ranks)]
 
-    def best_on_validation(self, metric: str, fold: Label) -> Method:
+    def best_on_validation(
+        self, metric: str, fold: Label, scorers: Mapping[str, Scorer] = METRICS
+    ) -> Method:
         """Choose a method by the mean of its final runs. The floor wins only if it is alone."""
         methods = self.contenders or self.methods
-        key = METRICS[metric].sort_key_of_runs
+        key = scorers[metric].sort_key_of_runs
         return max(methods, key=lambda m: key(run.val.get(metric) for run in m.finished(fold)))
 
     def summarise(self, runs: Sequence[Run], split: Scored, metric: str) -> Summary:
@@ -228,12 +239,14 @@ class Question:
     coverage: float = 0.9
     decoder: str | None = None
     focus: str | None = None
+    scorers: Mapping[str, Scorer] = field(default_factory=lambda: METRICS)
+    """The known metrics by name. Another tool's may be missing."""
 
     def sign(self, metric: str) -> int:
         """Return 1 if a higher score is better, and −1 if a lower one is."""
         if metric == self.metric:
             return 1 if self.higher_is_better else -1
-        return 1 if METRICS[metric].higher_is_better else -1
+        return 1 if self.scorers[metric].higher_is_better else -1
 
 
 @dataclass(frozen=True)
@@ -247,6 +260,14 @@ class Results:
     provenance: Mapping[str, str] = field(default_factory=dict)
     caveats: Sequence[str] = ()
     """Sentences that a reader has to see first."""
+
+    def with_runs(self, change: Callable[[Run], Run]) -> Self:
+        """Return a copy in which each run is replaced by what `change` makes of it."""
+        tasks = [
+            replace(task, methods=[replace(m, runs=[*map(change, m.runs)]) for m in task.methods])
+            for task in self.tasks
+        ]
+        return replace(self, tasks=tasks)
 
 
 def fold_means(values: Iterable[tuple[Label, float]]) -> list[float]:

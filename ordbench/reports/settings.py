@@ -1,32 +1,23 @@
 """What a sweep file says under `report`. None of it changes what is trained or chosen."""
 
-from typing import Annotated, Literal
+from typing import Any, Literal
 
-from pydantic import AfterValidator, Field, PositiveFloat
+from pydantic import Field, PositiveFloat
 
-from ordbench.errors import unknown
 from ordbench.scoring.decoders import SharedName
-from ordbench.scoring.metrics import METRICS
 from ordbench.settings import Settings
 
 Pairs = Literal["baseline", "all"]
 DEFAULT_MARGIN = 0.01
-
-
-def _known_metric(name: str) -> str:
-    if name not in METRICS:
-        raise ValueError(unknown("metric", name, METRICS))
-    return name
-
-
-MetricName = Annotated[str, AfterValidator(_known_metric)]
+MetricName = Any
+"""A name, or a mapping of a plug-in's name and options. Planning checks it, and stores its name."""
 
 
 class ReportSettings(Settings):
     baseline: str | None = Field(None, coerce_numbers_to_str=True)
     focus: str | None = Field(None, coerce_numbers_to_str=True)
     """The author's own method, which is also compared with each of its rivals."""
-    metric: MetricName | None = None
+    metric: MetricName = None
     """The metric that is tested; by default the selection metric."""
     pairs: Pairs = "baseline"
     """Which methods are compared. A task's comparisons are one family for Holm's correction."""
@@ -39,3 +30,7 @@ class ReportSettings(Settings):
     figures: bool = True
     images: bool = False
     """Whether to show test images, which may be private."""
+
+    @property
+    def named_metrics(self) -> list[Any]:
+        return [] if self.metric is None else [self.metric]

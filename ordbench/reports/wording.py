@@ -1,14 +1,14 @@
 """Numbers and lists as a report writes them."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ordbench.reports.results import Question
 from ordbench.reports.stats.differences import Difference
 from ordbench.reports.tables import UNDEFINED
-from ordbench.scoring.metrics import METRICS
-from ordbench.settings import describe_value
+from ordbench.settings import describe_component, describe_value
 
 
 def number(value: float, sign: str = "") -> str:
@@ -50,11 +50,11 @@ def with_arrow(metric: str, question: Question) -> str:
     return f"{metric} {'↑' if question.sign(metric) > 0 else '↓'}"
 
 
-def spelt_out(metric: str) -> str:
-    if metric not in METRICS:
+def spelt_out(metric: str, question: Question) -> str:
+    if metric not in question.scorers:
         return metric
-    meaning = METRICS[metric].description
-    return f"{metric} ({meaning[0].lower()}{meaning[1:]})"
+    meaning = question.scorers[metric].description
+    return f"{metric} ({re.sub('^[A-Z](?=[a-z ])', lambda first: first[0].lower(), meaning)})"
 
 
 def searched_range(written: Mapping[str, Sequence[Any]]) -> str:
@@ -73,12 +73,19 @@ def augmentation(options: Mapping[str, Any]) -> str:
         ("rotate", 0, "rotation by {:g}° to {:g}°"),
         ("zoom", 1, "zoom by {:g} to {:g}"),
         ("brightness", 1, "brightness times {:g} to {:g}"),
+        ("contrast", 1, "contrast times {:g} to {:g}"),
+        ("saturation", 1, "saturation times {:g} to {:g}"),
+        ("hue", 0, "a turn of the hue by {:g}° to {:g}°"),
     ):
         if set(options.get(key, [neutral])) != {neutral}:
             parts.append(text.format(*options[key]))
+    if options.get("shift"):
+        parts.append(f"shifts of up to {100 * options['shift']:g}% of the side")
     if options.get("crop"):
         source = f" from {options['resize']}" if options.get("resize") else ""
         parts.append(f"random crops of {options['crop']} pixels{source}")
+    if options.get("custom"):
+        parts.append(describe_component(options["custom"]))
     return listed(parts) or "none"
 
 

@@ -7,29 +7,21 @@ both NumPy and torch, and `library` is the one that made the array.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import ModuleType
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from ordbench.scoring.predictions import Predictions
+from ordbench.scoring.scorers import Scorer
 
 DecoderName = Literal["mode", "median", "mean"]
 SharedName = Literal["auto", DecoderName, "kappa"]
 """What a user may ask all heads to decode by."""
+RULES = (*get_args(DecoderName), "kappa", "window", "balanced mode", "balanced median")
 OWN = "own"
 """The rule that keeps the ranks that a head has predicted."""
-
-_BEST_RULES = {
-    "qwk": "kappa",
-    "mae": "median",
-    "accuracy": "mode",
-    "one_off": "window",
-    "ms": "balanced mode",
-    "amae": "balanced median",
-    "mmae": "balanced median",
-}
 
 
 def mode(probs: Any, library: ModuleType = np) -> Any:
@@ -60,9 +52,9 @@ def window(probs: Any) -> Any:
 DECODERS: dict[str, Callable[..., Any]] = {"mode": mode, "median": median, "mean": mean}
 
 
-def rule_for(asked: str, metric: str) -> str:
+def rule_for(asked: str, metric: Scorer) -> str:
     """Resolve `auto` to the best rule for `metric`. No rule changes a metric of probabilities."""
-    return _BEST_RULES.get(metric, "median") if asked == "auto" else asked
+    return metric.best_rule if asked == "auto" else asked
 
 
 def can_decode(rule: str, has_probabilities: bool, has_score: bool) -> bool:

@@ -1,92 +1,23 @@
-"""Scores of predictions, with distances on the declared scale and NaN for what is undefined.
+"""The built-in metrics, with distances on the declared scale and NaN for what is undefined."""
 
-Each metric is a function of sums over images. Leaving a group out is then a subtraction, which
-makes the jackknife linear in the number of groups.
-"""
-
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import lru_cache, partial
-from statistics import fmean
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ordbench.scoring import confusion
+from ordbench.scoring.auc import AucScorer
+from ordbench.scoring.confusion import ConfusionScorer
 from ordbench.scoring.predictions import Predictions
+from ordbench.scoring.scorers import Floats, Scorer, SummedScorer
 
-Floats = NDArray[np.float64]
 CALIBRATION_BINS = 15
-RESAMPLES = 500
 HEADLINE_METRICS = ("qwk", "mae", "accuracy")
-
-
-def _mean(sums: Floats) -> Floats:
-    return sums[1] / sums[0]
-
-
-@lru_cache(maxsize=1)
-def _draws(groups: int) -> Floats:
-    """Count how often each bootstrap draws each group, as (G, B). A fixed seed makes it repeat."""
-    rng = np.random.default_rng(0)
-    drawn = (rng.integers(groups, size=groups) for _ in range(RESAMPLES))
-    return np.array([np.bincount(draw, minlength=groups) for draw in drawn], np.float64).T
-
-
-@dataclass(frozen=True)
-class Metric:
-    description: str
-    higher_is_better: bool
-    terms: Callable[[Predictions], NDArray[Any]]
-    """Computes (N,) or (T, N) terms, which are then summed over the images."""
-    combine: Callable[[Floats], Floats] = _mean
-    """Turns (1 + T, ...) sums, of which the first counts the images, into (...) values."""
-    needs_probabilities: bool = False
-    smooth: bool = True
-    """A metric that is not smooth is tested by a bootstrap, since the jackknife would fail."""
-
-    def __call__(self, predictions: Predictions) -> float:
-        if self.needs_probabilities and predictions.log_probs is None:
-            return np.nan
-        return float(self._of(self._rows(predictions).sum(1)))
-
-    def leave_one_group_out(self, predictions: Predictions) -> Floats:
-        """Score without each group in turn. The (G,) values follow the sorted group ids."""
-        sums = self._by_group(predictions)
-        with np.errstate(invalid="ignore"):  # An NLL may be infinite.
-            return self._of(sums.sum(1, keepdims=True) - sums)
-
-    def bootstrap(self, predictions: Predictions) -> Floats:
-        """Score (B,) bootstrap draws of the groups. All runs on one test set get the same draws."""
-        # Multiples of 2⁻³⁰ add up exactly, so the product is the same with any thread count.
-        sums = np.round(self._by_group(predictions) * 2**30) / 2**30
-        return self._of(sums @ _draws(sums.shape[1]))
-
-    def resampled(self, predictions: Predictions) -> Floats:
-        """Return the jackknife values of a smooth metric, and the bootstrap values of any other."""
-        return (self.leave_one_group_out if self.smooth else self.bootstrap)(predictions)
-
-    def sort_key(self, value: float | None) -> float:
-        """Return a key under which larger is better and an undefined value never wins."""
-        if value is None or np.isnan(value):
-            return -np.inf
-        return value if self.higher_is_better else -value
-
-    def sort_key_of_runs(self, values: Iterable[float | None]) -> tuple[int, float]:
-        """Prefer more scored runs, and then the better mean, so that one lucky run cannot win."""
-        scores = [value for value in values if value is not None]
-        return len(scores), self.sort_key(fmean(scores) if scores else None)
-
-    def _by_group(self, predictions: Predictions) -> Floats:
-        groups = predictions.group_numbers
-        return np.array([np.bincount(groups, row) for row in self._rows(predictions)])
-
-    def _of(self, sums: Floats) -> Floats:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.combine(sums)
-
-    def _rows(self, predictions: Predictions) -> Floats:
-        return np.vstack([np.ones(len(predictions.rank)), self.terms(predictions)])
+ANY_AUC = "auc_K"
+"""Stands for auc_1, auc_2 and so on, which are scored only when they are asked for."""
 
 
 def _distance(p: Predictions) -> NDArray[np.int64]:
@@ -161,31 +92,50 @@ def _is_unimodal(p: Predictions) -> NDArray[np.bool_]:
     return np.asarray(~(fallen & (steps > 1e-7)).any(1))
 
 
-_of_probs = partial(Metric, needs_probabilities=True)
-METRICS: dict[str, Metric] = {
-    "qwk": Metric("Quadratic weighted kappa", True, _kappa_terms, _kappa),
-    "mae": Metric("Mean absolute error, in ranks", False, _distance),
-    "accuracy": Metric("Fraction of exact predictions", True, lambda p: _distance(p) == 0),
-    "one_off": Metric("Fraction within one rank", True, lambda p: _distance(p) <= 1),
-    "ms": Metric(
+def _mean_over_ranks(sums: Floats) -> Floats:
+    return _over_ranks(lambda means: np.nansum(means, 0) / np.isfinite(means).sum(0), sums)
+
+
+def _hits_by_rank(p: Predictions) -> NDArray[Any]:
+    return _by_rank(p, _distance(p) == 0)
+
+
+def _distances_by_rank(p: Predictions) -> NDArray[Any]:
+    return _by_rank(p, _distance(p))
+
+
+_of_probs = partial(SummedScorer, needs_probabilities=True)
+METRICS: dict[str, Scorer] = {
+    "qwk": SummedScorer("Quadratic weighted kappa", True, _kappa_terms, _kappa, best_rule="kappa"),
+    "mae": SummedScorer("Mean absolute error, in ranks", False, _distance),
+    "accuracy": SummedScorer(
+        "Fraction of exact predictions", True, lambda p: _distance(p) == 0, best_rule="mode"
+    ),
+    "one_off": SummedScorer(
+        "Fraction within one rank", True, lambda p: _distance(p) <= 1, best_rule="window"
+    ),
+    "ms": SummedScorer(
         "Minimum sensitivity: the lowest recall of any rank",
         True,
-        lambda p: _by_rank(p, _distance(p) == 0),
+        _hits_by_rank,
         partial(_over_ranks, np.fmin.reduce),
         smooth=False,
+        best_rule="balanced mode",
     ),
-    "amae": Metric(
+    "amae": SummedScorer(
         "Mean of the ranks' MAEs",
         False,
-        lambda p: _by_rank(p, _distance(p)),
-        partial(_over_ranks, lambda means: np.nansum(means, 0) / np.isfinite(means).sum(0)),
+        _distances_by_rank,
+        _mean_over_ranks,
+        best_rule="balanced median",
     ),
-    "mmae": Metric(
+    "mmae": SummedScorer(
         "Largest of the ranks' MAEs",
         False,
-        lambda p: _by_rank(p, _distance(p)),
+        _distances_by_rank,
         partial(_over_ranks, np.fmax.reduce),
         smooth=False,
+        best_rule="balanced median",
     ),
     "top2": _of_probs("Fraction with the true rank in the top two", True, partial(_in_top, 2)),
     "top3": _of_probs("Fraction with the true rank in the top three", True, partial(_in_top, 3)),
@@ -199,10 +149,47 @@ METRICS: dict[str, Metric] = {
         smooth=False,
     ),
     "unimodality": _of_probs("Fraction of distributions with one peak", True, _is_unimodal),
+    "balanced_accuracy": SummedScorer(
+        "Mean of the ranks' recalls",
+        True,
+        _hits_by_rank,
+        _mean_over_ranks,
+        best_rule="balanced mode",
+    ),
+    "macro_f1": ConfusionScorer(
+        "Mean of the ranks' F1 scores", True, confusion.macro_f1, best_rule="balanced mode"
+    ),
+    "rmse": SummedScorer(
+        "Root mean squared error, in ranks",
+        False,
+        lambda p: _distance(p) ** 2,
+        lambda sums: np.sqrt(sums[1] / sums[0]),
+        best_rule="mean",
+    ),
+    "linear_kappa": ConfusionScorer(
+        "Linear weighted kappa", True, confusion.linear_kappa, best_rule="kappa"
+    ),
+    "spearman": ConfusionScorer(
+        "Rank correlation by Spearman's ρ", True, confusion.spearman, best_rule="kappa"
+    ),
+    "kendall": ConfusionScorer(
+        "Rank correlation by Kendall's τ-b", True, confusion.kendall, best_rule="kappa"
+    ),
 }
 
 
-def score_all(predictions: Predictions, names: Iterable[str] = METRICS) -> dict[str, float | None]:
-    """Compute the named metrics. An undefined one is None, as JSON has no NaN."""
-    values = {name: METRICS[name](predictions) for name in names}
+def built_in_metric(name: object) -> Scorer | None:
+    """Look a name up in METRICS, or read it as an AUC's."""
+    if not isinstance(name, str):
+        return None
+    cut = re.fullmatch("auc_([1-9][0-9]{0,3})", name)
+    return AucScorer.at(int(cut[1])) if cut else METRICS.get(name)
+
+
+def score_all(
+    predictions: Predictions, names: Mapping[str, Scorer] | Iterable[str] = METRICS
+) -> dict[str, float | None]:
+    """Compute the given or the named metrics. An undefined one is None, as JSON has no NaN."""
+    scorers = names if isinstance(names, Mapping) else {name: METRICS[name] for name in names}
+    values = {name: scorer(predictions) for name, scorer in scorers.items()}
     return {name: value if np.isfinite(value) else None for name, value in values.items()}

@@ -73,7 +73,7 @@ def test_a_pretrained_model_sees_the_scaling_it_was_trained_with():
     assert torch.allclose(backbone(images), reference((images - mean) / std), atol=1e-5)
 
 
-@pytest.mark.parametrize("name", BACKBONES.entries)
+@pytest.mark.parametrize("name", [name for name in BACKBONES.entries if name != "transformers"])
 def test_every_backbone_conforms(name):
     check_backbone(name, **{"model": "test_resnet"} if name == "timm" else {})
 

@@ -18,6 +18,8 @@ VARIANTS = {
     "plain sgd": {"train": {"optimizer": "sgd", "momentum": 0}},
     "patience": {"train": {"patience": 1, "epochs": 6}, "head": {"name": "red_svm"}},
     "calibrated": {"head": {"name": "regression", "decoder": "cut_points"}},
+    "averaged": {"train": {"ema_decay": 0.9}, "head": {"name": "gp", "training": "separate"}},
+    "last blocks": {"train": {"tuned_blocks": 2, "layer_decay": 0.5, "class_weights": True}},
     "frozen": {"backbone": {"frozen": True}},
     "streamed": {"data": {"read": "stream"}},
 }

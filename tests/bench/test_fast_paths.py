@@ -27,10 +27,13 @@ from ordbench.heads.softmax import Softmax
 from tests.support import DEVICES, epoch_of, first_trial
 
 EVERYTHING = {"hflip": True, "rotate": [-9, 9], "brightness": [0.8, 1.2], "resize": 10, "crop": 8}
+EVERYTHING |= {"shift": 0.1, "contrast": [0.8, 1.2], "saturation": [0.5, 1], "hue": [-9, 9]}
 LAYERS = {
     **{name: {"head": {"name": name}} for name in HEADS.entries if name != "constant"},
     "kappa": {"head": {"name": "clm", "loss": "qwk", "link": "cloglog"}},
     "soft kappa": {"head": {"name": "softmax", "loss": "qwk"}},
+    **{name: {"head": {"name": "softmax", "loss": name}} for name in ("cdw_ce", "slace", "co2")},
+    "averaged": {"train": {"ema_decay": 0.9, "class_weights": True, "tuned_blocks": 2}},
     "two updates": {"head": {"name": "gp", "updates": "alternating"}},
     "scheduled": {"train": {"optimizer": "sgd", "schedule": "cosine", "clip_norm": 1}},
     "augmented": {"data": {"augment": EVERYTHING}},

@@ -36,6 +36,7 @@ def report(store):
 def test_a_stored_sweep_gives_its_stored_summary():
     stored = pd.read_csv(FORMAT_1 / "store/sweeps/tiny/report/summary.csv")
     rebuilt = pd.read_csv(io.StringIO(report(Store(FORMAT_1 / "store"))["summary.csv"]))
+    rebuilt = rebuilt[rebuilt.metric.isin(stored.metric)].reset_index(drop=True)
     assert rebuilt[stored.columns].equals(stored)
 
 

@@ -22,6 +22,7 @@ from ordbench.bench.store.selection import ResultCache, load_results
 from ordbench.data.loading.batches import SplitImages
 from ordbench.errors import InputError
 from ordbench.heads import HEADS
+from ordbench.scoring.user_metrics import ChosenMetric
 from tests.support import made_up_result, run_in_process, scheduler_of, write_sweep
 
 LR = {"train.lr": {"log": [1e-5, 1]}}
@@ -118,7 +119,7 @@ def test_a_search_never_loads_the_test_split_and_prunes_what_lags(sweep, store, 
     assert "pruned" in states
     for candidate, state in zip(entry.candidates, states, strict=True):
         (trial,) = candidate.trials
-        curve = pruning.best_so_far(store.load(trial.id, History), "qwk")
+        curve = pruning.best_so_far(store.load(trial.id, History), ChosenMetric.parse("qwk"))
         below = [
             bar is not None and v < bar for v, bar in zip(curve, trial.prune_below, strict=False)
         ]

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import typing
 from contextlib import suppress
 
 import pytest
@@ -11,10 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ordbench.errors import InputError
-from ordbench.heads import HEADS, create_head
+from ordbench.heads import HEADS, LOSSES, create_head
 from ordbench.heads.conformance import check_batch
 from ordbench.heads.links import LINKS
+from ordbench.heads.losses import LOSSES as PLAIN_LOSSES
 from ordbench.heads.losses import qwk
+from ordbench.settings import listed_values
 from ordbench.testing import check_head
 from tests.support import ROOT
 
@@ -24,7 +25,9 @@ SMALL = {"gp": {"inducing_points": 16}, "gp_multiclass": {"inducing_points": 16}
 def choices(name):
     """Each option that has a few values, with all of them."""
     fields = HEADS.load(name).Config.model_fields
-    listed = {k: typing.get_args(f.annotation) for k, f in fields.items()}
+    listed = {k: listed_values(f.annotation) for k, f in fields.items()}
+    if HEADS.load(name).Config.takes_any_loss():
+        listed["loss"] = tuple(dict.fromkeys((*listed["loss"], *LOSSES.entries)))
     flags = {key: (False, True) for key, field in fields.items() if field.annotation is bool}
     return {key: values for key, values in (listed | flags).items() if values}
 
@@ -35,6 +38,8 @@ def variants():
         yield pytest.param(name, {}, id=name)
         for key, values in choices(name).items():
             for value in values:
+                if key == "loss" and value not in ("bce", *PLAIN_LOSSES):
+                    continue  # test_losses.py has the others, and the property below each pairing.
                 with suppress(InputError):  # Some apply only beside another option.
                     if config.parse({key: value}).changed():
                         options = SMALL.get(name, {}) | {key: value}

@@ -49,7 +49,22 @@ def test_a_score_stands_in_under_the_kappa_rule_and_under_no_other():
     assert Decoder(rule="kappa").fitted(bare)(bare).predicted.tolist() == [1, 1, 1]
 
 
-@pytest.mark.parametrize("metric", ["qwk", "mae", "accuracy", "one_off", "amae"])
+@pytest.mark.parametrize(
+    "metric",
+    [
+        "qwk",
+        "mae",
+        "accuracy",
+        "one_off",
+        "amae",
+        "rmse",
+        "balanced_accuracy",
+        "macro_f1",
+        "linear_kappa",
+        "spearman",
+        "kendall",
+    ],
+)
 def test_auto_is_the_best_rule_for_its_metric_when_the_probabilities_are_right(metric):
     rng = np.random.default_rng(0)
     val, test = calibrated(rng, 5000), calibrated(rng, 40_000)
@@ -58,7 +73,7 @@ def test_auto_is_the_best_rule_for_its_metric_when_the_probabilities_are_right(m
     decoders = {rule: Decoder(rule=rule, frequencies=frequencies).fitted(val) for rule in rules}
     scores = {rule: METRICS[metric](decode(test)) for rule, decode in decoders.items()}
     assert max(scores, key=lambda r: METRICS[metric].sort_key(scores[r])) == rule_for(
-        "auto", metric
+        "auto", METRICS[metric]
     )
 
 

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
+from sklearn import metrics as sklearn
 from sklearn.metrics import cohen_kappa_score
 
-from ordbench.scoring.metrics import METRICS, score_all
+from ordbench.scoring import confusion
+from ordbench.scoring.metrics import METRICS, built_in_metric, score_all
 from tests.support import golden, make_predictions
 
 
@@ -42,17 +45,51 @@ def test_kappa_equals_scikit_learns(seed):
     assert METRICS["qwk"](make_predictions(rank, predicted, 7)) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("name", METRICS)
+ORACLES = {
+    "balanced_accuracy": sklearn.balanced_accuracy_score,
+    "macro_f1": lambda *ranks: sklearn.f1_score(*ranks, average="macro"),
+    "rmse": sklearn.root_mean_squared_error,
+    "linear_kappa": lambda *ranks: cohen_kappa_score(*ranks, labels=range(7), weights="linear"),
+    "spearman": lambda *ranks: stats.spearmanr(*ranks).statistic,
+    "kendall": lambda *ranks: stats.kendalltau(*ranks).statistic,
+}
+SOME_RANKS = st.lists(st.integers(0, 6), min_size=1, max_size=7, unique=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ORACLES)
+@given(st.integers(0, 1000), SOME_RANKS, SOME_RANKS)
+def test_a_metric_equals_scikit_learns_or_scipys_with_any_ranks_absent(name, seed, true, said):
+    rng = np.random.default_rng(seed)
+    rank, predicted = rng.choice(true, 30), rng.choice(said, 30)
+    value = METRICS[name](make_predictions(rank, predicted, 7))
+    assert value == pytest.approx(ORACLES[name](rank, predicted), nan_ok=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+@given(st.integers(0, 1000), SOME_RANKS, st.integers(1, 6))
+def test_the_auc_at_a_cut_equals_scikit_learns_with_ties(seed, true, cut):
+    rng = np.random.default_rng(seed)
+    rank, probs = rng.choice(true, 30), rng.dirichlet(np.ones(7), 8)[rng.integers(8, size=30)]
+    value = built_in_metric(f"auc_{cut}")(make_predictions(rank, rank, 7, probs=probs))
+    expected = sklearn.roc_auc_score(rank >= cut, probs[:, cut:].sum(1))
+    assert value == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize("name", [*METRICS, "auc_1", "auc_4"])
 @given(st.integers(0, 1000))
 def test_leaving_a_group_out_equals_scoring_without_it(name, seed):
     rng = np.random.default_rng(seed)
     rank, predicted = rng.integers(5, size=(2, 12))
-    group, probs = np.arange(12) % 5, rng.dirichlet(np.ones(5), 12)
+    group, probs = np.arange(12) % 5, rng.dirichlet(np.ones(5), 6)[rng.integers(6, size=12)]
+    metric = built_in_metric(name)
     expected = [
-        METRICS[name](make_predictions(rank[kept], predicted[kept], 5, probs=probs[kept]))
+        metric(make_predictions(rank[kept], predicted[kept], 5, probs=probs[kept]))
         for kept in (group != g for g in range(5))
     ]
-    values = METRICS[name].leave_one_group_out(make_predictions(rank, predicted, 5, group, probs))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(confusion, "CELLS_AT_ONCE", 2 * 25)
+        values = metric.leave_one_group_out(make_predictions(rank, predicted, 5, group, probs))
     assert values == pytest.approx(expected, nan_ok=True)
 
 
@@ -79,7 +116,7 @@ ABSENT = {
 }
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", [name for name in METRICS if name not in ORACLES])
 def test_every_metric_with_ranks_absent(name):
     probs = [
         [0.5, 0.3, 0, 0.2, 0, 0],

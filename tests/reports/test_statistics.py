@@ -19,8 +19,8 @@ from ordbench.reports.stats.differences import (
 from ordbench.reports.stats.factorial import Cells, anova, tukey
 from ordbench.reports.stats.power import detectable_gap, seeds_needed
 from ordbench.reports.stats.ranking import friedman, tasks_needed, wilcoxon
-from ordbench.scoring import metrics
 from ordbench.scoring.metrics import METRICS
+from ordbench.scoring.scorers import bootstrap_draws
 
 SEEDS = st.integers(0, 999)
 DIFFERENCES = st.builds(
@@ -189,7 +189,7 @@ def test_a_bar_joins_the_longest_stretches_that_do_not_differ(apart, cliques):
 @pytest.mark.parametrize("name", ["ms", "mmae", "ece"])
 def test_a_bootstrap_draw_is_the_metric_of_the_groups_drawn(name):
     (run,), _ = draw(np.random.default_rng(0), 60, 1, "noisy")
-    counts = metrics._draws(30)[:, 7].astype(int)
+    counts = bootstrap_draws(30)[:, 7].astype(int)
     drawn = run.take(np.repeat(np.arange(60), counts[run.group]))
     assert METRICS[name].bootstrap(run)[7] == pytest.approx(METRICS[name](drawn), abs=1e-8)
 

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from ordbench.errors import InputError, some, unknown
 from ordbench.reports.results import Results, Run
-from ordbench.scoring.metrics import METRICS
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -35,7 +34,7 @@ def choose_runs(results: Results, options: ExportOptions) -> Choice:
     task = _one("task", options.task, {task.name: task for task in results.tasks})
     # A fold's validation images are another's test images, so each fold chooses for itself.
     fold = _one("fold", options.fold, {fold: fold for fold in task.folds})
-    metric = str(results.selected_by)
+    metric, scorers = str(results.selected_by), results.question.scorers
     methods = {method.name: method for method in task.methods}
     if (name := options.method) is None:
         if left := [m.name for m in methods.values() if m.unfinished]:
@@ -44,12 +43,12 @@ def choose_runs(results: Results, options: ExportOptions) -> Choice:
             raise InputError(
                 f"no method is chosen yet, as {some(left)} still {lack} runs. {remedy}"
             )
-        name = task.best_on_validation(metric, fold).name
+        name = task.best_on_validation(metric, fold, scorers).name
     if not (runs := _one("method", name, methods).finished(fold)):
         raise InputError(f"{name} has no finished final run on {task.name}. See `ordbench status`.")
     if options.seed is not None:
         runs = [_one("seed", options.seed, {run.seed: run for run in runs})]
-    best = max(runs, key=lambda run: METRICS[metric].sort_key_of_runs([run.val.get(metric)]))
+    best = max(runs, key=lambda run: scorers[metric].sort_key_of_runs([run.val.get(metric)]))
     return Choice(task.name, name, runs if options.ensemble else [best])
 
 

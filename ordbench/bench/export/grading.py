@@ -35,6 +35,7 @@ from ordbench.scoring.ensembles import averaged
 Input = str | Path | Image.Image | NDArray[Any]
 Named = tuple[str, Path | Image.Image | NDArray[Any]]
 BATCH = 32
+_OF_THE_LOSS = "head.criterion.function."
 _REMEDY = "Copy the model again, or export it again."
 
 
@@ -50,7 +51,10 @@ def load_model(folder: str | Path, device: str = "cpu", trust_code: bool = False
     if not (place / CARD).is_file():
         raise InputError(f"{folder} has no {CARD}. Give a folder that `ordbench export` wrote.")
     card = parse_record(Card, (place / CARD).read_bytes(), place / CARD, _REMEDY)
-    if (card.plugins or any(member.trial.plugins for member in card.members)) and not trust_code:
+    runs_code = card.plugins or any(
+        member.trial.for_prediction().plugins for member in card.members
+    )
+    if runs_code and not trust_code:
         raise InputError(
             f"{folder} holds a plug-in's Python source, which loading would run. Read it in "
             f"{CARD}, and then give --trust-code, or trust_code=True."
@@ -163,11 +167,15 @@ def _load(folder: Path, card: Card, member: Member, device: torch.device) -> Mod
     content = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(content).hexdigest() != member.sha256:
         raise InputError(f"{path} is missing or damaged. {_REMEDY}")
-    plugins = {kind: p.on_this_node(card.plugins[kind]) for kind, p in member.trial.plugins.items()}
-    trial = member.trial.model_copy(update={"plugins": plugins})
+    trial = member.trial.for_prediction()
+    plugins = {kind: p.on_this_node(card.plugins[kind]) for kind, p in trial.plugins.items()}
+    trial = trial.model_copy(update={"plugins": plugins})
     with torch.random.fork_rng(devices=[]):  # Building seeds torch.
         model = Model.of(TrialSettings.of(trial), trial.seed, card.framing.size, card.rank_counts)
-    model.load_state_dict(safetensors.torch.load(content))
+    state = safetensors.torch.load(content)
+    if "loss" not in plugins:  # The loss is left out, and so is whatever it has learned.
+        state = {k: tensor for k, tensor in state.items() if not k.startswith(_OF_THE_LOSS)}
+    model.load_state_dict(state)
     model.precision = model.precision if has_bfloat16(device) else "float32"
     return model.to(device).eval()
 

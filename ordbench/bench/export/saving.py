@@ -8,6 +8,7 @@ from pathlib import Path
 
 import safetensors.torch
 
+from ordbench.backbones import BACKBONES
 from ordbench.bench.export.card import CARD, Card, Member
 from ordbench.bench.export.choosing import ExportOptions, choose_runs
 from ordbench.bench.model.weights import stored_state
@@ -32,7 +33,8 @@ def export_model(
     placed = plan.by_id()
     trials = [placed[run.trial].trial for run in choice.runs]
     first = trials[0]
-    manifest = _manifest(plan, trials[0])
+    needed = first.for_prediction().plugins
+    manifest = _manifest(plan, first)
     members = [store.predictions(trial.id, "val") for trial in trials]
     decoder = choice.runs[0].decoder
     val = members[0]
@@ -55,8 +57,8 @@ def export_model(
             decoder=decoder,
             coverage=options.coverage,
             conformal_threshold=threshold if math.isfinite(threshold) else None,
-            val=score_all(val),
-            plugins={kind: store.plugin_here(p).sources() for kind, p in first.plugins.items()},
+            val=score_all(val, plan.scorers) | ({} if members[1:] else dict(choice.runs[0].val)),
+            plugins={kind: store.plugin_here(p).sources() for kind, p in needed.items()},
         )
         write_atomically(folder / CARD, card.to_bytes())
         if out.exists():  # It may be the working folder, which cannot be replaced.
@@ -85,8 +87,9 @@ def _save(trial: Trial, store: Store, folder: Path) -> Member:
     content = safetensors.torch.save(stored_state(trial.id, store), {"ordbench": "1"})
     write_atomically(folder / (file := f"seed-{trial.seed}.safetensors"), content)
     backbone = trial.options["backbone"] | {"weights": None}
-    if trial.backbone == "timm" and "backbone" not in trial.plugins:
-        backbone["pretrained"] = False
+    if "backbone" not in trial.plugins:  # Exporting runs no plug-in.
+        config = BACKBONES.stored(backbone | {"name": trial.backbone}, None).config
+        backbone = config.without_downloads().model_dump(mode="json")
     portable = {
         "options": trial.options | {"backbone": backbone},
         "weights_digest": None,

@@ -56,6 +56,8 @@ class Model(nn.Module):
         backbone = stand_in or build_backbone(settings, seed, image_size)
         torch.manual_seed(derive_seed(seed, "head"))
         head = settings.head.kind(backbone.out_features, rank_counts, settings.head.config)
+        if settings.train.class_weights:
+            head.use_class_weights()
         if stand_in:
             return cls(backbone, head, Augment())
         return cls(backbone, head, settings.augment, settings.train.precision)
@@ -96,7 +98,10 @@ def build_backbone(settings: TrialSettings, seed: int, image_size: tuple[int, in
         raise InputError(f"{config.weights} changed after planning. Run the sweep again.")
     torch.manual_seed(derive_seed(seed, "backbone"))
     size = settings.augment.output_size(image_size)
-    return assemble(settings.backbone.kind, size, config).to(memory_format=torch.channels_last)
+    backbone = assemble(settings.backbone.kind, size, config)
+    if settings.train.tuned_blocks:
+        backbone.freeze_all_but(settings.train.tuned_blocks)
+    return backbone.to(memory_format=torch.channels_last)
 
 
 def _join(batches: Sequence[Tensor]) -> Any:

@@ -1,32 +1,20 @@
 """A trial's settings as typed objects, from the planner to the training step.
 
-The planner builds them from the sweep file, and a `Trial` is their stored form. `TrialSettings.of`
-is the only place that reads that form back.
+The planner builds them from the sweep file, and a `Trial` is their stored form. Only this module
+reads that form back.
 """
 
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from ordbench.backbones import BACKBONES, Backbone
 from ordbench.bench.store.trial import TrainSettings, Trial
 from ordbench.data.loading.augment import Augment
-from ordbench.heads import HEADS, Head
-from ordbench.plugins import Plugin
-from ordbench.registry import PluginRegistry
+from ordbench.data.loading.user_augmentation import AUGMENTATIONS
+from ordbench.heads import HEADS, LOSSES, Head
+from ordbench.registry import Component
+from ordbench.scoring.user_metrics import METRIC_PLUGINS, ChosenMetric
 from ordbench.settings import Settings
-
-T = TypeVar("T")
-S = TypeVar("S", bound=Settings)
-
-
-@dataclass(frozen=True)
-class Component(Generic[T, S]):
-    """A head or a backbone that is ready to be built: its class and its options."""
-
-    name: str
-    kind: type[T]
-    config: S
-    plugin: Plugin | None
 
 
 @dataclass(frozen=True)
@@ -41,26 +29,47 @@ class TrialSettings:
     @classmethod
     def of(cls, trial: Trial) -> Self:
         """Load a stored trial's classes, and parse its options."""
+        options, plugins = trial.options, trial.plugins
+        head, augment = dict(options["head"]), dict(options["augment"])
+        kind = HEADS.stored_class(trial.head, plugins.get("head"))
+        if kind.Config.takes_any_loss() and isinstance(head.get("loss"), dict):
+            head["loss"] = LOSSES.stored(head["loss"], plugins.get("loss"))
+        elif kind.Config.takes_any_loss():
+            LOSSES.refuse_unrecorded_code(head.get("loss"))
+        if augment.get("custom"):
+            augment["custom"] = AUGMENTATIONS.stored(augment["custom"], plugins.get("augmentation"))
+        backbone = options["backbone"] | {"name": trial.backbone}
+        return cls(
+            Component(trial.head, kind, kind.Config.parse(head), plugins.get("head")),
+            BACKBONES.stored(backbone, plugins.get("backbone")),
+            trial.train,
+            Augment.parse(augment),
+            trial.weights_digest,
+        )
 
-        def component(registry: PluginRegistry[Any], name: str) -> Component[Any, Any]:
-            plugin = trial.plugins.get(registry.kind)
-            kind = registry.load(plugin or name)
-            return Component(name, kind, kind.Config.parse(trial.options[registry.kind]), plugin)
-
-        head, backbone = component(HEADS, trial.head), component(BACKBONES, trial.backbone)
-        augment = Augment.parse(trial.options["augment"])
-        return cls(head, backbone, trial.train, augment, trial.weights_digest)
-
-    def as_trial(self, **fields: Any) -> Trial:
+    def as_trial(self, metric: ChosenMetric, revisions: dict[str, int], **fields: Any) -> Trial:
         """Make the stored form. `fields` are its other fields, such as the seed and the fold."""
         head, backbone = self.head, self.backbone
-        options = {"head": head.config, "backbone": backbone.config}
-        plugins = {"head": head.plugin, "backbone": backbone.plugin}
+        options: dict[str, Settings] = {"head": head.config, "backbone": backbone.config}
+        options |= {"train": self.train, "augment": self.augment}
+        if metric.component:
+            options["metric"] = metric.component.config
+        optional: dict[str, Component[Any, Any] | None] = {
+            "loss": head.config.loss_component,
+            "augmentation": self.augment.custom,
+            "metric": metric.component,
+        }
+        used = {kind: part for kind, part in optional.items() if part}
+        # The first release had none of these, so their first revision stays out of the id.
+        raised = {kind: part.kind.revision for kind, part in used.items() if part.kind.revision > 1}
+        used |= {"head": head, "backbone": backbone}
         return Trial.identify(
-            {**options, "train": self.train, "augment": self.augment},
+            options,
             head=head.name,
             backbone=backbone.name,
-            plugins={kind: plugin for kind, plugin in plugins.items() if plugin},
+            metric=metric.name,
+            revisions=revisions | raised,
+            plugins={kind: part.plugin for kind, part in used.items() if part.plugin},
             weights_digest=self.weights_digest,
             **fields,
         )
@@ -73,3 +82,11 @@ class TrialSettings:
     def backbone_follows_seed(self) -> bool:
         """Whether the seed changes the initial backbone. For a plug-in it always may."""
         return bool(self.backbone.plugin) or not (self.is_pretrained or self.weights_digest)
+
+
+def selection_metric(trial: Trial) -> ChosenMetric:
+    """Load the metric that chooses a stored trial's epoch."""
+    if (plugin := trial.plugins.get("metric")) is None:
+        return ChosenMetric.parse(trial.metric)
+    written = trial.options["metric"] | {"name": plugin.name}
+    return ChosenMetric.of(METRIC_PLUGINS.stored(written, plugin))

@@ -9,7 +9,8 @@ from typing import Any, Self
 from ordbench.bench.planning.ranges import SECTIONS, Range, read_range
 from ordbench.bench.planning.sweep import Layer, Sweep
 from ordbench.bench.planning.yaml_file import Place
-from ordbench.errors import InputError, unknown
+from ordbench.data.loading.augment import as_mapping
+from ordbench.errors import InputError, SettingError, unknown
 
 MOST_SETTINGS = 10_000
 
@@ -19,6 +20,7 @@ class Merged:
     """One combination of a task's and a method's grids."""
 
     sections: dict[str, dict[str, Any]]
+    """A key such as `loss.alpha` stands beside `loss`, until `nested` puts it inside."""
     places: dict[Place, Place]
     """For each (section, key), where in the file its value stands."""
     varied: dict[str, Any]
@@ -34,7 +36,7 @@ class Merged:
         """Return the settings at one point of the search space."""
         sections = {name: dict(section) for name, section in self.sections.items()}
         for key, value in values.items():
-            section, option = key.split(".")
+            section, _, option = key.partition(".")
             sections[section][option] = value
         varied = self.varied | dict(values)
         searched = self.searched | set(values)
@@ -74,11 +76,11 @@ def _assignments(sweep: Sweep, task: str, method: str) -> Iterator[_Assignment]:
         for section in SECTIONS:
             yield _Assignment((section,), [getattr(layer, section)], (*place, section), False)
         # A head's or backbone's name is set before its options, as a new name drops older options.
-        for key in sorted(layer.grid, key=lambda key: ("." in key, not key.endswith(".name"))):
-            target = tuple(key.split("."))
+        for key in sorted(layer.grid, key=lambda key: (key.count("."), not key.endswith(".name"))):
+            target = tuple(key.split(".", 1))
             values = layer.grid[key]
             where = (*place, "grid", key)
-            if target[0] not in SECTIONS or len(target) > 2:
+            if target[0] not in SECTIONS or not all(key.split(".")):
                 problem = "a grid's key is a section and one of its keys, such as train.lr"
                 if target[0] not in SECTIONS:
                     problem = f"{unknown('section', target[0], SECTIONS)}; {problem}"
@@ -95,7 +97,7 @@ def _assignments(sweep: Sweep, task: str, method: str) -> Iterator[_Assignment]:
                 values_range = read_range(key, written)
             except InputError as error:
                 raise sweep.document.error(where, str(error)) from None
-            yield _Assignment(tuple(key.split(".")), [values_range], where, True)
+            yield _Assignment(tuple(key.split(".", 1)), [values_range], where, True)
 
 
 def _check_searchable(sweep: Sweep, layer: Layer, key: str) -> None:
@@ -112,6 +114,8 @@ def _merge(assignments: list[_Assignment], chosen: tuple[Any, ...]) -> Merged:
         section, new = winners[name], {key[0]: value} if key else value
         if "name" in new and "name" in section and new["name"] != section["name"][0]:
             section.clear()
+        for option, written in new.items():
+            _drop_overridden(section, option, written)
         section |= {k: (v, assignment) for k, v in new.items()}
 
     flat = [(s, k, v, a) for s, section in winners.items() for k, (v, a) in section.items()]
@@ -120,3 +124,44 @@ def _merge(assignments: list[_Assignment], chosen: tuple[Any, ...]) -> Merged:
         places={(s, k): a.place if a.target[1:] else (*a.place, k) for s, k, _, a in flat},
         varied={f"{s}.{k}": v for s, k, v, a in flat if a.varied},
     )
+
+
+def _drop_overridden(section: dict[str, tuple[Any, _Assignment]], option: str, new: Any) -> None:
+    """Drop the earlier keys inside an option that its `new` value sets, or all if it is renamed."""
+
+    def name_of(value: Any) -> Any:
+        return value.get("name") if isinstance(value, dict) else value
+
+    is_renamed = option in section and name_of(section[option][0]) != name_of(new)
+    for key in [key for key in section if key.startswith(f"{option}.")]:
+        if is_renamed or _holds(new, key.removeprefix(f"{option}.")):
+            del section[key]
+
+
+def sets(section: Mapping[str, Any], key: str) -> bool:
+    """Say whether a merged section gives a value to a key such as `lr` or `loss.alpha`."""
+    return key in section or _holds(section, key)
+
+
+def _holds(values: Any, key: str) -> bool:
+    first, _, rest = key.partition(".")
+    return (
+        isinstance(values, Mapping)
+        and first in values
+        and (not rest or _holds(values[first], rest))
+    )
+
+
+def nested(section: Mapping[str, Any]) -> dict[str, Any]:
+    """Move each key such as `loss.alpha` into its option. A name there becomes a mapping."""
+    values = {key: value for key, value in section.items() if "." not in key}
+    for key in sorted(section.keys() - values.keys()):
+        option, _, inner = key.partition(".")
+        outer = values.get(option, {})
+        try:
+            outer = as_mapping(outer) if option == "augment" else outer
+        except SettingError as error:
+            raise SettingError((option,), error.problem) from None
+        outer = outer if isinstance(outer, dict) else {"name": outer}
+        values[option] = nested(outer | {inner: section[key]})
+    return values

@@ -15,6 +15,7 @@ from ordbench.bench.store import Plan, Store
 from ordbench.bench.store.plan import Candidate, Entry, PlannedData, PlannedFold
 from ordbench.bench.store.selection import ResultCache, TrialsLeft, trials_left_after
 from ordbench.data.manifest import Dataset
+from ordbench.scoring.user_metrics import MetricRecord
 
 FRESH_SEED_OFFSET = 1000
 
@@ -46,15 +47,22 @@ class Planner:
                     entries.append(search.entry)
                 else:
                     entries.append(_with_grid(entry, settings, top.seeds, fresh))
+        metrics = resolver.metrics
+        report = top.report
+        if report.metric is not None:
+            report = report.model_copy(update={"metric": metrics["report", "metric"].name})
         self.plan = Plan(
             name=top.name,
-            metric=top.select.metric,
+            metric=metrics["select", "metric"].name,
             baseline=sweep.baseline,
             seeds=top.seeds,
             data=data,
             entries=tuple(entries),
-            report=top.report,
+            report=report,
             origin=sweep.origin,
+            user_metrics={
+                m.name: MetricRecord.of(m.component) for m in metrics.values() if m.component
+            },
         )
 
     @classmethod

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from statistics import median
 
 from ordbench.bench.store import History
-from ordbench.scoring.metrics import METRICS
+from ordbench.scoring.user_metrics import ChosenMetric
 
 FEWEST_CURVES = 2
 
 
-def best_so_far(history: History, metric: str) -> list[float]:
-    """Return the best `Metric.sort_key` so far after each epoch of the last stage."""
+def best_so_far(history: History, metric: ChosenMetric) -> list[float]:
+    """Return the best `Scorer.sort_key` so far after each epoch of the last stage."""
     last = [epoch for epoch in history.epochs if epoch.stage == history.epochs[-1].stage]
-    scores = (METRICS[metric].sort_key(epoch.val.get(metric)) for epoch in last)
+    scores = (metric.scorer.sort_key(epoch.val.get(metric.name)) for epoch in last)
     return list(itertools.accumulate(scores, max))
 
 

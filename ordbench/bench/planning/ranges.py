@@ -30,10 +30,10 @@ class Range:
 
 def read_range(key: str, written: Any) -> Range:
     section, _, option = key.partition(".")
-    if section not in SECTIONS or not option or "." in option:
+    if section not in SECTIONS or not all(option.split(".")):
         hint = "" if section in SECTIONS else f"{unknown('section', section, SECTIONS)}; "
         raise InputError(f"{hint}a space's key is a section and one of its keys, such as train.lr")
-    if option == "name" or key == "data.path":
+    if key.endswith(".name") or key == "data.path":
         raise InputError("cannot be in a space. Put it in a grid, which the search chooses from")
     if not isinstance(written, Mapping) or len(written) != 1:
         raise InputError(

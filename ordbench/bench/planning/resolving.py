@@ -1,32 +1,40 @@
 """From one combination of a sweep's layers to checked settings, and the trials that they make."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
 from pydantic import BaseModel, Field
 
 from ordbench.backbones import BACKBONES, Backbone
-from ordbench.bench.model.settings import Component, TrialSettings
-from ordbench.bench.planning.merging import Merged
+from ordbench.bench.model.settings import TrialSettings
+from ordbench.bench.planning.merging import Merged, nested
 from ordbench.bench.planning.sweep import Sweep
+from ordbench.bench.planning.trying_out import (
+    ChosenHead,
+    HeadTraits,
+    try_class_weights,
+    try_head,
+    try_metric,
+)
+from ordbench.bench.planning.yaml_file import Place
 from ordbench.bench.store import Trial
 from ordbench.bench.store.trial import FEATURES_REVISION, TRAINING_REVISION, TrainSettings
 from ordbench.data.loading import batches as loading
-from ordbench.data.loading.augment import Augment
+from ordbench.data.loading.augment import Augment, as_mapping
+from ordbench.data.loading.user_augmentation import AUGMENTATIONS
 from ordbench.data.manifest import Dataset
-from ordbench.errors import InputError, NoEffectError, SettingError, StepError, describe_error
+from ordbench.errors import InputError, NoEffectError, SettingError, StepError
 from ordbench.files import file_digest, user_path
-from ordbench.heads import HEADS, Head
+from ordbench.heads import HEADS, LOSSES, Head
 from ordbench.plugins import Plugin
-from ordbench.registry import PluginRegistry
+from ordbench.registry import Component, Located, PluginRegistry, name_and_options, names_code
 from ordbench.remote import locate
 from ordbench.scoring.decoders import OWN, can_decode, rule_for
-from ordbench.scoring.metrics import METRICS
+from ordbench.scoring.user_metrics import METRIC_PLUGINS, ChosenMetric
 from ordbench.settings import Settings
 
 S = TypeVar("S", bound=Settings)
@@ -48,7 +56,7 @@ class Setting:
     varied: dict[str, object]
     dataset: Dataset
     data: DataSettings
-    metric: str
+    metric: ChosenMetric
     settings: TrialSettings
     decoder: str
     sampling: tuple[str, ...]
@@ -67,27 +75,19 @@ class Setting:
             "loading": loading.REVISION,
             "training": TRAINING_REVISION,
         }
-        if backbone.config.frozen and data.read == "cache" and data.views:
+        # A user's augmentation may mix a batch's images, and the cache's batches span all splits.
+        if (
+            backbone.config.frozen
+            and data.read == "cache"
+            and data.views
+            and not data.augment.custom
+        ):
             revisions["features"] = FEATURES_REVISION
             fields["views"] = data.views if data.augment.is_random else 0
         fields |= {"dataset": self.dataset.manifest.digest, "read": data.read, "share": data.share}
         fields |= {"fold": fold, "metric": self.metric, "revisions": revisions}
         fields["decoder"] = self.decoder
         return tuple(self.settings.as_trial(seed=seed, **fields) for seed in seeds)
-
-
-@dataclass(frozen=True)
-class _HeadTraits:
-    """What trying a head out has shown."""
-
-    has_probabilities: bool
-    has_score: bool
-    stages: Sequence[tuple[str, bool]]
-    """Each stage's sampling, and whether that stage only trains the backbone."""
-
-    def sampling(self, train: TrainSettings, frozen: bool) -> tuple[str, ...]:
-        asked = [batches for batches, pretrains in self.stages if not (pretrains and frozen)]
-        return tuple(batches if train.sampling == "auto" else train.sampling for batches in asked)
 
 
 class ResolvedPaths(BaseModel):
@@ -100,6 +100,8 @@ class ResolvedPaths(BaseModel):
     weights: dict[str, tuple[str, str]] = Field(default_factory=dict)
     """Each file's path and digest."""
     data: dict[str, str] = Field(default_factory=dict)
+    models: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """The options that a local model's folder gave, by the options that named it."""
 
 
 class Resolver:
@@ -110,7 +112,16 @@ class Resolver:
         self.folder = sweep.document.path.parent
         self._open_dataset = cache(Dataset.open)
         self._classes: dict[str, type] = {}
-        self._tried: dict[str, _HeadTraits] = {}
+        self._tried: dict[str, HeadTraits] = {}
+        registries: list[PluginRegistry[Any]] = [LOSSES, AUGMENTATIONS]
+        self._installed = {r.kind: r.descriptions().keys() - r.entries.keys() for r in registries}
+        self._metrics_tried: set[tuple[int, bool]] = set()
+        self.metrics: dict[Place, ChosenMetric] = {}
+        """The metrics that the sweep names, by their places in the file."""
+        select, report = sweep.top.select, sweep.top.report
+        self._choose_metric(("select", "metric"), select.metric)
+        if report.metric is not None:
+            self._choose_metric(("report", "metric"), report.metric)
 
     def resolve(self, task: str, method: str, merged: Merged) -> Setting:
         @contextmanager
@@ -120,48 +131,56 @@ class Resolver:
             try:
                 yield dict(merged.sections[section])
             except SettingError as error:
-                key = (section, *error.key[:1])
+                depth = len(error.key) if (section, ".".join(error.key)) in merged.places else 1
+                key = (section, ".".join(error.key[:depth])) if error.key else (section,)
                 place = merged.places.get(key, (*owner, *key))
                 problem = error.problem
                 if section in ("head", "train") and place[:2] != owner:
                     problem = f"for the method {method!r}, {problem}"
-                raise self.sweep.document.error((*place, *error.key[1:]), problem) from None
+                raise self.sweep.document.error((*place, *error.key[depth:]), problem) from None
 
         varied = dict(merged.varied)
 
-        def parse(kind: type[S], section: str, values: dict[str, Any]) -> S:
+        def parse(read: Callable[[dict[str, Any]], S], section: str, values: dict[str, Any]) -> S:
             """Parse a section, and drop a searched key without effect, such as Adam's momentum."""
             while True:
                 try:
-                    return kind.parse(values)
+                    return read(nested(values))
                 except NoEffectError as error:
-                    if (key := f"{section}.{error.key[0]}") not in merged.searched:
+                    option = ".".join(error.key)
+                    if (key := f"{section}.{option}") not in merged.searched:
                         raise
-                    del values[error.key[0]], varied[key]
+                    del values[option], varied[key]
 
         with located("head") as values:
             name, head_class, plugin = self._load(HEADS, _head_name(values))
-            head = Component(name, head_class, parse(head_class.Config, "head", values), plugin)
+            options = parse(partial(self._head_options, head_class), "head", values)
+            head = Component(name, head_class, options, plugin)
         with located("backbone") as values:
             name, backbone_class, plugin = self._load(BACKBONES, values.pop("name", "small_cnn"))
-            config, digest = self._find_weights(parse(backbone_class.Config, "backbone", values))
+            config, digest = self._find_files(
+                parse(backbone_class.Config.parse, "backbone", values)
+            )
             backbone = Component(name, backbone_class, config, plugin)
         with located("train") as values:
-            train = parse(TrainSettings, "train", values)
-            if train.batch_size < (least := head.config.smallest_batch()):
-                problem = f"the head learns nothing from batches of fewer than {least} images"
-                raise SettingError(("batch_size",), problem)
+            train = parse(partial(_train_settings, head, config.frozen), "train", values)
         with located("data") as values:
-            data = DataSettings.parse(values)
+            data = parse(self._data_settings, "data", values)
             dataset = self._dataset(data.path)
             data.augment.output_size(dataset.manifest.size)
-        metric = self.sweep.top.select.metric
+        metric, num_ranks = self.metrics["select", "metric"], len(dataset.manifest.ranks)
         with located("head"):
             traits = self._try_out(head, dataset)
-            if METRICS[metric].needs_probabilities and not traits.has_probabilities:
-                problem = f"gives no rank probabilities, which select.metric {metric!r} needs"
+            if metric.scorer.needs_probabilities and not traits.has_probabilities:
+                problem = f"gives no rank probabilities, which select.metric {metric.name!r} needs"
                 raise SettingError(("name",), f"{head.name!r} {problem}")
-        rule = rule_for(self.sweep.top.select.decoder, metric)
+        self._try_metrics(num_ranks, traits.has_probabilities)
+        sampling = traits.sampling(train, config.frozen)
+        if train.class_weights:
+            with located("train"):
+                _require_plain(sampling)
+                try_class_weights(head, num_ranks)
+        rule = rule_for(self.sweep.top.select.decoder, metric.scorer)
         if not can_decode(rule, traits.has_probabilities, traits.has_score):
             rule = OWN
         elif head.plugin is None:  # Its own decoder now changes nothing, so it stays out of the id.
@@ -169,11 +188,32 @@ class Resolver:
             head = replace(head, config=head.config.model_copy(update=default))
             varied.pop("head.decoder", None)
         settings = TrialSettings(head, backbone, train, data.augment, digest)
-        sampling = traits.sampling(train, config.frozen)
         return Setting(varied, dataset, data, metric, settings, rule, sampling)
 
-    def _load(self, registry: PluginRegistry[Any], name: object) -> tuple[str, Any, Plugin | None]:
-        """Return a head's or backbone's name for its trials, its class, and any plug-in."""
+    def _head_options(self, kind: type[Head], values: dict[str, Any]) -> Head.Config:
+        if kind.Config.takes_any_loss() and values.get("loss") is not None:
+            with _inside("loss"):
+                values = values | {"loss": self._if_a_plugin(LOSSES, values["loss"])}
+        return kind.Config.parse(values)
+
+    def _data_settings(self, values: dict[str, Any]) -> DataSettings:
+        augment = values.get("augment", {})
+        with _inside("augment"):
+            augment = as_mapping(self.sweep.document.classes.get(str(augment), augment))
+        if isinstance(augment, dict) and augment.get("custom") is not None:
+            with _inside("augment", "custom"):
+                augment = augment | {"custom": self._if_a_plugin(AUGMENTATIONS, augment["custom"])}
+        return DataSettings.parse(values | {"augment": augment})
+
+    def _if_a_plugin(self, registry: PluginRegistry[Any], written: object) -> object:
+        """Load a plug-in that an option names. Any other name is left to that option's parser."""
+        name = name_and_options(written)[0]
+        is_users = isinstance(name, type) or str(name) in self.sweep.document.classes
+        if is_users or names_code(name) or str(name) in self._installed[registry.kind]:
+            return registry.component(written, partial(self._load, registry))
+        return written
+
+    def _load(self, registry: PluginRegistry[Any], name: object) -> Located:
         key = f"{registry.kind} {name!r}"
         if given := self.sweep.document.classes.get(str(name)):
             name = given
@@ -195,7 +235,15 @@ class Resolver:
         except (InputError, StepError) as error:
             raise SettingError(("path",), str(error)) from None
 
-    def _find_weights(self, options: Backbone.Config) -> tuple[Backbone.Config, str | None]:
+    def _find_files(self, written: Backbone.Config) -> tuple[Backbone.Config, str | None]:
+        """Read a local model's folder, and find and hash the file of weights."""
+        if (key := repr(written)) not in self.resolved.models:
+            try:
+                found = written.resolved_from(self.folder)
+            except InputError as error:
+                raise SettingError(("model",), str(error)) from None
+            self.resolved.models[key] = {k: v for k, v in found if v != getattr(written, k)}
+        options = written.model_copy(update=self.resolved.models[key])
         if options.weights is None:
             return options, None
         if options.weights not in self.resolved.weights:
@@ -206,22 +254,59 @@ class Resolver:
         place, digest = self.resolved.weights[options.weights]
         return options.model_copy(update={"weights": place}), digest
 
-    def _try_out(self, head: Component[Head, Head.Config], data: Dataset) -> _HeadTraits:
-        """Try the head out, which also shows a plug-in's mistakes before any training."""
+    def _try_out(self, head: ChosenHead, data: Dataset) -> HeadTraits:
         key = repr((head, data.manifest.digest))
         if key not in self._tried:
-            counts = data.manifest.folds[0].counts["train"]
-            try:
-                with torch.no_grad(), torch.random.fork_rng(devices=[]):
-                    built = head.kind(64, counts, head.config).eval()
-                    output = built.predict(torch.randn(2, 64))
-                stages = [(stage.batches, stage.stand_in is not None) for stage in built.stages()]
-                given = (output.log_probs is not None, output.score is not None)
-                self._tried[key] = _HeadTraits(*given, stages)
-            except Exception as error:  # A plug-in may fail in any way.
-                problem = f"{head.name} fails on 64 features ({describe_error(error)})"
-                raise SettingError(("name",), f"{problem}. `ordbench check` says more") from None
+            self._tried[key] = try_head(head, data.manifest.folds[0].counts["train"])
         return self._tried[key]
+
+    def _choose_metric(self, place: Place, written: object) -> None:
+        with self._at(place):
+            metric = ChosenMetric.parse(written, partial(self._load, METRIC_PLUGINS))
+            namesakes = (other for other in self.metrics.values() if other.name == metric.name)
+            if any(other.component != metric.component for other in namesakes):
+                raise SettingError((), f"another metric is also named {metric.name}. Rename one")
+            self.metrics[place] = metric
+
+    def _try_metrics(self, num_ranks: int, has_probabilities: bool) -> None:
+        if (num_ranks, has_probabilities) in self._metrics_tried:
+            return
+        self._metrics_tried.add((num_ranks, has_probabilities))
+        for place, metric in self.metrics.items():
+            with self._at(place):
+                metric.require_scale(num_ranks)
+                try_metric(metric.scorer, num_ranks, has_probabilities)
+
+    @contextmanager
+    def _at(self, place: Place) -> Iterator[None]:
+        try:
+            yield
+        except SettingError as error:
+            raise self.sweep.document.error((*place, *error.key), error.problem) from None
+
+
+@contextmanager
+def _inside(*option: str) -> Iterator[None]:
+    try:
+        yield
+    except SettingError as error:
+        raise type(error)((*option, *error.key), error.problem) from None
+
+
+def _require_plain(sampling: Sequence[str]) -> None:
+    for balanced in set(sampling) - {"plain"}:
+        problem = f"{balanced} sampling already gives each rank the same weight"
+        raise SettingError(("class_weights",), f"{problem}. Set train.sampling: plain")
+
+
+def _train_settings(head: ChosenHead, frozen: bool, values: dict[str, Any]) -> TrainSettings:
+    train = TrainSettings.parse(values)
+    if train.batch_size < (least := head.config.smallest_batch()):
+        problem = f"the head learns nothing from batches of fewer than {least} images"
+        raise SettingError(("batch_size",), problem)
+    for key in sorted(train.changed().keys() & {"tuned_blocks", "layer_decay"}) if frozen else ():
+        raise NoEffectError((key,), "has no effect on a frozen backbone")
+    return train
 
 
 def _head_name(values: dict[str, Any]) -> object:

@@ -19,7 +19,6 @@ from ordbench.bench.store import History, Store, paths
 from ordbench.bench.store.plan import Candidate, Entry, PlannedSearch
 from ordbench.bench.store.selection import ResultCache, choose
 from ordbench.files import Record
-from ordbench.scoring.metrics import METRICS
 from ordbench.seeds import derive_seed
 
 RANDOM_WAVES = 2
@@ -46,7 +45,8 @@ class Search:
         self, entry: Entry, search_space: SearchSpace, top: TopLevel, final_seeds: Sequence[int]
     ) -> None:
         assert top.search is not None
-        self._space, self._settings, self._metric = search_space, top.search, top.select.metric
+        self._space, self._settings = search_space, top.search
+        self._metric = search_space.corners[0].metric
         self._seed, self._final_seeds = top.seeds[0], final_seeds
         planned = PlannedSearch(
             trials=top.search.trials,
@@ -88,7 +88,8 @@ class Search:
             self._add(self._propose(scores, self._finished_curves(earlier, known)))
         known.look_up(candidate.trials[0] for candidate in self._candidates)
         self._publish()
-        winner = choose(self.entry, known.results, self._metric, known.too_large)
+        name, scorer = self._metric.name, self._metric.scorer
+        winner = choose(self.entry, known.results, name, known.too_large, {name: scorer})
         if winner and not winner.fresh:
             place = self._candidates.index(winner)
             setting = self._space.setting(*self._proposals[place].point)
@@ -150,7 +151,7 @@ class Search:
 
     def _score(self, candidate: Candidate, known: ResultCache) -> float:
         result = known.results.get(candidate.trials[0].id)
-        return METRICS[self._metric].sort_key(result.val.get(self._metric) if result else None)
+        return self._metric.scorer.sort_key(result.val.get(self._metric.name) if result else None)
 
     def _finished_curves(
         self, earlier: Sequence[Candidate], known: ResultCache

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ordbench.bench.planning.merging import Merged
+from ordbench.bench.planning.merging import Merged, sets
 from ordbench.bench.planning.ranges import Range, read_range
 from ordbench.bench.planning.resolving import Setting
 from ordbench.bench.planning.sweep import Sweep
@@ -39,7 +39,7 @@ class SearchSpace:
             corners |= {s.key: s for s in settings if s.key not in corners}
             for key in merged.space:
                 if len(combinations) == 1 and not _has_effect(key, settings):
-                    place = merged.places[tuple(key.split("."))]
+                    place = merged.places[tuple(key.split(".", 1))]
                     raise sweep.document.error(place, "has no effect beside the other settings")
         return cls(list(branches.values()), list(corners.values()), resolve)
 
@@ -70,17 +70,18 @@ class SearchSpace:
 
 
 def _with_defaults(merged: Merged, resolve: Resolve) -> Merged:
-    """Add the head's default ranges, for the keys that the file leaves open and that matter."""
+    """Add the head's and the loss's ranges, for the keys that the file leaves open and matter."""
     start = merged.at(next(_corners(merged.space)))
     head = resolve(start).settings.head
+    owners = filter(None, (head, head.config.loss_component))
     added = {}
-    for key, written in head.kind.search_space.items():
+    for name, key, written in [(o.name, *r) for o in owners for r in o.kind.search_space.items()]:
         try:
             span = read_range(key, written)
         except InputError as error:
-            raise InputError(f"{head.name}.search_space: {key}: {error}.") from None
-        section, option = key.split(".")
-        if option not in merged.sections[section]:
+            raise InputError(f"{name}.search_space: {key}: {error}.") from None
+        section, _, option = key.partition(".")
+        if not sets(merged.sections[section], option):
             with suppress(InputError):
                 if _has_effect(key, [resolve(start.at({key: v})) for v in span.values]):
                     added[key] = span

@@ -12,7 +12,8 @@ import yaml
 
 from ordbench.backbones import BACKBONES
 from ordbench.errors import InputError
-from ordbench.heads import HEADS
+from ordbench.heads import HEADS, LOSSES
+from ordbench.registry import PluginRegistry
 from ordbench.text import decode_text
 
 Place = tuple[str, ...]
@@ -21,6 +22,7 @@ MOST_CHARACTERS, MOST_DIGITS = 2_000_000, 100
 _TAG = "tag:yaml.org,2002:"
 _INT = re.compile(r"[-+]?\d+")
 _FLOAT = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+_KINDS: tuple[PluginRegistry[Any], ...] = (HEADS, BACKBONES, LOSSES)
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
@@ -40,9 +42,9 @@ class Document:
 
         def as_json(value: Any) -> Any:
             if isinstance(value, type):
-                if built_in := HEADS.built_in_name(value) or BACKBONES.built_in_name(value):
+                if built_in := next(filter(None, (r.built_in_name(value) for r in _KINDS)), None):
                     return built_in
-                name, taken = value.__name__, HEADS.entries | BACKBONES.entries
+                name, taken = value.__name__, [name for kind in _KINDS for name in kind.entries]
                 while name in taken or classes.setdefault(name, value) is not value:
                     name += "'"
                 return name

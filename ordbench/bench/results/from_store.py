@@ -7,9 +7,12 @@ from functools import partial
 from math import nan
 from statistics import fmean
 
+import numpy as np
+
 import ordbench
 from ordbench.bench.store import Failure, History, Plan, Result, Store, Trial
 from ordbench.bench.store.plan import Candidate, Entry
+from ordbench.bench.store.records import Bootstrap
 from ordbench.bench.store.selection import choose, load_results, out_of_memory, trials_left_after
 from ordbench.errors import InputError, count, some, unknown
 from ordbench.reports.results import (
@@ -24,8 +27,8 @@ from ordbench.reports.results import (
     Task,
 )
 from ordbench.reports.wording import duration
-from ordbench.scoring.metrics import METRICS
 from ordbench.scoring.predictions import Predictions
+from ordbench.scoring.scorers import Floats, Scorer
 
 _FROM_RESULT = (
     *("state", "reason", "val", "test", "epoch", "parameters"),
@@ -33,13 +36,16 @@ _FROM_RESULT = (
 )
 
 
-def gather(plan: Plan, store: Store) -> Results:
+def gather(plan: Plan, store: Store, with_code: Mapping[str, Scorer] = {}) -> Results:
+    """Read a sweep's results. `with_code` are the users' metrics that a report may run."""
+    question = _question(plan, plan.scorers | dict(with_code))
     results = load_results(plan, store)
     failures = store.load_all(plan.by_id().keys() - results.keys(), Failure)
     return Results(
         plan.name,
-        _question(plan),
+        question,
         _Stored(plan, store, results, failures, out_of_memory(failures)).tasks(),
+        tuple(question.scorers),
         selected_by=plan.metric,
         provenance=_provenance(plan, list(results.values())),
     )
@@ -87,7 +93,7 @@ class _Stored:
         entries = plan.entries
         runs: list[Run] = []
         for entry in entries:
-            chosen = choose(entry, self.results, self.plan.metric, self.too_large)
+            chosen = choose(entry, self.results, plan.metric, self.too_large, plan.scorers)
             for number, candidate in enumerate(entry.candidates, 1):
                 is_final = candidate is chosen and not (candidate.fresh or entry.search)
                 proposal = number if entry.search else None
@@ -127,6 +133,8 @@ class _Stored:
                 run = replace(run, state="failed", reason=failure.reason, given_up=given_up)
             if self.store and run.state == "done" and proposal is None:
                 run = replace(run, predictions=partial(_predictions, self.store, run))
+                if "metric" in trial.plugins:
+                    run = replace(run, resampled=partial(_bootstrap, self.store, trial.id))
             yield run
 
     def _recipe(self, trial: Trial, candidate: Candidate) -> Recipe:
@@ -157,6 +165,11 @@ def _predictions(store: Store, run: Run, split: Scored) -> Predictions | None:
     return None if split == "test" and not run.test else store.predictions(run.trial, split)
 
 
+def _bootstrap(store: Store, trial: str, metric: str) -> Floats | None:
+    stored = store.load(trial, Bootstrap)
+    return np.array(stored.values, float) if stored and stored.metric == metric else None
+
+
 def _format_1_sampling(trial: Trial) -> tuple[str, ...]:
     """Work out each stage's sampling, which a plan of format 1 does not record."""
     sampling = trial.options["train"].get("sampling", "auto")
@@ -175,16 +188,16 @@ def _by(name: str, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     return grouped
 
 
-def _question(plan: Plan) -> Question:
+def _question(plan: Plan, scorers: Mapping[str, Scorer]) -> Question:
     asked = plan.report
     metric, baseline = asked.metric or plan.metric, asked.baseline or plan.baseline
     methods = _by("method", plan.entries)
     for flag, name in (("--baseline", baseline), ("--focus", asked.focus)):
         if name is not None and name not in methods:
             raise InputError(f"{flag}: {unknown('method', name, methods)}")
-    higher = METRICS[metric].higher_is_better
+    higher = scorers[metric].higher_is_better
     options = asked.model_dump(include={"pairs", "margin", "coverage", "decoder", "focus"})
-    return Question(metric, higher, baseline, **options)
+    return Question(metric, higher, baseline, **options, scorers=scorers)
 
 
 def _provenance(plan: Plan, results: Sequence[Result]) -> dict[str, str]:

@@ -29,6 +29,7 @@ from ordbench.reports.analysis.grids import METHOD
 from ordbench.reports.results import Label, Method, Question, Results, Run, Task, by_key
 from ordbench.reports.settings import DEFAULT_MARGIN, Pairs
 from ordbench.scoring.metrics import METRICS
+from ordbench.scoring.scorers import Scorer
 from ordbench.settings import describe_setting
 
 _SUMMARIES = {"total", "mean", "average", "avg", "median", "sd", "std", "nan", "n/a"}
@@ -39,7 +40,8 @@ _SUMMARIES = {"total", "mean", "average", "avg", "median", "sd", "std", "nan", "
 class Request:
     """The flags of `compare`."""
 
-    metric: str
+    metric: Any
+    """A column or a metric's name. For predictions, it may be a plug-in or its class."""
     baseline: str | None = None
     factors: Sequence[str] = ()
     ranks: int | None = None
@@ -68,8 +70,9 @@ def read_results(path: Path | pd.DataFrame, request: Request) -> Results:
     # A run that was started again after a crash has both rows.
     finished = {key: block[states[block] == ""] for key, block in every_row.items()}
     rows = {key: block for key, block in finished.items() if len(block)}
-    metric = metric_name(request.metric)
-    metrics = [metric]
+    is_named = isinstance(request.metric, str)
+    metric = metric_name(request.metric) if is_named else request.metric
+    metrics, scorers = [metric], dict(METRICS)
     described: dict[str, list[str]] = {}
     if has_predictions:
         predictions = PredictionRows(sheet, metric, request.ranks)
@@ -77,8 +80,11 @@ def read_results(path: Path | pd.DataFrame, request: Request) -> Results:
         for key in rows:
             title = ", ".join(filter(None, (key.method, *key.levels, f"seed {key.seed}")))
             runs[key] = predictions.run(_run(key, factors), rows[key], key.task, title)
-        metrics = predictions.metrics
+        metric, metrics = predictions.metric, list(predictions.metrics)
+        scorers |= predictions.metrics
         described = predictions.described
+    elif not is_named:
+        raise InputError(f"{sheet.name} has no predictions to score. Give a column as the metric.")
     else:
         runs = _scored_runs(sheet, rows, factors, request.metric)
 
@@ -96,7 +102,7 @@ def read_results(path: Path | pd.DataFrame, request: Request) -> Results:
         _task(name or report_name, task_runs, factors, described.get(name, []), request)
         for name, task_runs in by_task.items()
     ]
-    question, caveats = _question(tasks, metric, request)
+    question, caveats = _question(tasks, metric, request, scorers)
     caveats += [*sheet.caveats, *doubts, *_unpaired(every_row)]
     for index, task in enumerate(tasks):
         if question.pairs == "baseline" and all(m.name != question.baseline for m in task.methods):
@@ -254,15 +260,17 @@ def _task(
     )
 
 
-def _question(tasks: Sequence[Task], metric: str, request: Request) -> tuple[Question, list[str]]:
+def _question(
+    tasks: Sequence[Task], metric: str, request: Request, scorers: Mapping[str, Scorer]
+) -> tuple[Question, list[str]]:
     names = dict.fromkeys(method.name for task in tasks for method in task.methods)
     for flag, name in (("--baseline", request.baseline), ("--focus", request.focus)):
         if name is not None and name not in names:
             raise InputError(f"{flag}: {unknown('method', name, names)}")
     higher = request.higher_is_better
     caveats = []
-    if higher is None and metric in METRICS:
-        higher = METRICS[metric].higher_is_better
+    if higher is None and metric in scorers:
+        higher = scorers[metric].higher_is_better
     elif higher is None:
         higher = sounds_higher_is_better(metric)
         taken, other = ("higher", "lower") if higher else ("lower", "higher")
@@ -273,10 +281,11 @@ def _question(tasks: Sequence[Task], metric: str, request: Request) -> tuple[Que
     pairs = request.pairs or ("baseline" if request.baseline is not None else "all")
     is_grid_only = request.factors[1:] and request.baseline is None and request.pairs is None
     # A metric of unknown scale has no default margin.
-    margin = request.margin or (DEFAULT_MARGIN if metric in METRICS else None)
+    margin = request.margin or (DEFAULT_MARGIN if metric in scorers else None)
     baseline = request.baseline or next(iter(names))
     family: Any = "none" if is_grid_only else pairs
-    return Question(metric, higher, baseline, family, margin, focus=request.focus), caveats
+    asked = Question(metric, higher, baseline, family, margin, focus=request.focus, scorers=scorers)
+    return asked, caveats
 
 
 def _as_number(text: str) -> float | str:

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ordbench.bench.results.column_names import USUAL_NAMES
+from ordbench.bench.results.more_scores import asked_metric
 from ordbench.bench.results.sheet import Sheet
 from ordbench.bench.results.tidying import splits
 from ordbench.bench.results.true_ranks import true_ranks
 from ordbench.data.building.ranks import MOST_RANKS
 from ordbench.data.tables import clean_id
-from ordbench.errors import InputError, count, unknown
+from ordbench.errors import InputError, count
 from ordbench.reports.results import Label, Run, Scored
 from ordbench.scoring.metrics import METRICS, score_all
 from ordbench.scoring.predictions import Predictions
@@ -24,9 +25,7 @@ _TitledRows = tuple[str, NDArray[np.intp]]
 class PredictionRows:
     """Scores runs, and checks that those of one task and fold have the same images and truth."""
 
-    def __init__(self, sheet: Sheet, metric: str, num_ranks: int | None) -> None:
-        if metric not in METRICS:
-            raise InputError(f"--metric: {unknown('metric', metric, METRICS)}")
+    def __init__(self, sheet: Sheet, asked: object, num_ranks: int | None) -> None:
         self._sheet = sheet
         self._columns = {role: sheet.require_role(role) for role in ("image", "predicted")}
         self._columns["rank"], truth = true_ranks(sheet, self._columns["predicted"])
@@ -37,9 +36,11 @@ class PredictionRows:
         self._rank, self._predicted, self._num_ranks = self._ranks(truth, num_ranks)
         self._log_probs = self._probabilities()
         self._is_test = splits(sheet) == "test"
-        self.metrics = list(METRICS)
+        chosen = asked_metric(asked, "--metric", [self._num_ranks])
+        self.metric = metric = chosen.name
+        self.metrics = METRICS | {metric: chosen.scorer}
         if self._log_probs is None:
-            self.metrics = [name for name in METRICS if not METRICS[name].needs_probabilities]
+            self.metrics = {n: m for n, m in self.metrics.items() if not m.needs_probabilities}
         if metric not in self.metrics:
             wanted = f"p_0 to p_{self._num_ranks - 1}"
             raise InputError(f"{sheet.name}: {metric} needs probabilities, in columns {wanted}.")

@@ -28,6 +28,7 @@ from ordbench.remote import locate
 
 STEPS, STEPS_ON_FEATURES = 3, 20
 _AFFECT_THE_PACE = {"batch_size", "sampling", "optimizer", "clip_norm", "precision"}
+_AFFECT_THE_PACE |= {"tuned_blocks", "ema_decay"}
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ class Driver:
         # The mirror closes last, when no trial can write any more.
         with self.mirror if is_mirrored else nullcontext():
             self.train(executor)
-            report = report_of_sweep(self.planner.plan, self._patient_store)
+            report = report_of_sweep(self.planner.plan, self._patient_store, trust_code=True)
             report = replace(report, trained=self.scheduler.trained)
             self.observer.reported(report)
         problems = [self.mirror.problem] if self.mirror.problem else []

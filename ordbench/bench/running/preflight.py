@@ -39,7 +39,7 @@ def backbone_checks(plan: Plan, trials: Sequence[Trial]) -> list[BackboneCheck]:
         return min(trial.train.batch_size, images) == 1 and bool(is_drawn_singly)
 
     def key(trial: Trial) -> str:
-        options = (trial.options["backbone"], trial.options["augment"])
+        options = (trial.options["backbone"], trial.options["augment"], trial.train.tuned_blocks)
         return repr((trial.dataset, trial.backbone, trial.plugins, options, is_single(trial)))
 
     distinct = {key(trial): trial for trial in trials}.values()

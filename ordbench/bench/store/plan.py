@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ordbench.bench.store.trial import Trial
 from ordbench.files import Record
 from ordbench.reports.settings import ReportSettings
+from ordbench.scoring.metrics import METRICS, built_in_metric
+from ordbench.scoring.scorers import Scorer
+from ordbench.scoring.user_metrics import MetricRecord
 from ordbench.settings import describe_setting
 
 
@@ -105,6 +108,14 @@ class Plan(Record):
     entries: tuple[Entry, ...]
     report: ReportSettings = ReportSettings()
     origin: Origin | None = None
+    user_metrics: dict[str, MetricRecord] = Field(default_factory=dict)
+
+    @property
+    def scorers(self) -> dict[str, Scorer]:
+        """The metrics of its runs and its report, by name. A user's own comes without its code."""
+        asked = {name: built_in_metric(name) for name in (self.metric, *self.report.named_metrics)}
+        users = {name: record.scorer(name) for name, record in self.user_metrics.items()}
+        return METRICS | {name: scorer for name, scorer in asked.items() if scorer} | users
 
     def placed(self) -> Iterator[Placed]:
         """Yield every trial that the sweep may come to need, with its task and method."""

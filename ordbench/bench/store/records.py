@@ -19,11 +19,20 @@ class Epoch(BaseModel, frozen=True):
     lr: float | None = None
     """`train.lr` as scheduled for the epoch's last step."""
     stage: int = 0
+    terms: Scores = Field(default_factory=dict)
+    """The means of the terms that the loss has logged."""
 
 
 class History(Record):
     started: float
     epochs: tuple[Epoch, ...] = ()
+
+
+class Bootstrap(Record):
+    """A user's metric in each bootstrap draw of the test groups, so that a test needs no code."""
+
+    metric: str
+    values: tuple[float | None, ...]
 
 
 class Result(Record):

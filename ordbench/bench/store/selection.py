@@ -9,6 +9,7 @@ from ordbench.bench.store.store import Store
 from ordbench.bench.store.trial import Trial
 from ordbench.errors import InputError
 from ordbench.scoring.metrics import METRICS
+from ordbench.scoring.scorers import Scorer
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,11 @@ def out_of_memory(failures: Mapping[str, Failure]) -> set[str]:
 
 
 def choose(
-    entry: Entry, results: Mapping[str, Result], metric: str, too_large: Container[str] = ()
+    entry: Entry,
+    results: Mapping[str, Result],
+    metric: str,
+    too_large: Container[str] = (),
+    scorers: Mapping[str, Scorer] = METRICS,
 ) -> Candidate | None:
     """Choose the setting with the best mean validation score, and the first one in a tie.
 
@@ -47,7 +52,7 @@ def choose(
     def sort_key(candidate: Candidate) -> tuple[int, float]:
         ended = (results[trial.id] for trial in candidate.trials if trial.id in results)
         values = (result.val.get(metric) for result in ended if result.state == "done")
-        return METRICS[metric].sort_key_of_runs(values)
+        return scorers[metric].sort_key_of_runs(values)
 
     best = max(entry.candidates, key=sort_key)
     return best if sort_key(best)[0] else None
@@ -70,9 +75,10 @@ def trials_left_after(
 ) -> TrialsLeft:
     needed: dict[str, Trial] = {}
     waiting = 0
+    scorers = plan.scorers
     for entry in plan.entries:
         needed |= {trial.id: trial for candidate in entry.candidates for trial in candidate.trials}
-        if chosen := choose(entry, results, plan.metric, too_large):
+        if chosen := choose(entry, results, plan.metric, too_large, scorers):
             needed |= {trial.id: trial for trial in chosen.fresh}
         if entry.search is None:
             waiting += 0 if _finished(entry, results, too_large) else len(entry.candidates[0].fresh)

@@ -9,7 +9,7 @@ from typing import TypeVar
 from ordbench.bench.store import paths
 from ordbench.bench.store.filesystem import Storage
 from ordbench.bench.store.plan import Plan
-from ordbench.bench.store.records import Failure, History, Result
+from ordbench.bench.store.records import Bootstrap, Failure, History, Result
 from ordbench.bench.store.trial import Trial
 from ordbench.data.workers import map_in_order
 from ordbench.errors import InputError, unknown
@@ -24,6 +24,7 @@ _TRIAL_FILES: dict[type[Record], str] = {
     History: "history.json",
     Result: "result.json",
     Failure: "failure.json",
+    Bootstrap: "bootstrap.json",
 }
 _RETRAIN = "Delete that trial's folder, and run the sweep to train it again."
 _REWRITE = "Run the sweep to write it again."

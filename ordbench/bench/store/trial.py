@@ -37,6 +37,14 @@ class TrainSettings(Settings):
     clip_norm: PositiveFloat | None = None
     patience: PositiveInt | None = None
     """Stop after this many epochs without a better validation score."""
+    class_weights: bool = False
+    """Whether an image weighs N / (K n_y) in the loss, so that every rank weighs the same."""
+    ema_decay: float | None = Field(None, gt=0, lt=1)
+    """Score and keep a moving average of the weights, which decays by this factor per step."""
+    tuned_blocks: PositiveInt | None = None
+    """Train only this many of the backbone's blocks, counting from its output."""
+    layer_decay: float = Field(1.0, gt=0, le=1)
+    """Each block of the backbone trains at this factor times the rate of the block after it."""
     precision: Precision = "float32"
     """The backbone's precision. Weights, optimiser and head stay in float32."""
 
@@ -63,7 +71,7 @@ class Trial(Record):
     backbone: str
     """`head` and `backbone` are built-in names, or the names of plug-in classes."""
     options: dict[str, dict[str, Any]]
-    """All settings of `augment`, `backbone`, `head` and `train`, defaults too."""
+    """All settings of `augment`, `backbone`, `head`, `train` and any `metric`, defaults too."""
     revisions: dict[str, int]
     read: Literal["cache", "stream"] = "cache"
     """Part of the id, since streaming gives other batches."""
@@ -72,13 +80,13 @@ class Trial(Record):
     views: int = 0
     """How many augmented copies of each training image have their features cached."""
     plugins: dict[str, Plugin] = Field(default_factory=dict)
-    """The user's classes, under the key `head` or `backbone`."""
+    """The user's classes, under `head`, `backbone`, `loss`, `metric` or `augmentation`."""
     weights_digest: str | None = None
     """The digest of the file that the backbone starts from."""
     final: bool = True
     """False for a search's trials, which never see the test split."""
     prune_below: tuple[float | None, ...] = ()
-    """For each epoch of the last stage, the `Metric.sort_key` that it must reach to go on."""
+    """For each epoch of the last stage, the `Scorer.sort_key` that it must reach to go on."""
     decoder: str = OWN
     """The rule that `select.decoder` stands for, or `own` if the head keeps its own."""
 
@@ -94,6 +102,15 @@ class Trial(Record):
     @property
     def caches_features(self) -> bool:
         return "features" in self.revisions
+
+    def for_prediction(self) -> Self:
+        """Leave out the plug-ins that only training calls, so that predicting runs less code."""
+        plugins = {k: p for k, p in self.plugins.items() if k not in ("metric", "augmentation")}
+        options = self.options | {"augment": self.options["augment"] | {"custom": None}}
+        if "head" not in plugins and "loss" in plugins:
+            del plugins["loss"]
+            options["head"] = {k: v for k, v in options["head"].items() if k != "loss"}
+        return self.model_copy(update={"plugins": plugins, "options": options})
 
     @classmethod
     def identify(cls, options: dict[str, Settings], **fields: Any) -> Self:

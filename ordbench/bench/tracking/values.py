@@ -1,5 +1,7 @@
 """A trial's records as MLflow's tags, parameters and metrics."""
 
+from typing import Any
+
 from mlflow.entities import Metric, Param
 
 from ordbench.bench.store import Epoch, Placed, Result
@@ -25,6 +27,7 @@ def tags(placed: Placed, state: str, reason: str) -> dict[str, str]:
 def curves(epoch: Epoch) -> list[Metric]:
     """Name an epoch's values apart from the final scores, as MLflow shows a metric's last value."""
     training = _metrics("epoch/", {"loss": epoch.loss, "lr": epoch.lr}, epoch.time, epoch.number)
+    training += _metrics("epoch/loss_", epoch.terms, epoch.time, epoch.number)
     return training + _metrics("epoch/val_", epoch.val, epoch.time, epoch.number)
 
 
@@ -36,7 +39,7 @@ def scores(result: Result) -> list[Metric]:
 
 def params(placed: Placed) -> list[Param]:
     trial = placed.trial
-    values = {
+    values: dict[str, Any] = {
         "seed": trial.seed,
         "fold": trial.fold,
         "data.digest": trial.dataset,
@@ -54,6 +57,9 @@ def params(placed: Placed) -> list[Param]:
             for key, value in group.items()
         },
     }
+    if isinstance(loss := values.get("head.loss"), dict):
+        values |= {f"head.loss.{key}": value for key, value in loss.items() if key != "name"}
+        values["head.loss"] = loss.get("name", loss)
     return [Param(key, describe_value(value)) for key, value in values.items()]
 
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Protocol
 
 import safetensors.torch
 import torch
@@ -14,13 +15,19 @@ from ordbench.bench.model import Model
 from ordbench.bench.model.weights import metadata, snapshot
 from ordbench.bench.store import Epoch, History, Store, paths
 from ordbench.bench.store.trial import TrainSettings
-from ordbench.bench.training.optimiser import Optimiser
 from ordbench.bench.training.options import CHECKPOINT_SECONDS
 from ordbench.files import Record, parse_record
 
 Tensors = dict[str, Tensor]
 MOST_TIME = 0.1
 """The fraction of a trial's time that its checkpoints may take."""
+
+
+class Resumable(Protocol):
+    """An optimiser, or an average of the weights."""
+
+    def state(self) -> Tensors: ...
+    def load(self, state: Tensors) -> None: ...
 
 
 class Position(BaseModel, frozen=True):
@@ -34,10 +41,10 @@ class Position(BaseModel, frozen=True):
     kept: int = 0
     """The number of this stage's best epoch."""
     best: float | None = None
-    """That epoch's validation score as a `Metric.sort_key`, if it is defined."""
+    """That epoch's validation score as a `Scorer.sort_key`, if it is defined."""
 
     def after(self, score: float) -> "Position":
-        """Return the position after one more epoch, with this `Metric.sort_key` on validation."""
+        """Return the position after one more epoch, with this `Scorer.sort_key` on validation."""
         position = self.model_copy(update={"number": self.number + 1, "epochs": self.epochs + 1})
         if self.best is not None and score <= self.best:
             return position
@@ -82,7 +89,7 @@ class Checkpoints:
         self.history = History(started=self.history.started, epochs=(*self.history.epochs, epoch))
         self._store.save(self._trial, self.history)
 
-    def restore(self, model: Model, optimisers: Sequence[Optimiser]) -> Tensors:
+    def restore(self, model: Model, optimisers: Sequence[Resumable]) -> Tensors:
         """Load the checkpoint, if there is one, and return the weights of its best epoch."""
         tensors, self._tensors = self._tensors, {}
         if tensors:
@@ -95,7 +102,7 @@ class Checkpoints:
         return _under("best", tensors)
 
     def save_if_due(
-        self, position: Position, model: Model, optimisers: Sequence[Optimiser], best: Tensors
+        self, position: Position, model: Model, optimisers: Sequence[Resumable], best: Tensors
     ) -> None:
         """Save now if another epoch would put more than the interval at risk, and time allows."""
         now = time.monotonic()

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn, optim
 
+from ordbench.backbones.base import Backbone
 from ordbench.bench.store.trial import TrainSettings
 from ordbench.heads.base import Parameters, Update
 
@@ -56,11 +57,12 @@ class Optimiser:
         rated = [(group, settings.head_lr or settings.lr) for group in update.parameters]
         if update.backbone:
             rated += [(group, settings.lr) for group in Parameters.by_shape(backbone)]
+        depths = _layer_factors(backbone, settings.layer_decay)
         listed = [
-            (tensor, (rate * group.rate_factor, settings.weight_decay * group.decay))
+            (t, (rate * group.rate_factor * depths.get(t, 1), settings.weight_decay * group.decay))
             for group, rate in rated
-            for tensor in group.tensors
-            if tensor.requires_grad and tensor.numel()
+            for t in group.tensors
+            if t.requires_grad and t.numel()
         ]
         self.tensors = [tensor for tensor, _ in listed]
         alike = defaultdict(list)  # Groups are merged, as each costs a call in every step.
@@ -111,6 +113,14 @@ class Optimiser:
             # A fused step walks through memory, so each moment needs its parameter's layout.
             like = value.to(tensor.device) if key == "step" else tensor
             self._torch.state[tensor][key] = torch.empty_like(like).copy_(value)
+
+
+def _layer_factors(backbone: nn.Module, decay: float) -> dict[Tensor, float]:
+    """Give the last block's tensors the factor 1, those of the one before it `decay`, and so on."""
+    if decay == 1 or not isinstance(backbone, Backbone):
+        return {}
+    blocks = reversed(backbone.parameters_by_block())
+    return {tensor: decay**depth for depth, block in enumerate(blocks) for tensor in block}
 
 
 def _clip(tensors: list[Tensor], largest_norm: float) -> None:

@@ -1,6 +1,8 @@
 """The steps of one stage of training. They name no head."""
 
+import math
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import torch
@@ -8,12 +10,17 @@ from torch import Tensor
 
 from ordbench.bench.model import Model, embed
 from ordbench.bench.store.trial import TrainSettings
+from ordbench.bench.training.averaging import WeightAverage
+from ordbench.bench.training.checkpoints import Resumable
 from ordbench.bench.training.cuda_graphs import GraphedStep
 from ordbench.bench.training.optimiser import Optimiser
 from ordbench.bench.training.stopwatch import Stopwatch
 from ordbench.data.loading.batches import Batch, SplitImages
 from ordbench.data.loading.sampling import Sampling, steps_per_epoch
+from ordbench.data.loading.user_augmentation import call_seeded
 from ordbench.heads.base import Stage
+from ordbench.heads.losses.base import OrdinalLoss
+from ordbench.seeds import derive_seed
 
 
 def sampling(stage: Stage, settings: TrainSettings) -> Sampling:
@@ -33,12 +40,19 @@ class StageTrainer:
     ) -> None:
         self.stage = stage
         head = stage.stand_in or model.head
-        head.checks_ranks = False  # A data set's ranks were checked when it was imported.
+        custom = model.augment.custom
+        self._custom = custom.kind(head.num_ranks, custom.config) if custom else None
+        # A data set's ranks were checked when it was imported, but a plug-in may change them.
+        head.checks_ranks = custom is not None
         self.model = Model(model.backbone, head, model.augment, model.precision)
         steps = steps_per_epoch(len(train.ranks), settings.batch_size)
         self.optimisers = [
             Optimiser(update, model.backbone, settings, steps, graphs) for update in stage.updates
         ]
+        self._total_steps = steps * settings.epochs
+        self._losses = [module for module in head.modules() if isinstance(module, OrdinalLoss)]
+        decay = settings.ema_decay
+        self._average = WeightAverage(self.model, decay) if decay else None
         self._train = train
         drawing = (settings.batch_size, model.augment, sampling(stage, settings))
         self._batches = partial(train.drawn, *drawing)
@@ -49,6 +63,20 @@ class StageTrainer:
     def host_waits(self) -> set[str]:
         """The operations that kept the step from being recorded as a CUDA graph."""
         return self._step.waits if isinstance(self._step, GraphedStep) else set()
+
+    @property
+    def resumables(self) -> list[Resumable]:
+        """All that a checkpoint has to hold beside the model."""
+        return [*self.optimisers, *([self._average] if self._average else [])]
+
+    def as_scored(self) -> AbstractContextManager[None]:
+        """Give the model the weights that are scored and kept: their average, if there is one."""
+        return self._average.in_place() if self._average else nullcontext()
+
+    def logged_terms(self) -> dict[str, float | None]:
+        """Return the mean of each term that the loss has logged since the last call."""
+        terms = (term for loss in self._losses for term in loss.take_logged().items())
+        return {name: value if math.isfinite(value) else None for name, value in terms}
 
     @torch.no_grad()
     def prepare(self, seed: int) -> None:
@@ -76,16 +104,21 @@ class StageTrainer:
         """Make one epoch's steps, and yield the losses of each."""
         torch.manual_seed(seed)  # For dropout.
         self._in_training_mode()
-        for batch in self._batches(seed):
+        for number, batch in enumerate(self._batches(seed)):
+            for loss in self._losses:
+                loss.progress.fill_(self.optimisers[0].steps / self._total_steps)
             for optimiser in self.optimisers:
                 optimiser.set_next_rates()
-            yield self._step(batch)
+            losses = self._step(self._customised(batch, derive_seed(seed, "custom", number)))
+            if self._average:
+                self._average.update()
+            yield losses
             self._watch.lap("model")
 
     def step(self, batch: Batch) -> Tensor:
         """Make each update on one batch and return their losses, without waiting for the device."""
         model, losses = self.model, []
-        images = self._train.augmented(batch, model.augment)
+        images = batch.values if self._custom else self._train.augmented(batch, model.augment)
         self._watch.lap("input")
         for optimiser in self.optimisers:
             with torch.set_grad_enabled(optimiser.trains_backbone):
@@ -94,6 +127,13 @@ class StageTrainer:
             optimiser.step(loss)
             losses.append(loss.detach())
         return torch.stack(losses)
+
+    def _customised(self, batch: Batch, seed: int) -> Batch:
+        """With a user's augmentation, finish the images here, outside any CUDA graph."""
+        if self._custom is None:
+            return batch
+        images = self._train.augmented(batch, self.model.augment)
+        return Batch(*call_seeded(self._custom, images, batch.ranks, seed), batch.draws)
 
     def _in_training_mode(self) -> Model:
         self.model.train().backbone.train(any(o.trains_backbone for o in self.optimisers))

@@ -12,7 +12,9 @@ import safetensors.torch
 import torch
 
 from ordbench.bench.model import Model, TrialSettings, require_precision, snapshot
+from ordbench.bench.model.settings import selection_metric
 from ordbench.bench.store import Epoch, Failure, Result, Store, Trial
+from ordbench.bench.store.records import Bootstrap, Scores
 from ordbench.bench.training.checkpoints import Checkpoints, Position
 from ordbench.bench.training.features import FrozenBackbone, Precomputed
 from ordbench.bench.training.gpu_modes import FAST_MODES, fastest_mode
@@ -28,6 +30,7 @@ from ordbench.heads.base import Stage
 from ordbench.scoring.decoders import Decoder, rank_frequencies
 from ordbench.scoring.metrics import METRICS, score_all
 from ordbench.scoring.predictions import Predictions
+from ordbench.scoring.user_metrics import MetricError
 from ordbench.seeds import derive_seed
 
 
@@ -75,7 +78,10 @@ class Trainer:
         store.save(trial.id, trial)
         store.save(trial.id, self.checkpoints.history)
 
-        self.settings = settings = TrialSettings.of(store.on_this_node(trial))
+        here = store.on_this_node(trial)
+        self.settings = settings = TrialSettings.of(here)
+        self.metric = selection_metric(here).scorer
+        self._scorers = METRICS | {trial.metric: self.metric}
         self._index = dataset.index()
         images = self._images("train")
         size = dataset.manifest.size
@@ -116,10 +122,13 @@ class Trainer:
             reason = "its test predictions hold NaN"
         decoder = self._decoder(predictions["val"], self.model.stages()[-1:])
         predictions = {split: decoder(predicted) for split, predicted in predictions.items()}
-        scores = {split: score_all(predicted) for split, predicted in predictions.items()}
+        scores = {"val": score_all(predictions["val"], self._scorers)}
+        bootstrap = None
+        if "test" in predictions:
+            scores["test"], bootstrap = self._score_test(predictions["test"])
         self.watch.lap("evaluation")
         before_saving()
-        self._save_outputs(predictions)
+        self._save_outputs(predictions, bootstrap)
         return self._finish(
             state="pruned" if fitted.pruned else "done",
             epoch=fitted.epoch,
@@ -138,6 +147,17 @@ class Trainer:
         except (MemoryError, RuntimeError) as error:
             raise TestSplitError(f"an error on the test split, {describe_error(error)}") from error
 
+    def _score_test(self, test: Predictions) -> tuple[Scores, Bootstrap | None]:
+        """Score the test split. A user's metric is resampled too, while its code is at hand."""
+        try:
+            scores = score_all(test, self._scorers)
+        except MetricError as error:
+            raise TestSplitError(f"an error on the test split, {error}") from error
+        if "metric" not in self.trial.plugins:
+            return scores, None
+        values = (v if math.isfinite(v) else None for v in self.metric.resampled(test).tolist())
+        return scores, Bootstrap(metric=self.trial.metric, values=tuple(values))
+
     def fit(self, on_epoch: Callable[[Epoch], None] = lambda epoch: None) -> Fitted:
         """Leave the model at its best validation epoch. Raise FloatingPointError if it diverges."""
         model, trial, settings = self.model, self.trial, self.settings.train
@@ -154,20 +174,22 @@ class Trainer:
             training.prepare(derive_seed(trial.seed, "prepare", index))
             if index < position.stage:  # The checkpoint is from a later stage.
                 continue
-            best_weights = self.checkpoints.restore(model, training.optimisers)
+            best_weights = self.checkpoints.restore(model, training.resumables)
             if index > position.stage:
                 position = Position(stage=index, number=position.number)
             thresholds = trial.prune_below if index == len(stages) - 1 else ()
             self.watch.lap("start-up")
             while not (position.is_over(settings) or _is_pruned(position, thresholds)):
-                epoch, val = self._epoch(training, position)
-                position = position.after(METRICS[trial.metric].sort_key(epoch.val[trial.metric]))
-                if position.kept == epoch.number:
-                    best_weights = snapshot(model)
-                    best_val = None if stage.stand_in else val
+                loss = self._train_epoch(training, position.number + 1)
+                with training.as_scored():
+                    epoch, val = self._score_epoch(training, position, loss)
+                    position = position.after(self.metric.sort_key(epoch.val[trial.metric]))
+                    if position.kept == epoch.number:
+                        best_weights = snapshot(model)
+                        best_val = None if stage.stand_in else val
                 self.checkpoints.record(epoch)
                 on_epoch(epoch)
-                self.checkpoints.save_if_due(position, model, training.optimisers, best_weights)
+                self.checkpoints.save_if_due(position, model, training.resumables, best_weights)
                 self.watch.lap("saving")
             model.load_state_dict(best_weights)
             if training.host_waits:
@@ -189,31 +211,43 @@ class Trainer:
         why = f"a step waits for the GPU (in {', '.join(sorted(waits))})"
         self.notes = (f"--gpu-mode graphs is not used, since {why}.",)
 
-    def _epoch(self, training: StageTrainer, position: Position) -> tuple[Epoch, Predictions]:
-        """Train for one more epoch, and score the validation split."""
-        number, stage = position.number + 1, position.stage
+    def _train_epoch(self, training: StageTrainer, number: int) -> float:
         loss = training.epoch(derive_seed(self.trial.seed, "epoch", number), self.watch)
         self.watch.lap("model")
         if not math.isfinite(loss):
             raise FloatingPointError(f"the loss was {loss} in epoch {number}")
+        return loss
+
+    def _score_epoch(
+        self, training: StageTrainer, position: Position, loss: float
+    ) -> tuple[Epoch, Predictions]:
+        """Score the validation split after the epoch that follows `position`."""
         val = training.model.predict(self.val, self.settings.train.batch_size)
-        scores = score_all(self._decoder(val, [training.stage])(val))
+        scores = score_all(self._decoder(val, [training.stage])(val), self._scorers)
         self.watch.lap("evaluation")
-        lr = self.settings.train.lr * training.optimisers[0].rate_factor
-        epoch = Epoch(number=number, loss=loss, val=scores, time=time.time(), lr=lr, stage=stage)
+        epoch = Epoch(
+            number=position.number + 1,
+            loss=loss,
+            val=scores,
+            time=time.time(),
+            lr=self.settings.train.lr * training.optimisers[0].rate_factor,
+            stage=position.stage,
+            terms=training.logged_terms(),
+        )
         return epoch, val
 
     def _decoder(self, val: Predictions, stages: Sequence[Stage]) -> Decoder:
         """Fit the trial's rule on validation, for a model that `stages` have trained."""
         rule, train = self.trial.decoder, self.settings.train
-        if rule.startswith("balanced") and all(sampling(s, train) == "plain" for s in stages):
+        is_plain = all(sampling(stage, train) == "plain" for stage in stages)
+        if rule.startswith("balanced") and is_plain and not train.class_weights:
             return Decoder(rule=rule, frequencies=rank_frequencies(self.train.ranks, val.num_ranks))
         return Decoder(rule=rule).fitted(val)
 
     @torch.no_grad()
     def _calibrate(self) -> None:
         model, batch_size = self.model, self.settings.train.batch_size
-        metric = METRICS[self.trial.metric]
+        metric = self.metric
         before = model.predict(self.val, batch_size)
 
         def score(ranks: torch.Tensor) -> float:
@@ -238,7 +272,9 @@ class Trainer:
     def _placed(self, split: SplitImages) -> SplitImages:
         return split.without_waiting() if self.options.gpu_mode in FAST_MODES else split
 
-    def _save_outputs(self, predictions: dict[str, Predictions]) -> None:
+    def _save_outputs(self, predictions: dict[str, Predictions], draws: Bootstrap | None) -> None:
+        if draws:
+            self.store.save(self.trial.id, draws)
         for split, predicted in predictions.items():
             self.store.save_predictions(self.trial.id, split, predicted)
         described = "1"  # It all goes under one key, as safetensors writes several in any order.
@@ -263,7 +299,7 @@ class Trainer:
             device=torch.cuda.get_device_name(self.device) if is_cuda else self.options.device,
             gpu_mode=self.options.gpu_mode,
             notes=self.notes,
-            versions=result_versions(),
+            versions=result_versions(self.trial.backbone),
         )
         self.store.save(self.trial.id, result)
         self.checkpoints.discard()

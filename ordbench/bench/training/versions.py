@@ -45,9 +45,10 @@ def libraries() -> Versions:
 
 
 @cache
-def result_versions() -> dict[str, str]:
+def result_versions(backbone: str = "") -> dict[str, str]:
     """Return the versions that a trial's result records."""
-    trained_with = {name: metadata.version(name) for name in ("torch", "timm", "gpytorch")}
+    used = ("torch", "timm", "gpytorch", *(["transformers"] if backbone == "transformers" else []))
+    trained_with = {name: metadata.version(name) for name in used}
     return {"ordbench": ordbench.__version__} | trained_with
 
 

@@ -4,11 +4,24 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    InstanceOf,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SerializationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 from torch import Tensor
 from torch.nn import functional as F
 
+from ordbench.data.loading import colour
+from ordbench.data.loading.user_augmentation import AUGMENTATIONS, Augmentation
 from ordbench.errors import SettingError, unknown
+from ordbench.registry import Component, names_code
 from ordbench.settings import Settings
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -27,6 +40,18 @@ PRESETS: dict[str, dict[str, Any]] = {
     "liu": {"resize": 256, "crop": 224},
 }
 
+_JITTER = {"contrast": colour.contrast, "saturation": colour.saturation, "hue": colour.hue}
+_LATER_DRAWS = 2 + len(_JITTER)
+
+
+def as_mapping(written: Any) -> Any:
+    """Expand a preset's name. A plug-in's name stands for that plug-in alone."""
+    if names_code(written) or isinstance(written, type):
+        return {"custom": written}
+    if isinstance(written, str) and written not in PRESETS:
+        raise SettingError((), unknown("preset", written, PRESETS))
+    return PRESETS[written] if isinstance(written, str) else written
+
 
 class Augment(Settings):
     hflip: bool = False
@@ -35,6 +60,14 @@ class Augment(Settings):
     """Degrees, anticlockwise."""
     zoom: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)
     brightness: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)
+    shift: float = Field(0.0, ge=0, lt=1)
+    """The largest shift along each axis, as a fraction of the image's side."""
+    contrast: tuple[NonNegativeFloat, NonNegativeFloat] = (1.0, 1.0)
+    saturation: tuple[NonNegativeFloat, NonNegativeFloat] = (1.0, 1.0)
+    hue: tuple[float, float] = (0.0, 0.0)
+    """Degrees on the colour wheel."""
+    custom: InstanceOf[Component[Augmentation, Augmentation.Config]] | None = None
+    """A plug-in, which the trainer calls after all the rest."""
     resize: int | None = Field(None, ge=1, le=4096)
     """Resize to this square first, in training and in evaluation."""
     crop: PositiveInt | None = None
@@ -43,11 +76,18 @@ class Augment(Settings):
     @model_validator(mode="before")
     @classmethod
     def _expand_preset(cls, value: Any) -> Any:
-        if isinstance(value, str) and value not in PRESETS:
-            raise ValueError(unknown("preset", value, PRESETS))
-        return PRESETS[value] if isinstance(value, str) else value
+        return as_mapping(value)
 
-    @field_validator("rotate", "zoom", "brightness", mode="wrap")
+    @field_validator("custom", mode="before")
+    @classmethod
+    def _load_plugin(cls, written: Any) -> Any:
+        return None if written is None else AUGMENTATIONS.component(written)
+
+    @field_serializer("custom")
+    def _write_plugin(self, custom: Any, info: SerializationInfo) -> Any:
+        return custom and custom.written(info.exclude_defaults)
+
+    @field_validator("rotate", "zoom", "brightness", "contrast", "saturation", "hue", mode="wrap")
     @classmethod
     def _check_range(cls, value: Any, parse: Callable[[Any], Any]) -> tuple[float, float]:
         if not isinstance(value, list | tuple) or len(value) != 2:
@@ -88,29 +128,42 @@ class Augment(Settings):
         if self.crop:
             for side in (self.resize, self.resize) if self.resize else size:
                 rows.append(torch.randint(side - self.crop + 1, (1, images), generator=generator))
+        if (
+            self.shift or self._jitter
+        ):  # Drawn only if used, so that older settings keep their draws.
+            rows.append(torch.rand(_LATER_DRAWS, images, generator=generator))
         return torch.cat(rows)
+
+    @property
+    def _jitter(self) -> list[str]:
+        return [key for key in _JITTER if getattr(self, key) != Augment.model_fields[key].default]
 
     def apply(self, images: Tensor, draws: Tensor) -> Tensor:
         """Augment with the drawn parameters, without ever waiting for the device."""
         draws = draws[..., None, None, None]
         images = self._resized(images)
-        if self.rotate != (0, 0) or self.zoom != (1, 1):
+        later = draws[-_LATER_DRAWS:]
+        if self.rotate != (0, 0) or self.zoom != (1, 1) or self.shift:
             across, down = (
                 torch.where(draws[axis].flatten() < 0.5, -1, 1) if flips else 1
                 for axis, flips in enumerate((self.hflip, self.vflip))
             )
             degrees = _within(self.rotate, draws[2])
-            images = _warp(images, degrees, _within(self.zoom, draws[3]), across, down)
+            shifts = _within((-self.shift, self.shift), later[:2]) if self.shift else None
+            images = _warp(images, degrees, _within(self.zoom, draws[3]), across, down, shifts)
         else:
             for axis, flips in enumerate((self.hflip, self.vflip)):
                 if flips:
                     images = torch.where(draws[axis] < 0.5, images.flip(3 - axis), images)
         if self.crop:
-            top, left = draws[5:].flatten(1).long()
+            top, left = draws[5:7].flatten(1).long()
             all_crops = images.unfold(2, self.crop, 1).unfold(3, self.crop, 1)  # Only a view.
             images = all_crops[torch.arange(len(images), device=images.device), :, top, left]
         if self.brightness != (1, 1):
-            images = (images * _within(self.brightness, draws[4])).clamp_(0, 1)
+            images = colour.brightness(images, _within(self.brightness, draws[4]))
+        for key, uniform in zip(_JITTER, later[2:], strict=True):
+            if key in self._jitter:
+                images = _JITTER[key](images, _within(getattr(self, key), uniform))
         return images
 
     def _resized(self, images: Tensor) -> Tensor:
@@ -124,14 +177,21 @@ def _within(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
 
 
 def _warp(
-    images: Tensor, degrees: Tensor, zoom: Tensor, across: Tensor | int, down: Tensor | int
+    images: Tensor,
+    degrees: Tensor,
+    zoom: Tensor,
+    across: Tensor | int,
+    down: Tensor | int,
+    shifts: Tensor | None,
 ) -> Tensor:
-    """Flip by these signs, rotate and zoom in one bilinear resampling, filling with black."""
+    """Flip by these signs, rotate, zoom and shift in one bilinear resampling. Fill with black."""
     angle = degrees.deg2rad()
     cos, sin = (angle.cos() / zoom).flatten(), (angle.sin() / zoom).flatten()
     aspect = images.shape[2] / images.shape[3]  # The grid spans [−1, 1] on both axes.
     zero = torch.zeros_like(cos)
     rows = [across * cos, across * -sin * aspect, zero, down * sin / aspect, down * cos, zero]
     matrices = torch.stack(rows, 1).view(-1, 2, 3)
+    if shifts is not None:
+        matrices[:, :, 2] = -2 * (matrices[:, :, :2] * shifts.flatten(1).T[:, None]).sum(2)
     grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, align_corners=False)

@@ -11,7 +11,7 @@ from ordbench.reports.analysis.data_sets import DataSets, Pooled, Truth, group_t
 from ordbench.reports.analysis.diagnostics import AUTO, Diagnostics, DiagnosticsReader, Outcomes
 from ordbench.reports.analysis.families import Focus, compare_with_focus
 from ordbench.reports.analysis.grids import Grid, analyse_grids
-from ordbench.reports.analysis.rescoring import constant, with_decoder
+from ordbench.reports.analysis.rescoring import best_rule, constant, with_decoder
 from ordbench.reports.results import Question, Results, Run, Task
 from ordbench.scoring.metrics import score_all
 
@@ -30,6 +30,10 @@ class TaskAnalysis(Task):
     grids: Sequence[Grid]
     floor: Sequence[Run]
     """For each fold, a run like the `constant` head's, unless the task has that head."""
+
+    def best_rule(self, metric: str) -> str:
+        """Name the decoder that `auto` stands for under a metric."""
+        return best_rule(self, self.question.scorers[metric])
 
     @property
     def every_comparison(self) -> list[Comparison]:
@@ -104,7 +108,7 @@ def _analyse_task(
         focus=focus,
         differences=fairness.differences(task, {name: d.rule for name, d in diagnostics.items()}),
         grids=analyse_grids(task, question.metric),
-        floor=_floor(task),
+        floor=_floor(task, question),
     )
     tests = read.test_images.values()
     pairs = (zip(test.image.tolist(), test.rank.tolist(), strict=True) for test in tests)
@@ -138,7 +142,7 @@ def _pooled(
     return [by_pair.get((p.mean.a, p.mean.b), p) for p in pooled], of_focus
 
 
-def _floor(task: Task) -> list[Run]:
+def _floor(task: Task, question: Question) -> list[Run]:
     """Predict from the validation images' ranks, as a store lacks those of the training images."""
     if any(m.is_floor and m.finished(fold) for m in task.methods for fold in task.folds):
         return []
@@ -147,7 +151,7 @@ def _floor(task: Task) -> list[Run]:
         run = next((run for method in task.methods for run in method.finished(fold)), None)
         if run and (test := run.predictions("test")):
             val = run.predictions("val")
-            on_val = score_all(constant(val, val)) if val else {}
-            on_test = score_all(constant(val or test, test))
+            on_val = score_all(constant(val, val), question.scorers) if val else {}
+            on_test = score_all(constant(val or test, test), question.scorers)
             floor.append(Run("", 0, fold, 0, {}, "done", val=on_val, test=on_test))
     return floor

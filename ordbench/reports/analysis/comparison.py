@@ -11,13 +11,14 @@ from ordbench.reports.analysis.diagnostics import Outcomes
 from ordbench.reports.results import Question, Task, fold_means
 from ordbench.reports.stats import LEVEL, differences
 from ordbench.reports.stats.differences import Difference, holm
-from ordbench.scoring.metrics import METRICS, Floats, Metric
+from ordbench.scoring.scorers import Floats, Scorer
 
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 SEEDS_AND_GROUPS, CORRECTED_T, PAIRED_T = "seeds-and-groups", "corrected t", "paired t"
 IDENTICAL = "identical predictions"
 FEWEST_GROUPS = 30
 """The test's error rate is known only from this many groups up."""
+FEWEST_DEFINED_DRAWS = 0.9
 _OPPOSITE: dict[Verdict, Verdict] = {"better": "worse", "worse": "better"}
 
 
@@ -72,16 +73,19 @@ def against(baseline: str, family: Sequence[Comparison]) -> list[Comparison]:
 
 
 def on_one_split(
-    metric: Metric, gaps: Sequence[float], resampled: Sequence[Floats], groups: int
+    metric: Scorer, gaps: Sequence[float], resampled: Sequence[Floats], groups: int
 ) -> Difference:
-    """Test each seed's difference in the metric, given its difference in `Metric.resampled`."""
+    """Test each seed's difference in the metric, given its difference in `Scorer.resampled`."""
     if metric.smooth:
         return differences.seeds_and_groups(gaps, resampled)
-    return differences.seeds_and_bootstrap(gaps, resampled, groups)
+    draws = np.array(resampled)
+    defined = np.isfinite(draws).all(0)  # A draw may lack a rank that a user's metric needs.
+    kept = draws[:, defined] if defined.mean() >= FEWEST_DEFINED_DRAWS else draws
+    return differences.seeds_and_bootstrap(gaps, kept, groups)
 
 
 def compare_pair(
-    task: Task, metric: str, names: tuple[str, str], a: Outcomes, b: Outcomes
+    task: Task, question: Question, names: tuple[str, str], a: Outcomes, b: Outcomes
 ) -> Comparison:
     """Test a minus b, with runs paired by fold and replicate. `judged` adds the verdict."""
     paired = {
@@ -120,7 +124,7 @@ def compare_pair(
     else:
         resampled = [x.resampled - y.resampled for _, x, y in inputs]
         groups = inputs[0][1].groups
-        difference = on_one_split(METRICS[metric], gaps, resampled, groups)
+        difference = on_one_split(question.scorers[question.metric], gaps, resampled, groups)
         if groups < 2:
             return outcome(untested, "a test needs two groups of test images")
         if math.isnan(difference.se):

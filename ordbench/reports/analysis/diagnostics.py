@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from ordbench.reports.analysis import rescoring
 from ordbench.reports.results import Label, Method, Question, Run, Scores, Task
+from ordbench.scoring.confusion import confusion_matrix
 from ordbench.scoring.decoders import DECODERS, OWN, recognised_rule
 from ordbench.scoring.ensembles import averaged, fit_ensemble
-from ordbench.scoring.metrics import HEADLINE_METRICS, METRICS, Floats, calibration_bins, score_all
+from ordbench.scoring.metrics import HEADLINE_METRICS, calibration_bins, score_all
 from ordbench.scoring.predictions import Predictions
+from ordbench.scoring.scorers import Floats
 
 ENSEMBLE, CONFORMAL, ERROR_AUC = "ensemble", "conformal", "doubt"
 AUTO = "auto"
@@ -92,11 +94,12 @@ class DiagnosticsReader:
                     continue
                 val = run.predictions("val")
                 self.test_images.setdefault(fold, test)
-                self._add_inputs(reported, shared, run, val, test)
+                is_scored = self._add_inputs(reported, shared, run, val, test)
                 for name, copy in self._derive(run, val, test):
                     derived[name].append(copy)
-                confusions.append(_confusion(test))
-                decodable.append(test.log_probs is not None or test.score is not None)
+                confusions.append(confusion_matrix(test))
+                has_outputs = test.log_probs is not None or test.score is not None
+                decodable.append(has_outputs and is_scored)
                 if test.probs is not None:
                     calibrations.append(calibration_bins(test))
                     risks.append(_risk(test, test.probs))
@@ -107,7 +110,7 @@ class DiagnosticsReader:
                 rules.append(_rule(method, members))
             test_sets = {reported.inputs[fold, m.run.replicate].images for m in members}
             if len(members) > 1 and len(test_sets) == 1:
-                joined, ensemble_rule = _ensemble(members)
+                joined, ensemble_rule = _ensemble(members, self._question)
                 derived[ENSEMBLE].append(joined)
         same_scale = len({confusion.shape for confusion in confusions}) == 1
         return Diagnostics(
@@ -130,40 +133,46 @@ class DiagnosticsReader:
         run: Run,
         val: Predictions | None,
         test: Predictions,
-    ) -> None:
+    ) -> bool:
+        """Add a run to both sides. Say whether it could be scored under the shared rule."""
         key, name = (run.fold, run.replicate), self._question.metric
-        reported.inputs[key] = shared.inputs[key] = self._test_input(test)
+        metric = self._question.scorers[name]
+        reported.inputs[key] = shared.inputs[key] = self._test_input(test, run.resampled(name))
         shared.scores[key] = reported.scores[key]
-        if not METRICS[name].needs_probabilities:
-            again = rescoring.refitted(run, rescoring.best_rule(self._task, name), val)(test)
-            if not np.array_equal(again.predicted, test.predicted):
-                shared.inputs[key] = self._test_input(again)
-                shared.scores[key] = score_all(again, [name])[name]
+        if metric.needs_probabilities:
+            return True
+        again = rescoring.refitted(run, rescoring.best_rule(self._task, metric), val)(test)
+        if np.array_equal(again.predicted, test.predicted):
+            return True
+        shared.inputs[key] = self._test_input(again)
+        shared.scores[key] = score_all(again, {name: metric})[name]
+        return metric.can_run
 
-    def _test_input(self, test: Predictions) -> ComparisonInput:
-        metric = METRICS[self._question.metric]
+    def _test_input(self, test: Predictions, stored: Floats | None = None) -> ComparisonInput:
+        metric = self._question.scorers[self._question.metric]
         images = _hash(test.image, test.group, test.rank)
-        scored = test.log_probs if metric.needs_probabilities else test.predicted
-        if scored is None or self._task.is_folded:
-            return ComparisonInput(images, b"" if scored is None else _hash(scored))
+        scored = metric.scored(test)
+        lacks_outputs = metric.needs_probabilities and test.log_probs is None
+        if lacks_outputs or self._task.is_folded:
+            return ComparisonInput(images, b"" if lacks_outputs else _hash(*scored))
         if images not in self._groups:  # Sorting text takes longer than all the rest.
             self._groups[images] = test.group_numbers
         groups = self._groups[images]
-        resampled = metric.resampled(replace(test, group=groups))
-        return ComparisonInput(images, _hash(scored), int(groups.max()) + 1, resampled)
+        resampled = metric.resampled(replace(test, group=groups)) if stored is None else stored
+        return ComparisonInput(images, _hash(*scored), int(groups.max()) + 1, resampled)
 
     def _derive(
         self, run: Run, val: Predictions | None, test: Predictions
     ) -> Iterable[tuple[str, Run]]:
         shown = decoder_metric(self._question)
-        metrics = dict.fromkeys((shown, *HEADLINE_METRICS))
-        best = {name: rescoring.best_rule(self._task, name) for name in metrics}
+        metrics = {name: self._question.scorers[name] for name in (shown, *HEADLINE_METRICS)}
+        best = {name: rescoring.best_rule(self._task, metric) for name, metric in metrics.items()}
         scores: dict[str, Scores] = {}
         for rule in dict.fromkeys((*RULES, *best.values())):
             decode = rescoring.refitted(run, rule, val)
             if decode.applies_to(test) and (rule != "kappa" or self._task.has_validation):
                 scores[rule] = score_all(decode(test), metrics)
-                on_val = score_all(decode(val), [shown]) if val else {}
+                on_val = score_all(decode(val), {shown: metrics[shown]}) if val else {}
                 yield rule, replace(run, val=on_val, test=scores[rule])
         if scores:
             each = {name: scores.get(rule, run.test).get(name) for name, rule in best.items()}
@@ -198,7 +207,7 @@ def _rule(method: Method, members: Sequence[_Member]) -> str:
     return "" if members[0].test.log_probs is None else f"{method.name}'s own"
 
 
-def _ensemble(members: Sequence[_Member]) -> tuple[Run, str]:
+def _ensemble(members: Sequence[_Member], question: Question) -> tuple[Run, str]:
     """Score a fold's runs as one model, just as `export` would join them. Name its rule too."""
     first = members[0].run
     tests = [member.test for member in members]
@@ -209,13 +218,14 @@ def _ensemble(members: Sequence[_Member]) -> tuple[Run, str]:
     )
     joined = averaged(tests)
     rule = decode.rule if decode.applies_to(joined) else "median rank"
-    return replace(first, val={}, test=score_all(decode(joined))), rule
+    return replace(first, val={}, test=score_all(decode(joined), question.scorers)), rule
 
 
 def decoder_metric(question: Question) -> str:
     """Choose the metric that compares decoders: the tested one, if a decoder can change it."""
-    metric = METRICS.get(question.metric)
-    return question.metric if metric and not metric.needs_probabilities else HEADLINE_METRICS[0]
+    metric = question.scorers.get(question.metric)
+    is_of_ranks = metric and metric.can_run and not metric.needs_probabilities
+    return question.metric if is_of_ranks else HEADLINE_METRICS[0]
 
 
 def _hash(*arrays: NDArray[Any]) -> bytes:
@@ -224,12 +234,6 @@ def _hash(*arrays: NDArray[Any]) -> bytes:
         is_text = array.dtype == object
         hasher.update("\0".join(array.tolist()).encode() if is_text else array.tobytes())
     return hasher.digest()
-
-
-def _confusion(test: Predictions) -> Floats:
-    k = test.num_ranks
-    counts = np.bincount(test.rank * k + test.predicted, minlength=k * k)
-    return counts.reshape(k, k).astype(np.float64)
 
 
 def _risk(test: Predictions, probs: Floats) -> Floats:

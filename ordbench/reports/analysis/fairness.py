@@ -6,7 +6,7 @@ from typing import Any
 from ordbench.errors import count
 from ordbench.reports.results import Method, Recipe, Run, Task, by_key
 from ordbench.reports.wording import augmentation, searched_range
-from ordbench.settings import describe_value
+from ordbench.settings import describe_component, describe_value
 
 DECODER, TUNED = "head.decoder", "tuned"
 BUDGET, TUNED_OPTIONS = "tuning budget", "tuned options of the head"
@@ -45,6 +45,9 @@ def settings_of(method: Method) -> dict[str, str]:
     tuned = _tuned(method)
     settings = {key: " or ".join(dict.fromkeys(texts)) for key, texts in values.items()}
     settings |= {key: f"{TUNED} {span}" for key, span in tuned.items()}
+    if any(key.startswith("head.loss.") for key in tuned):
+        names = (run.recipe.loss for run in method.runs if run.recipe)
+        settings["head.loss"] = f"{' or '.join(dict.fromkeys(names))} with tuned options"
     if (recipe := method.runs[0].recipe) and recipe.rule == recipe.shared_rule:
         settings[DECODER] = recipe.rule
     of_head = [key.removeprefix("head.") for key in tuned if key.startswith("head.")]
@@ -56,14 +59,18 @@ def _flat(run: Run) -> dict[str, str]:
         return {}
 
     def section(name: str) -> dict[str, str]:
-        return {f"{name}.{key}": _shown(value) for key, value in recipe.options[name].items()}
+        # A model's description is long, and its name and weights already tell models apart.
+        given = recipe.options[name].items()
+        return {f"{name}.{k}": _shown(v) for k, v in given if k != "description" and v != {}}
 
     height, width = _input_size(recipe)
     resolved = {
         DECODER: recipe.rule,
         "train.sampling": " then ".join(dict.fromkeys(recipe.sampling)),
         "stages of training": str(len(recipe.sampling)),
-        "data.augment": augmentation(recipe.options["augment"]),
+        "data.augment": _with_source(
+            augmentation(recipe.options["augment"]), recipe.sources.get("augmentation")
+        ),
         "data.path": f"digest {run.dataset[:12]}",
         "image size": f"{height} × {width}",
         "data.share": f"{100 * recipe.share:.3g}%",
@@ -72,6 +79,9 @@ def _flat(run: Run) -> dict[str, str]:
         "head.name": _with_source(recipe.head, recipe.sources.get("head")),
         "backbone.name": _with_source(recipe.backbone, recipe.sources.get("backbone")),
     }
+    if recipe.loss:
+        loss = describe_component(recipe.options["head"]["loss"])
+        resolved["head.loss"] = _with_source(loss, recipe.sources.get("loss"))
     options = section("train") | section("backbone") | section("head")
     return resolved | {key: text for key, text in options.items() if key not in resolved}
 

@@ -16,7 +16,6 @@ from ordbench.reports.analysis.diagnostics import Diagnostics, Outcomes
 from ordbench.reports.analysis.fairness import differ_only_in_decoder
 from ordbench.reports.results import Label, Method, Question, Task
 from ordbench.scoring.decoders import OWN
-from ordbench.scoring.metrics import METRICS
 
 BEST_RIVAL = "each fold's best rival"
 Pair = tuple[str, str]
@@ -82,11 +81,11 @@ def _family(
     reported, shared = [], []
     for pair in pairs:
         a, b = (diagnostics[name] for name in pair)
-        reported.append(compare_pair(task, question.metric, pair, a.reported, b.reported))
-        shared.append(compare_pair(task, question.metric, pair, a.shared, b.shared))
+        reported.append(compare_pair(task, question, pair, a.reported, b.reported))
+        shared.append(compare_pair(task, question, pair, a.shared, b.shared))
     methods = {method.name: method for method in task.methods}
     floors = {method.name for method in task.methods if method.is_floor}
-    metric = METRICS.get(question.metric)
+    metric = question.scorers.get(question.metric)
     may_differ = task.shared_rule == OWN and metric is not None and not metric.needs_probabilities
     family = []
     for c, again in zip(judged(reported, question), judged(shared, question), strict=True):

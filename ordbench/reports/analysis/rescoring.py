@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from ordbench.reports.results import Results, Run, Scored, Scores, Task
 from ordbench.reports.stats import conformal
 from ordbench.scoring.decoders import Decoder, decoded, rank_frequencies, rule_for
-from ordbench.scoring.metrics import Floats, score_all
+from ordbench.scoring.metrics import score_all
 from ordbench.scoring.predictions import Predictions
+from ordbench.scoring.scorers import Floats, Scorer
 
 
-def best_rule(task: Task, metric: str) -> str:
+def best_rule(task: Task, metric: Scorer) -> str:
     """Name the `auto` rule. `kappa` is fitted on validation, so without that it is the mean."""
     rule = rule_for("auto", metric)
     return "mean" if rule == "kappa" and not task.has_validation else rule
@@ -25,14 +26,17 @@ def refitted(run: Run, rule: str, val: Predictions | None) -> Decoder:
     if val is None:
         return Decoder(rule=rule)
     sampling = run.recipe.sampling[-1:] if run.recipe else ()
-    if rule.startswith("balanced") and not {"balanced", "every_rank"}.intersection(sampling):
+    is_weighted = run.recipe and run.recipe.options["train"].get("class_weights")
+    is_balanced = is_weighted or {"balanced", "every_rank"}.intersection(sampling)
+    if rule.startswith("balanced") and not is_balanced:
         return Decoder(rule=rule, frequencies=rank_frequencies(val.rank, val.num_ranks))
     return Decoder(rule=rule).fitted(val)
 
 
 def with_decoder(results: Results, decoder: str) -> Results:
     """Score every final run again. Epochs and settings stay as they were chosen."""
-    rule = rule_for(decoder, results.question.metric)
+    scorers = results.question.scorers
+    rule = rule_for(decoder, scorers[results.question.metric])
 
     def rescored(run: Run) -> Run:
         val = run.predictions("val")
@@ -47,21 +51,18 @@ def with_decoder(results: Results, decoder: str) -> Results:
         test = predictions("test")
         return replace(
             run,
-            val=score_all(decode(val)),
-            test=score_all(test) if test else {},
+            val=score_all(decode(val), scorers),
+            test=score_all(test, scorers) if test else {},
             collapsed=test is not None and test.collapsed,
             predictions=predictions,
+            resampled=lambda metric: None,
             decoder=decode,
             recipe=replace(run.recipe, shared_rule=rule),
         )
 
     if all(task.shared_rule == rule for task in results.tasks):
         return replace(results, question=replace(results.question, decoder=None))
-    tasks = [
-        replace(task, methods=[replace(m, runs=[*map(rescored, m.runs)]) for m in task.methods])
-        for task in results.tasks
-    ]
-    return replace(results, tasks=tasks, question=replace(results.question, decoder=rule))
+    return replace(results.with_runs(rescored), question=replace(results.question, decoder=rule))
 
 
 def constant(known: Predictions, scored: Predictions) -> Predictions:

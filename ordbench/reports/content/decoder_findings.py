@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
 from ordbench.reports.analysis.comparison import Comparison
-from ordbench.reports.analysis.rescoring import best_rule
 from ordbench.reports.content.fairness_text import USE_AUTO, by_value
 from ordbench.reports.results import by_key
 from ordbench.reports.wording import estimate, listed
 from ordbench.scoring.decoders import OWN
-from ordbench.scoring.metrics import METRICS
 
 MOST_VERDICTS, MOST_ESTIMATES = 12, 4
 RELATIONS = {"better": "better than", "worse": "worse than", "equivalent": "equivalent to"}
@@ -30,7 +28,7 @@ def confounding(analysis: Analysis) -> Iterator[str]:
     ]
     if not (confounded := [(c, where) for c, where in placed if c.is_confounded]):
         return
-    rules = listed(list({best_rule(t, t.question.metric): 0 for t in analysis.tasks}))
+    rules = listed(list({t.best_rule(t.question.metric): 0 for t in analysis.tasks}))
     yield (
         f"The methods use different decoders ({_rules(analysis.tasks)}), and that alone can make a "
         f"head look better. So the comparisons were repeated with the {rules} rule for all."
@@ -40,7 +38,7 @@ def confounding(analysis: Analysis) -> Iterator[str]:
         ("survives", "These verdicts survive"),
         ("falls", "These verdicts do not survive"),
         ("appears", "These verdicts appear only with one decoder"),
-        ("unchecked", "These verdicts cannot be checked, for lack of probabilities"),
+        ("unchecked", f"These verdicts cannot be checked, {_obstacle(analysis)}"),
     ):
         if kinds[kind]:
             yield f"{opening}: {_verdicts(kinds[kind])}."
@@ -54,6 +52,13 @@ def confounding(analysis: Analysis) -> Iterator[str]:
         yield "These comparisons are inconclusive either way."
     if analysis.results.selected_by:
         yield f"Each head's own rule still chose its epochs and settings. {USE_AUTO}"
+
+
+def _obstacle(analysis: Analysis) -> str:
+    question = analysis.results.question
+    if question.scorers[question.metric].can_run:
+        return "for lack of probabilities"
+    return f"as only --trust-code runs the code of {question.metric}"
 
 
 def _kind(c: Comparison) -> str:
@@ -123,7 +128,8 @@ def decoded_by(tasks: Sequence[TaskAnalysis]) -> str:
 
 def scope(analysis: Analysis) -> Iterator[str]:
     """Name the rule of a report that is not confounded, or say that it is unknown."""
-    metric = METRICS.get(analysis.results.question.metric)
+    question = analysis.results.question
+    metric = question.scorers.get(question.metric)
     comparisons = [c for task in analysis.tasks for c in task.every_comparison]
     if metric is None or metric.needs_probabilities or any(c.is_confounded for c in comparisons):
         return

@@ -15,7 +15,6 @@ from ordbench.reports.results import Method, Run, Task, by_key
 from ordbench.reports.stats import LEVEL
 from ordbench.reports.stats.power import detectable_gap, seeds_needed
 from ordbench.reports.wording import estimate, listed, number, p_clause, signed, spelt_out
-from ordbench.scoring.metrics import METRICS
 
 MOST_NAMES = 8
 
@@ -39,7 +38,8 @@ def scope(analysis: Analysis) -> Iterator[str]:
     """Say what the verdicts rest on."""
     question = analysis.results.question
     direction = "higher" if question.higher_is_better else "lower"
-    yield f"Methods are judged by test {spelt_out(question.metric)}; {direction} is better."
+    metric = spelt_out(question.metric, question)
+    yield f"Methods are judged by test {metric}; {direction} is better."
     yield from decoder_findings.scope(analysis)
     if PAIRED_T in analysis.tests_used:
         yield (
@@ -111,18 +111,18 @@ def notes(task: TaskAnalysis) -> Iterator[str]:
     tested = [c for c in task.comparisons if c.difference.tested and c.test != PAIRED_T]
     for note, group in by_key((c.note, c) for c in tested if c.note).items():
         yield f"{_named(group, task)}: {note}."
-    if tested and not task.is_folded and not METRICS[task.question.metric].smooth:
+    if tested and not task.is_folded and not task.question.scorers[task.question.metric].smooth:
         yield (
-            f"{task.question.metric} is biased on small test sets, and not by the same amount for "
+            f"{task.question.metric} may be biased on small test sets, and not equally for "
             "every method, so its intervals are widened by a bootstrap's estimate of the bias."
         )
 
 
-def _chosen(task: Task, selected_by: str, metric: str) -> Iterator[str]:
+def _chosen(task: TaskAnalysis, selected_by: str, metric: str) -> Iterator[str]:
     """Name the method that `export` saves, unless several folds each choose their own."""
     if task.is_folded or len(task.methods) < 2 or any(m.unfinished for m in task.methods):
         return
-    best = task.best_on_validation(selected_by, task.folds[0])
+    best = task.best_on_validation(selected_by, task.folds[0], task.question.scorers)
     if not math.isnan(mean := task.summarise(best.headline, "test", metric).mean):
         yield (
             f"Validation chooses {best.name}, by its {selected_by}. "

@@ -7,13 +7,12 @@ from ordbench.errors import count
 from ordbench.reports.analysis.analysis import Analysis
 from ordbench.reports.analysis.comparison import CORRECTED_T, PAIRED_T, SEEDS_AND_GROUPS
 from ordbench.reports.analysis.diagnostics import CONFORMAL
-from ordbench.reports.analysis.rescoring import best_rule
 from ordbench.reports.content import training_text
 from ordbench.reports.content.references import REFERENCES, cite
 from ordbench.reports.results import Method, Results, by_key
 from ordbench.reports.stats import LEVEL
 from ordbench.reports.wording import listed, searched_range, spelt_out
-from ordbench.scoring.metrics import METRICS, RESAMPLES
+from ordbench.scoring.scorers import RESAMPLES
 
 _TESTS = {
     SEEDS_AND_GROUPS: (
@@ -59,19 +58,23 @@ def paragraphs(analysis: Analysis) -> list[str]:
 
 def _training(results: Results) -> Iterator[str]:
     runs = (run for task in results.tasks for method in task.methods for run in method.runs)
-    heads = dict.fromkeys(run.recipe.head for run in runs if run.recipe)
-    named = [f"{h} {cite(f'head {h}')}" if f"head {h}" in REFERENCES else h for h in heads]
+    recipes = [run.recipe for run in runs if run.recipe]
+    named = _cited("head", {recipe.head: "head" in recipe.sources for recipe in recipes})
+    losses = _cited("loss", {r.loss: "loss" in r.sources for r in recipes if r.loss})
     methods = {method.name for task in results.tasks for method in task.methods}
     seeds = results.tasks[0].seeds
     using = f", using the {'heads' if len(named) > 1 else 'head'} {listed(named)}" if named else ""
+    if losses:
+        using += f", with the {'losses' if len(losses) > 1 else 'loss'} {listed(losses)}"
     yield (
         f"We trained {count(len(methods), 'method')} on {count(len(results.tasks), 'task')} with "
         f"{count(len(seeds), 'seed')} ({', '.join(map(str, seeds))}){using}."
     )
     for tasks, text in _grouped({task.name: training_text.of_task(task) for task in results.tasks}):
         yield f"On {tasks}, {text[0].lower()}{text[1:]}."
+    selected_by = spelt_out(str(results.selected_by), results.question)
     yield (
-        f"Each run kept the epoch with the best {spelt_out(str(results.selected_by))} on the "
+        f"Each run kept the epoch with the best {selected_by} on the "
         "validation split. The test split had no part in any choice."
     )
     rule = results.tasks[0].shared_rule
@@ -82,6 +85,12 @@ def _training(results: Results) -> Iterator[str]:
         )
     if rule in _RULES:
         yield _RULES[rule]
+
+
+def _cited(kind: str, is_plugin: Mapping[str, bool]) -> list[str]:
+    """Put a citation after each built-in's name that has one."""
+    keys = {name: "" if own else f"{kind} {name}" for name, own in is_plugin.items()}
+    return [f"{name} {cite(key)}" if key in REFERENCES else name for name, key in keys.items()]
 
 
 def _tuning(results: Results) -> Iterator[str]:
@@ -147,12 +156,12 @@ def _statistics(analysis: Analysis) -> Iterator[str]:
     yield f"We report the mean and sample SD of the test scores over {' or '.join(over)}."
     if tests := analysis.tests_used:
         who = "every other" if question.pairs == "all" else question.baseline
-        yield f"Each method was compared with {who} on {spelt_out(question.metric)}."
+        yield f"Each method was compared with {who} on {spelt_out(question.metric, question)}."
         yield from (text for test, text in _TESTS.items() if test in tests)
-        if SEEDS_AND_GROUPS in tests and not METRICS[question.metric].smooth:
+        if SEEDS_AND_GROUPS in tests and not question.scorers[question.metric].smooth:
             yield (
-                f"As the metric is not smooth, a cluster bootstrap with {RESAMPLES} draws took the "
-                "jackknife's place, and the interval was widened by its estimate of the bias."
+                f"As the metric may not be smooth, a cluster bootstrap with {RESAMPLES} draws took "
+                "the jackknife's place, and its estimate of the bias widened the interval."
             )
         yield (
             f"A difference counts at a two-sided p below {LEVEL} after correcting for the "
@@ -164,7 +173,7 @@ def _statistics(analysis: Analysis) -> Iterator[str]:
                 "validation."
             )
         if any(c.is_confounded for task in analysis.tasks for c in task.every_comparison):
-            rule = best_rule(analysis.tasks[0], question.metric)
+            rule = analysis.tasks[0].best_rule(question.metric)
             yield (
                 "As the methods' decoders differ, each test was repeated with the saved outputs "
                 f"decoded by the {rule} rule."

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ordbench.reports.results import Recipe, Task
-from ordbench.settings import describe_setting
+from ordbench.settings import describe_component, describe_setting
 
 Parts = Mapping[str, Mapping[str, Any]]
 
@@ -37,7 +37,11 @@ def settings_in_full(task: Task) -> list[str]:
 def _parts(recipe: Recipe) -> Parts:
     names = {"head": recipe.head, "backbone": recipe.backbone}
     return {
-        part: {k: v for k, v in ({"name": names.get(part)} | {**options}).items() if v is not None}
+        part: {
+            key: describe_component(value) if isinstance(value, dict) else value
+            for key, value in ({"name": names.get(part)} | {**options}).items()
+            if value not in (None, {}) and key != "description"
+        }
         for part, options in recipe.options.items()
     }
 

@@ -52,6 +52,31 @@ _ENTRIES = {
     "Applications.",
     "head red_svm": "Lin, H.-T. and Li, L. (2012). Reduction from cost-sensitive ordinal ranking "
     "to weighted binary classification. Neural Computation.",
+    "head copoc": "Dey, P., Merugu, S. and Kaveri, S. (2023). Conformal prediction sets for "
+    "ordinal classification. NeurIPS.",
+    "head unimodal_net": "Cardoso, J. S., Cruz, R. and Albuquerque, T. (2025). Unimodal "
+    "distributions for ordinal regression. IEEE Transactions on Artificial Intelligence.",
+    "head ord_acl": "Yamasaki, R. (2022). Unimodal likelihood models for ordinal data. "
+    "Transactions on Machine Learning Research.",
+    "head gaussian": "Araújo, T., Aresta, G., Mendonça, L., Penas, S., Maia, C., Carneiro, Â., "
+    "Mendonça, A. M. and Campilho, A. (2020). DR|GRADUATE: uncertainty-aware deep learning-based "
+    "diabetic retinopathy grading in eye fundus images. Medical Image Analysis.",
+    "head obd_ecoc": "Barbero-Gómez, J., Gutiérrez, P. A. and Hervás-Martínez, C. (2023). "
+    "Error-correcting output codes in the framework of deep ordinal classification. Neural "
+    "Processing Letters.",
+    "loss dldl": "Gao, B.-B., Xing, C., Xie, C.-W., Wu, J. and Geng, X. (2017). Deep label "
+    "distribution learning with label ambiguity. IEEE Transactions on Image Processing.",
+    "loss dldl_v2": "Gao, B.-B., Zhou, H.-Y., Wu, J. and Geng, X. (2018). Age estimation using "
+    "expectation of label distribution learning. IJCAI.",
+    "loss mean_variance": "Pan, H., Han, H., Shan, S. and Chen, X. (2018). Mean-variance loss for "
+    "deep age estimation from a face. CVPR.",
+    "loss cdw_ce": "Polat, G., Ergenc, I., Kani, H. T., Alahdab, Y. O., Atug, O. and Temizel, A. "
+    "(2022). Class distance weighted cross-entropy loss for ulcerative colitis severity "
+    "estimation. MIUA.",
+    "loss slace": "Nachmani, I., Genossar, B., Scharf, C., Shraga, R. and Gal, A. (2025). SLACE: "
+    "a monotone and balance-sensitive loss function for ordinal regression. AAAI.",
+    "loss co2": "Albuquerque, T., Cruz, R. and Cardoso, J. S. (2021). Ordinal losses for "
+    "classification of cervical cancer risk. PeerJ Computer Science.",
 }
 
 

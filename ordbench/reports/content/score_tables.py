@@ -17,17 +17,16 @@ from ordbench.reports.analysis.diagnostics import (
     RULES,
     decoder_metric,
 )
-from ordbench.reports.analysis.rescoring import best_rule
 from ordbench.reports.content.decoder_findings import decoded_by
 from ordbench.reports.results import Results, Run, Scored, Task, by_key
 from ordbench.reports.tables import UNDEFINED, Cell, Table
 from ordbench.reports.wording import duration, number, with_arrow
-from ordbench.scoring.metrics import HEADLINE_METRICS, METRICS
+from ordbench.scoring.metrics import HEADLINE_METRICS
 from ordbench.settings import describe_setting, describe_value
 
 MARKS = {"better": "*", "worse": "†", "equivalent": "≈", "inconclusive": ""}
 FLOOR = "(constant floor)"
-TASKS_PER_TABLE = 6
+TASKS_PER_TABLE = METRICS_PER_TABLE = 6
 _Columns = dict[str, Sequence[str | Cell]]
 
 
@@ -60,10 +59,12 @@ def other_scores(task: TaskAnalysis, results: Results) -> list[Table]:
     tables = []
     rest = [name for name in results.metrics if name not in _first_metrics(results)]
     for soft, title in ((False, "More scores of the ranks"), (True, "Scores of the probabilities")):
-        names = [name for name in rest if METRICS[name].needs_probabilities == soft]
-        if columns := _test_columns(task, rows, names):
-            note = f"On the test images. {'' if soft else decoded_by([task])}".strip()
-            tables.append(_table(title, ["method"], rows, columns, note))
+        names = [name for name in rest if task.question.scorers[name].needs_probabilities == soft]
+        note = f"On the test images. {'' if soft else decoded_by([task])}".strip()
+        for first in range(0, len(names), METRICS_PER_TABLE):
+            columns = _test_columns(task, rows, names[first : first + METRICS_PER_TABLE])
+            heading = f"{title}, continued" if first else title
+            tables.append(_table(heading, ["method"], rows, columns, note))
     return tables
 
 
@@ -112,7 +113,7 @@ def chosen_settings(task: TaskAnalysis, results: Results) -> list[Table]:
 def decoders(task: TaskAnalysis) -> list[Table]:
     """Tabulate each method's score with every decoder, and as an ensemble of its seeds."""
     metric = decoder_metric(task.question)
-    rules = list(dict.fromkeys((*RULES, best_rule(task, metric))))
+    rules = list(dict.fromkeys((*RULES, task.best_rule(metric))))
     rows = []
     for method in task.methods:
         derived = task.diagnostics[method.name].derived
@@ -120,7 +121,7 @@ def decoders(task: TaskAnalysis) -> list[Table]:
             continue
         runs = {name: derived.get(name, ()) for name in (*rules, ENSEMBLE)}
         on_val = {name: task.summarise(runs[name], "val", metric).mean for name in rules}
-        best = max(on_val, key=lambda name: METRICS[metric].sort_key(on_val[name]))
+        best = max(on_val, key=lambda name: task.question.scorers[metric].sort_key(on_val[name]))
         scores = [_cell(task, r, "test", metric) for r in (method.headline, *runs.values())]
         rule = task.diagnostics[method.name].ensemble_rule or UNDEFINED
         rows.append([method.name, *scores, rule, UNDEFINED if math.isnan(on_val[best]) else best])
@@ -139,7 +140,7 @@ def decoders(task: TaskAnalysis) -> list[Table]:
 def under_best_rules(task: TaskAnalysis) -> list[Table]:
     """Tabulate the headline metrics, each under the rule that is best for it."""
     metrics = list(dict.fromkeys((decoder_metric(task.question), *HEADLINE_METRICS)))
-    header = [f"{with_arrow(m, task.question)} ({best_rule(task, m)} rule)" for m in metrics]
+    header = [f"{with_arrow(m, task.question)} ({task.best_rule(m)} rule)" for m in metrics]
     note = (
         "From the saved outputs, with the epochs as they were chosen. A head without probabilities "
         "keeps its own rule, except under the kappa rule."

@@ -10,7 +10,6 @@ from ordbench.reports.analysis.across_tasks import Ranking
 from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
 from ordbench.reports.analysis.comparison import CORRECTED_T, PAIRED_T, SEEDS_AND_GROUPS, Comparison
 from ordbench.reports.analysis.grids import Grid
-from ordbench.reports.analysis.rescoring import best_rule
 from ordbench.reports.stats.differences import Difference
 from ordbench.reports.stats.factorial import Cells, Contrast
 from ordbench.reports.stats.power import MOST_SEEDS, detectable_gap, detectable_limit, seeds_needed
@@ -76,7 +75,7 @@ def _verdicts(
         for row, c in zip(rows, family.values(), strict=True):
             again = c.shared
             row.append(f"{again.verdict} ({signed(again.difference.diff)})" if again else UNDEFINED)
-        rule = best_rule(task, task.question.metric)
+        rule = task.best_rule(task.question.metric)
         note += f" The decoders differ, so the test is repeated with the {rule} rule for both."
     return Table(title, header, rows, (0, *range(6, len(header))), note.strip())
 

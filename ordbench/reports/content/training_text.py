@@ -24,10 +24,16 @@ _TRAINING = {
     "warmup_epochs": ("a warm-up of {} epoch(s)", "a tuned warm-up"),
     "clip_norm": ("gradients clipped to a norm of {}", "tuned gradient clipping"),
     "patience": ("a patience of {} epoch(s)", "a tuned patience"),
+    "class_weights": ("class weights", "a tuned choice of class weights"),
+    "ema_decay": ("a moving average of the weights (decay {})", "a tuned average of the weights"),
+    "tuned_blocks": ("only the backbone's last {} block(s) trained", "a tuned depth of training"),
+    "layer_decay": ("a layer-wise rate decay of {}", "a tuned layer-wise rate decay"),
 }
 """The words for each key of `train`: with its value, and if it is tuned."""
 _UNSAID = {"head_lr": "none", "weight_decay": "0", "momentum": "0.9", "lr_decay": "0.025"}
 _UNSAID |= {"warmup_epochs": "0", "clip_norm": "none", "patience": "none"}
+_UNSAID |= {"class_weights": "false", "ema_decay": "none", "tuned_blocks": "none"}
+_UNSAID |= {"layer_decay": "1"}
 """The defaults that need no mention."""
 
 

@@ -14,8 +14,8 @@ from ordbench.reports.figures import canvas
 from ordbench.reports.figures.canvas import BLUE, GREY, LETTER, ORANGE, Drawing, Margins, panels
 from ordbench.reports.figures.runs import MOST_LABELLED_RANKS, per_method
 from ordbench.reports.results import Method, Run
-from ordbench.scoring.metrics import Floats
 from ordbench.scoring.predictions import Predictions
+from ordbench.scoring.scorers import Floats
 
 INTERVALS, PICTURES_PER_ROW, MOST_PICTURED_RANKS = 50, 15, 12
 _FIRST_RUN = " Each panel shows the method's first run."

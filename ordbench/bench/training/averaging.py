@@ -1,0 +1,50 @@
+"""An exponential moving average of a model's weights and batch statistics."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from ordbench.bench.model import snapshot
+
+
+class WeightAverage:
+    """After t steps, step s has a share in proportion to decay^(t − s).
+
+    The shares sum to 1 over the steps made, so a short run is not held back by its initial weights.
+    """
+
+    def __init__(self, model: nn.Module, decay: float) -> None:
+        self._model, self._decay = model, decay
+        self._steps = 0
+        self._average = {
+            name: tensor.clone()
+            for name, tensor in model.state_dict().items()
+            if tensor.is_floating_point() and tensor.isfinite().all()  # A mask may hold −inf.
+        }
+
+    def update(self) -> None:
+        self._steps += 1
+        newest_share = (1 - self._decay) / (1 - self._decay**self._steps)
+        state = self._model.state_dict()
+        current = [state[name] for name in self._average]
+        get_ema_multi_avg_fn(1 - newest_share)([*self._average.values()], current, None)
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        """Put the average into the model for a while. Training then goes on where it was."""
+        trained = snapshot(self._model)
+        self._model.load_state_dict(trained | self._average)
+        yield
+        self._model.load_state_dict(trained)
+
+    def state(self) -> dict[str, Tensor]:
+        weights = {f"of.{name}": tensor.contiguous() for name, tensor in self._average.items()}
+        return {"steps": torch.tensor(self._steps), **weights}
+
+    def load(self, state: dict[str, Tensor]) -> None:
+        self._steps = int(state["steps"])
+        for name, tensor in self._average.items():
+            tensor.copy_(state[f"of.{name}"])

@@ -1,0 +1,17 @@
+"""The squared error of the expected rank."""
+
+from torch import Tensor
+
+from ordbench.heads.losses.base import PerImageLoss, expected_ranks
+
+
+def expected_se(log_probs: Tensor, ranks: Tensor) -> Tensor:
+    """mean (Σ_k k p_k − y)²"""
+    return (expected_ranks(log_probs) - ranks).square().mean()
+
+
+class ExpectedError(PerImageLoss):
+    """(Σ_k k p_k − y)²"""
+
+    def per_image(self, log_probs: Tensor, ranks: Tensor) -> Tensor:
+        return (expected_ranks(log_probs) - ranks).square()
