@@ -25,17 +25,29 @@ if TYPE_CHECKING:
 
     from ordbench.bench.cluster.submission import Job
     from ordbench.bench.export.card import Card
-    from ordbench.bench.results.report import Report
+    from ordbench.bench.results.report import Report, ReportRequest
     from ordbench.bench.running.costs import Outlook
-    from ordbench.bench.store import Store
+    from ordbench.bench.store import Plan, Store
     from ordbench.bench.store.cleaning import UnusedFile
     from ordbench.bench.store.status import Status
     from ordbench.conformance import Finding
     from ordbench.data.listing import Listing
     from ordbench.data.manifest import Dataset
 
-__all__ = ["check", "clean", "compare", "components", "demo", "export", "init", "inspect", "logs"]
-__all__ += ["plan", "predict", "report", "run", "shard", "status", "stop", "submit", "ui"]
+__all__ = ["check", "clean", "compare", "components", "demo", "evaluate", "export", "init"]
+__all__ += [
+    "inspect",
+    "logs",
+    "plan",
+    "predict",
+    "report",
+    "run",
+    "shard",
+    "status",
+    "stop",
+    "submit",
+    "ui",
+]
 
 DEFAULT_STORE = "ordbench-store"
 PRINTING = Observer()
@@ -84,6 +96,8 @@ def shard(
     val_share: float | None = None,
     seed: Annotated[int, Ge(0)] = 0,
     allow_leakage: bool = False,
+    test_only: bool = False,
+    like: Location | None = None,
     observer: Observer = PRINTING,
 ) -> "Dataset":
     """Import labelled images as WebDataset shards.
@@ -118,10 +132,13 @@ def shard(
         val_share: The same for a validation split. By default 0.1.
         seed: The seed of the splits that are made.
         allow_leakage: Accept given splits in which a group appears twice.
+        test_only: Make all images test images, as a cohort for `evaluate`.
+        like: Take the size, framing and ranks from this data set.
     """
     from ordbench.data.building.destination import check_destination
     from ordbench.data.building.importing import ImportOptions, import_dataset
     from ordbench.data.images import parse_size
+    from ordbench.data.manifest import Dataset
     from ordbench.remote import locate
 
     listed = _listed(source, dict(locals()), observer)  # It picks the flags that it needs.
@@ -143,7 +160,10 @@ def shard(
         overwrite=overwrite,
         bins=_names(bins or ()),
         drop=_names(drop or ()),
+        test_only=test_only,
     )
+    if like is not None:
+        options = options.like(Dataset.open(locate(str(like))).manifest)
     with (
         listed as (listing, credit),
         observer.counting("Importing images", len(listing.items)) as advance,
@@ -411,6 +431,11 @@ def report(
     coverage: float | None = None,
     images: bool | None = None,
     figures: bool | None = None,
+    main_tasks: Names = None,
+    main_metrics: Names = None,
+    by: Several = None,
+    metadata: "Location | DataFrame | None" = None,
+    image_col: str | None = None,
     trust_code: bool = False,
     observer: Observer = PRINTING,
 ) -> "Report":
@@ -429,29 +454,61 @@ def report(
         coverage: How often a conformal rank interval should hold the true rank.
         images: Show test images, which may be private.
         figures: Draw figures.
-        trust_code: Allow the code of the sweep's own metrics to run.
+        main_tasks: The tasks of the main table, as a,b.
+        main_metrics: The metrics of the main table, as a,b.
+        by: Score each level of this column of --metadata, and test the gaps. Repeatable.
+        metadata: A table with one row per image, for --by.
+        image_col: That table's column of image names.
+        trust_code: Allow the plug-ins in the store to run.
     """
-    from ordbench.bench.planning.lookup import find_plan
-    from ordbench.bench.results.more_scores import asked_metric
-    from ordbench.bench.results.report import overridden, report_of_sweep
-    from ordbench.bench.store import Store
+    flags = dict(locals())
+    from ordbench.bench.results.report import report_of_sweep
 
-    opened = Store(store)
-    stored = find_plan(sweep, opened, observer.warn)
-    asked = []
-    if metric is not None and str(metric) not in stored.user_metrics:
-        scales = (len(data.ranks) for data in stored.data.values())
-        asked.append(asked_metric(metric, "--metric", scales))
-    tests = {
-        "metric": asked[0].name if asked else metric,
-        "baseline": baseline,
-        "focus": focus,
-        "pairs": pairs,
-        "margin": margin,
-    }
-    shown = {"decoder": decoder, "coverage": coverage, "images": images, "figures": figures}
-    changed = stored.model_copy(update={"report": overridden(stored.report, tests | shown)})
-    return report_of_sweep(changed, opened, _path(out), bool(images), trust_code, asked)
+    return report_of_sweep(*_asked_report(sweep, store, flags, observer))
+
+
+@checked
+def evaluate(
+    sweep: SweepSource,
+    dataset: Location,
+    store: Location = DEFAULT_STORE,
+    *,
+    task: Several = None,
+    in_process: bool = False,
+    cores: Cores = None,
+    address: str | None = None,
+    cpus_per_trial: Cores = None,
+    gpus_per_trial: float | None = None,
+    observer: Observer = PRINTING,
+    **flags_of_report: Any,
+) -> "Report":
+    """Score a sweep's headline runs on another cohort, without training, and report on that.
+
+    Args:
+        sweep: A sweep file, or a sweep's name in the store.
+        dataset: A data set made by `shard`, usually with --test-only. Its test images are scored.
+        store: The result store.
+        task: Score only this task. Repeatable.
+        in_process: Score one run after another in this process, without Ray.
+        cores: Use at most this many of this machine's cores. By default all.
+        address: On a node of a cluster, host:port or auto.
+        cpus_per_trial: The cores for scoring one run.
+        gpus_per_trial: The fraction of a GPU for scoring one run. By default 1 if there is one.
+    """
+    from ordbench.bench.cluster.launch import launch_evaluation
+    from ordbench.bench.running.evaluation import Evaluation
+    from ordbench.data.manifest import Dataset
+    from ordbench.remote import locate
+
+    options = RunOptions(
+        address, cpus_per_trial, gpus_per_trial, cores=cores, in_process=in_process
+    )
+    flags = checked_keywords(report, flags_of_report)
+    found, opened, request = _asked_report(sweep, store, flags, observer, scores_images=True)
+    place = locate(str(dataset))
+    cohort = Dataset.open(place.resolve() if isinstance(place, Path) else place)
+    evaluation = Evaluation(found, opened, cohort, request, _each(task))
+    return launch_evaluation(evaluation, options, observer)
 
 
 @checked
@@ -713,6 +770,38 @@ def _find(sweep: SweepSource, store: Location) -> tuple["Store", str]:
 
     opened = Store(store)
     return opened, sweep_name(sweep, opened)
+
+
+def _asked_report(
+    sweep: SweepSource,
+    store: Location,
+    flags: Mapping[str, Any],
+    observer: Observer,
+    scores_images: bool = False,
+) -> tuple["Plan", "Store", "ReportRequest"]:
+    """Find a sweep's plan, and apply the flags of `report` to it."""
+    from ordbench.bench.planning.lookup import find_plan, names_all_plugins
+    from ordbench.bench.results.report import ReportRequest, with_flags
+    from ordbench.bench.store import Store
+    from ordbench.reports.settings import ReportSettings
+
+    opened = Store(store)
+    settings = {key: flags.get(key) for key in ReportSettings.model_fields}
+    for key in ("main_tasks", "main_metrics"):
+        settings[key] = _names(given) if isinstance(given := settings[key], str) else given
+    found, metrics = with_flags(find_plan(sweep, opened, observer.warn), settings)
+    needs_code = scores_images or found.user_metrics
+    request = ReportRequest(
+        out=_path(flags.get("out")),
+        needs_images=bool(flags.get("images")),
+        trust_code=flags.get("trust_code")
+        or bool(needs_code and names_all_plugins(sweep, found, opened)),
+        metrics=metrics,
+        by=_each(flags.get("by")),
+        metadata=flags.get("metadata"),
+        image_col=flags.get("image_col"),
+    )
+    return found, opened, request
 
 
 def _listed(

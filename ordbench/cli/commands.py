@@ -40,7 +40,7 @@ def demo(**flags: Any) -> None:
 
 
 @app.command()
-@flags_of(api.init, api.shard, panels=_IMPORT_PANELS)
+@flags_of(api.init, api.shard, without=("test_only", "like"), panels=_IMPORT_PANELS)
 def init(**flags: Any) -> None:
     showing.show_outlook(api.init(**flags, observer=TerminalObserver()))
     say(f"\nRead the file, and then: {shlex.join(['ordbench', 'run', flags['out']])}")
@@ -112,6 +112,12 @@ def stop(**flags: Any) -> None:
 @flags_of(api.report)
 def report(**flags: Any) -> None:
     showing.show_report(api.report(**flags))
+
+
+@app.command()
+@flags_of(api.evaluate, api.report, without=("images",), panels={"out": "The report"})
+def evaluate(**flags: Any) -> None:
+    showing.show_report(api.evaluate(**flags, observer=TerminalObserver()))
 
 
 @app.command()

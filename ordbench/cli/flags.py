@@ -15,7 +15,7 @@ _SPELLINGS = {
     "follow": ["--follow", "-f"],
     "higher_is_better": ["--higher-is-better/--lower-is-better"],
 }
-_ONLY_IN_PYTHON = ("observer", "flags_of_run", "flags_of_shard")
+_ONLY_IN_PYTHON = ("observer", "flags_of_run", "flags_of_report", "flags_of_shard")
 
 
 def flags_of(
@@ -52,6 +52,8 @@ def flags_of(
 
 def _as_flag(parameter: inspect.Parameter, text: str, panel: str | None) -> inspect.Parameter:
     kind = parameter.annotation
+    if isinstance(kind, str):  # Python also takes a DataFrame, which is slow to import.
+        kind = str
     # Where Python takes several types, the command line gives the first.
     while typing.get_origin(kind) in (Annotated, typing.Union, types.UnionType):
         kind = typing.get_args(kind)[0]

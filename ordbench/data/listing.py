@@ -74,6 +74,7 @@ class Protocol:
     partitions: int | None = None
     test_share: float = 0.2
     val_share: float = 0.1
+    test_only: bool = False
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 
 from ordbench.data.image_files import CONTACT_SHEET as CONTACT_SHEET
 from ordbench.data.image_files import MANIFEST as MANIFEST
-from ordbench.data.images import Fit
+from ordbench.data.images import Fit, Framing
 from ordbench.data.listing import SPLITS, Split
 from ordbench.errors import InputError
 from ordbench.files import Record, file_digest, parse_record
@@ -82,6 +82,16 @@ class Manifest(Record):
     warnings: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
     audit: Audit = Audit()
+    keeps_originals: bool = False
+    """Whether it is known that no image was resized or cropped."""
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.size, self.fit, self.crop_borders, self.bits)
+
+    @property
+    def is_test_only(self) -> bool:
+        return not any(self.folds[0].counts["train"])
 
     @property
     def first_rows(self) -> NDArray[np.intp]:

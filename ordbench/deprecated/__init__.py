@@ -131,7 +131,8 @@ reports.figures.canvas     rule=gridlines first_of=omission_note
 reports.figures.latent     reports.figures.latent PICTURES_A_ROW=PICTURES_PER_ROW
 reports.findings           reports.content.findings reports.content.data_set_findings
 reports.grids              reports.analysis.grids
-reports.latex              reports.latex ROWS_A_PAGE=ROWS_PER_PAGE
+reports.latex              reports.tex.files reports.tex.escaping reports.tex.floats
+reports.latex              ROWS_A_PAGE=ROWS_PER_PAGE
 reports.layout             reports.content.layout
 reports.meanings           scoring.metrics scoring.scorers MEANINGS=METRICS Meaning=SummedScorer
 reports.methods_text       reports.content.methods_text

@@ -11,7 +11,7 @@ from ordbench import api
 from ordbench.bench.cluster.executor import RayExecutor
 from ordbench.bench.cluster.launch import launch
 from ordbench.bench.cluster.local_ray import LocalRay
-from ordbench.bench.results.report import report_of_sweep
+from ordbench.bench.results.report import ReportRequest, report_of_sweep
 from ordbench.bench.running.costs import outlook
 from ordbench.bench.running.driver import Driver
 from ordbench.bench.running.resources import RunOptions
@@ -103,7 +103,7 @@ def run_attached(sweep: Any, store: Any, machine: Any, mlflow: Any, python: Any)
 
 
 def write_report(planned: Any, store: Any, out: Any = None, needs_images: Any = False) -> None:
-    show_report(report_of_sweep(planned, store, out, needs_images))
+    show_report(report_of_sweep(planned, store, ReportRequest(out, needs_images)))
 
 
 def show_forecast(plan: Any, results: Any, cpus_per_trial: Any) -> None:

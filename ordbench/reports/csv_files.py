@@ -9,6 +9,7 @@ from typing import Any
 
 from ordbench.reports.analysis.analysis import Analysis
 from ordbench.reports.analysis.comparison import Comparison
+from ordbench.reports.content.subgroup_text import verdict
 from ordbench.reports.results import Results, Run, Task
 from ordbench.reports.stats.power import detectable_gap, detectable_limit, seeds_needed
 from ordbench.settings import describe_value
@@ -26,13 +27,16 @@ _SHARED_COLUMNS = [f"{name}_shared_decoder" for name in ("verdict", "diff", "lo"
 
 
 def csv_files(analysis: Analysis) -> dict[str, str]:
-    """Return each file's text. A file without rows is written too, to replace an earlier one."""
-    return {f"{name}.csv": as_csv(rows(analysis)) for name, rows in TABLES.items()}
+    """Return each file's text. All but those of subgroups are written even without rows."""
+    has_subgroups = any(task.subgroups for task in analysis.tasks)
+    names = (name for name in TABLES if has_subgroups or not name.startswith("subgroup"))
+    return {f"{name}.csv": as_csv(TABLES[name](analysis)) for name in names}
 
 
 def run_rows(results: Results) -> Rows:
     """Yield the header and the rows of runs.csv."""
     runs = [(t, m, run) for t in results.tasks for m in t.methods for run in m.runs]
+    runs = [(task, method, run) for task, method, run in runs if run.headline or not task.on_cohort]
     varied = list(dict.fromkeys(key for _, _, run in runs for key in run.setting))
     first = ("task", "method", "seed", "fold", "trial", "state")
     yield [
@@ -157,6 +161,34 @@ def _wilcoxon(analysis: Analysis) -> Rows:
     yield from map(astuple, analysis.ranking.pairs if analysis.ranking else ())
 
 
+def _subgroups(analysis: Analysis) -> Rows:
+    yield [
+        *("task", "column", "level", "method", "metric", "mean", "sd", "n", "lo", "hi"),
+        *("images", "groups", "small"),
+    ]
+    for task, found in ((t, column) for t in analysis.tasks for column in t.subgroups):
+        for s in found.scores:
+            yield [
+                *(task.name, found.column, s.level.name, s.method, s.metric),
+                *(s.estimate.diff, s.sd, s.seeds, s.estimate.lo, s.estimate.hi),
+                *(s.level.images, s.level.groups, s.level.is_small),
+            ]
+
+
+def _subgroup_gaps(analysis: Analysis) -> Rows:
+    yield [
+        *("task", "column", "method", "metric", "a", "b", "diff", "lo", "hi", "p", "p_holm"),
+        *("verdict", "small"),
+    ]
+    for task, found in ((t, column) for t in analysis.tasks for column in t.subgroups):
+        for g in found.gaps:
+            d = g.difference
+            yield [
+                *(task.name, found.column, g.method, task.question.metric, g.a.name, g.b.name),
+                *(d.diff, d.lo, d.hi, d.p, g.p_holm, verdict(g), g.a.is_small or g.b.is_small),
+            ]
+
+
 TABLES: dict[str, Callable[[Analysis], Rows]] = {
     "runs": lambda analysis: run_rows(analysis.results),
     "summary": lambda analysis: _summary(analysis.results),
@@ -168,6 +200,8 @@ TABLES: dict[str, Callable[[Analysis], Rows]] = {
     "derived": _derived,
     "friedman": _friedman,
     "wilcoxon": _wilcoxon,
+    "subgroups": _subgroups,
+    "subgroup_gaps": _subgroup_gaps,
 }
 
 

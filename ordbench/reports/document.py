@@ -29,6 +29,8 @@ class Section:
     blocks: "Sequence[Block]"
     """A string is a paragraph. A section within a section is one that the page can fold away."""
     is_open: bool = True
+    is_a_row: bool = False
+    """Whether its blocks stand side by side without the title, where the page is wide enough."""
 
     def leaves(self) -> "Iterator[Block]":
         for block in self.blocks:

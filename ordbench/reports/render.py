@@ -12,12 +12,15 @@ import jinja2
 from ordbench.errors import InputError
 from ordbench.files import write_atomically
 from ordbench.reports.analysis.analysis import Analysis, analyse
-from ordbench.reports.content import layout
+from ordbench.reports.content import layout, methods_text
 from ordbench.reports.csv_files import csv_files
 from ordbench.reports.document import Figure, Section
 from ordbench.reports.figures.canvas import FigureWriter
-from ordbench.reports.latex import latex_tables
+from ordbench.reports.overview import FILE as OVERVIEW
+from ordbench.reports.overview import Overview
 from ordbench.reports.results import Results
+from ordbench.reports.settings import Names
+from ordbench.reports.tex.files import methods_files, table_files
 from ordbench.reports.wording import one_line
 
 
@@ -35,28 +38,32 @@ class Report:
         return {**pdfs, **svgs, **self.texts}
 
     def save(self, folder: Path) -> None:
-        """Write the files into `folder`, and remove an earlier report's other figures."""
+        """Write the files into `folder`, and remove those that only an earlier report had."""
         if folder.is_file():
             raise InputError(f"{folder} is a file. Give a folder to --out.")
         files = self.files
-        earlier = folder / "report.md"
-        if earlier.is_file():  # Its figures may show images that are no longer to be shown.
-            for name in figure_files(earlier.read_text("utf-8", "replace")) - files.keys():
-                (folder / name).unlink(missing_ok=True)
+        for name in _earlier_files(folder) - files.keys():
+            (folder / name).unlink(missing_ok=True)
         for name, data in files.items():
             write_atomically(folder / name, data.encode() if isinstance(data, str) else data)
 
 
 def build_report(results: Results, with_figures: bool = True) -> Report:
-    return render(analyse(results), with_figures)
+    has_names = results.settings.names != Names()
+    shown = analyse(results.with_display_names()) if has_names else None
+    return render(analyse(results), with_figures, shown)
 
 
-def render(analysis: Analysis, with_figures: bool = True) -> Report:
-    name = analysis.results.name
-    sections = layout.sections(analysis, FigureWriter(with_figures))
-    texts = csv_files(analysis) | {
-        "tables.tex": latex_tables(sections),
-        "report.md": _fill("report.md", name, sections, finalize=_escape_markdown),
+def render(analysis: Analysis, with_figures: bool = True, shown: Analysis | None = None) -> Report:
+    """Write a report's files. `shown` is the same analysis under display names, if it has any."""
+    shown = shown or analysis
+    name = " on ".join(filter(None, (analysis.results.name, analysis.results.cohort)))
+    sections = layout.sections(shown, FigureWriter(with_figures))
+    texts = csv_files(analysis) | dict(analysis.results.more_files)
+    texts |= table_files(sections) | methods_files(methods_text.paragraphs(shown))
+    texts |= {
+        OVERVIEW: Overview.of(analysis).to_bytes().decode(),
+        "report.md": _fill("report.md", name, sections, finalize=escape_markdown),
         "report.html": _fill("report.html", name, sections, autoescape=True),
     }
     blocks = (block for section in sections for block in section.leaves())
@@ -67,6 +74,17 @@ def figure_files(markdown: str) -> set[str]:
     """List the figure files that belong to the report with this report.md."""
     names = re.findall(r"^!\[.*\]\(figures/([a-z0-9-]+)\.svg\)$", markdown, re.MULTILINE)
     return {f"figures/{name}.{kind}" for name in names for kind in ("pdf", "svg")}
+
+
+def _earlier_files(folder: Path) -> set[str]:
+    """Find an earlier report's figures and tables, which may be private or no longer true."""
+    markdown, tables = (
+        path.read_text("utf-8", "replace") if path.is_file() else ""
+        for path in (folder / "report.md", folder / "tables.tex")
+    )
+    labels = re.findall(r"\\label\{tab:([a-z0-9-]+)\}", tables)
+    optional = {"subgroups.csv", "subgroup_gaps.csv", "overlap.csv"} if tables else set()
+    return figure_files(markdown) | {f"tables/{label}.tex" for label in labels} | optional
 
 
 def _fill(template: str, name: str, sections: Sequence[Section], **escaping: Any) -> str:
@@ -83,7 +101,7 @@ def _fill(template: str, name: str, sections: Sequence[Section], **escaping: Any
     return environment.get_template(f"{template}.jinja").render(name=name, sections=sections)
 
 
-def _escape_markdown(value: object) -> str:
+def escape_markdown(value: object) -> str:
     """Escape text for Markdown. An underscore between letters is harmless, and stays legible."""
     special = r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|^[-+](?![\d.])|(?<=:)/(?=/)"
     text = re.sub(special, r"\\\g<0>", one_line(str(value)))

@@ -8,8 +8,9 @@ from typing import Any, Literal, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ordbench.reports.settings import ReportSettings
 from ordbench.scoring.decoders import OWN, Decoder
-from ordbench.scoring.metrics import METRICS
+from ordbench.scoring.metrics import HEADLINE_METRICS, METRICS
 from ordbench.scoring.predictions import Predictions
 from ordbench.scoring.scorers import Floats, Scorer
 from ordbench.settings import describe_value
@@ -187,6 +188,14 @@ class Task:
     """Reads the images with the given ids. It is None unless images are to be shown."""
     has_validation: bool = True
     """Whether the runs that have test predictions also have validation predictions."""
+    key: str = ""
+    """Its name in the sweep, if `name` is a display name. File names and labels come from it."""
+    on_cohort: bool = False
+    """Whether the test scores are another cohort's, which only the headline runs have."""
+    trained_seeds: Sequence[Label] = ()
+    """The sweep's seeds, if `seeds` names the runs of all folds, as it does on a cohort."""
+    image_levels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For each column of `report --by`, the level of each test image that has one."""
 
     @property
     def is_folded(self) -> bool:
@@ -241,6 +250,11 @@ class Question:
     focus: str | None = None
     scorers: Mapping[str, Scorer] = field(default_factory=lambda: METRICS)
     """The known metrics by name. Another tool's may be missing."""
+    metric_names: Mapping[str, str] = field(default_factory=dict)
+
+    def name_of(self, metric: str) -> str:
+        """Return a metric's display name."""
+        return self.metric_names.get(metric, metric)
 
     def sign(self, metric: str) -> int:
         """Return 1 if a higher score is better, and −1 if a lower one is."""
@@ -260,6 +274,37 @@ class Results:
     provenance: Mapping[str, str] = field(default_factory=dict)
     caveats: Sequence[str] = ()
     """Sentences that a reader has to see first."""
+    settings: ReportSettings = field(default_factory=ReportSettings)
+    """For the main table and the display names."""
+    cohort: str = ""
+    """The name of the cohort that the test scores are from, if they are from another one."""
+    more_files: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def main_metrics(self) -> list[str]:
+        """The author's choice, or else the tested metric, and for one task the usual others."""
+        is_alone = len(self.settings.main_tasks or self.tasks) == 1
+        usual = dict.fromkeys((self.question.metric, *(HEADLINE_METRICS if is_alone else ())))
+        return [name for name in self.settings.main_metrics or usual if name in self.metrics]
+
+    def with_display_names(self) -> Self:
+        names, question = self.settings.names, self.question
+
+        def shown(method: Any) -> Any:
+            return names.methods.get(method, method)
+
+        tasks = [
+            replace(
+                task,
+                name=names.tasks.get(task.name, task.name),
+                key=task.name,
+                methods=[replace(method, name=shown(method.name)) for method in task.methods],
+            )
+            for task in self.tasks
+        ]
+        named = {"baseline": shown(question.baseline), "focus": shown(question.focus)}
+        question = replace(question, **named, metric_names=names.metrics)
+        return replace(self, tasks=tasks, question=question)
 
     def with_runs(self, change: Callable[[Run], Run]) -> Self:
         """Return a copy in which each run is replaced by what `change` makes of it."""

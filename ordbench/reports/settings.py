@@ -1,9 +1,11 @@
 """What a sweep file says under `report`. None of it changes what is trained or chosen."""
 
+from collections.abc import Collection
 from typing import Any, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import ConfigDict, Field, PositiveFloat, field_validator
 
+from ordbench.errors import SettingError, unknown
 from ordbench.scoring.decoders import SharedName
 from ordbench.settings import Settings
 
@@ -11,6 +13,16 @@ Pairs = Literal["baseline", "all"]
 DEFAULT_MARGIN = 0.01
 MetricName = Any
 """A name, or a mapping of a plug-in's name and options. Planning checks it, and stores its name."""
+
+
+class Names(Settings):
+    """What pages, figures and LaTeX call things. The CSV files keep the sweep's own names."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    methods: dict[str, str] = Field(default_factory=dict)
+    tasks: dict[str, str] = Field(default_factory=dict)
+    metrics: dict[str, str] = Field(default_factory=dict)
 
 
 class ReportSettings(Settings):
@@ -30,7 +42,29 @@ class ReportSettings(Settings):
     figures: bool = True
     images: bool = False
     """Whether to show test images, which may be private."""
+    main_tasks: tuple[str, ...] = ()
+    """The tasks of the main table; by default all."""
+    main_metrics: tuple[MetricName, ...] = ()
+    """The metrics of the main table; by default the tested one."""
+    names: Names = Names()
+
+    @field_validator("main_tasks", "main_metrics", mode="before")
+    @classmethod
+    def _listed(cls, values: Any) -> Any:
+        listed = values if isinstance(values, list | tuple) else [values]
+        return [str(value) if type(value) in (int, float) else value for value in listed]
 
     @property
     def named_metrics(self) -> list[Any]:
-        return [] if self.metric is None else [self.metric]
+        return [*([] if self.metric is None else [self.metric]), *self.main_metrics]
+
+    def check_names(self, **known: Collection[str]) -> None:
+        """Refuse a name that is not among the `known` methods, tasks or metrics."""
+        for task in (task for task in self.main_tasks if task not in known["tasks"]):
+            raise SettingError(("main_tasks",), unknown("task", task, known["tasks"]))
+        for kind, shown in self.names:
+            for name in shown.keys() - set(known[kind]):
+                raise SettingError(("names", kind, name), unknown(kind[:-1], name, known[kind]))
+            texts = [shown.get(name, name).strip() for name in known[kind]]
+            for text in (text for text in texts if not text or texts.count(text) > 1):
+                raise SettingError(("names", kind), f"each needs a name of its own (got {text!r})")

@@ -1,5 +1,6 @@
 """A table of plain text, ready for any renderer to escape."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -26,6 +27,21 @@ class Table:
     note: str = ""
     footer_rows: int = 0
     """How many rows at the end stand below a line."""
+    name: str = ""
+    """Its file's name without the extension, and its LaTeX label after `tab:`."""
+    column_groups: Sequence[str] = ()
+    """A heading above each column's own, if there are any. Equal neighbours share theirs."""
+
+    @property
+    def spans(self) -> list[tuple[str, int]]:
+        """List each heading of `column_groups` with its number of columns."""
+        return [(text, len(list(same))) for text, same in itertools.groupby(self.column_groups)]
+
+    @property
+    def flat_header(self) -> list[str]:
+        """The header in one row, for formats that cannot span columns."""
+        pairs = itertools.zip_longest(self.column_groups, self.header, fillvalue="")
+        return [f"{group}: {text}" if group else text for group, text in pairs]
 
     @property
     def cells(self) -> list[list[Cell]]:

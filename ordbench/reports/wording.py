@@ -47,14 +47,15 @@ def duration(seconds: float) -> str:
 
 
 def with_arrow(metric: str, question: Question) -> str:
-    return f"{metric} {'↑' if question.sign(metric) > 0 else '↓'}"
+    return f"{question.name_of(metric)} {'↑' if question.sign(metric) > 0 else '↓'}"
 
 
 def spelt_out(metric: str, question: Question) -> str:
     if metric not in question.scorers:
         return metric
     meaning = question.scorers[metric].description
-    return f"{metric} ({re.sub('^[A-Z](?=[a-z ])', lambda first: first[0].lower(), meaning)})"
+    meaning = re.sub("^[A-Z](?=[a-z ])", lambda first: first[0].lower(), meaning)
+    return f"{question.name_of(metric)} ({meaning})"
 
 
 def searched_range(written: Mapping[str, Sequence[Any]]) -> str:
@@ -86,7 +87,8 @@ def augmentation(options: Mapping[str, Any]) -> str:
         parts.append(f"random crops of {options['crop']} pixels{source}")
     if options.get("custom"):
         parts.append(describe_component(options["custom"]))
-    return listed(parts) or "none"
+    tta = ", and in testing features were averaged over those flips" if options.get("tta") else ""
+    return listed(parts) + tta or "none"
 
 
 def listed(items: Sequence[object], most: int = 20) -> str:
@@ -96,6 +98,11 @@ def listed(items: Sequence[object], most: int = 20) -> str:
         texts[most:] = [f"{len(items) - most} more"]
     comma = "; " if any(", " in text for text in texts) else ", "
     return " and ".join(filter(None, [comma.join(texts[:-1]), *texts[-1:]]))
+
+
+def slug(text: str) -> str:
+    """Keep what is safe in a file's name and in a LaTeX label."""
+    return "-".join(re.findall("[a-z0-9]+", text.lower()[:60]))
 
 
 def one_line(text: str) -> str:

@@ -1,6 +1,7 @@
 """One model's answers for one split, and their Parquet form."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -46,6 +47,15 @@ class Predictions:
     def take(self, rows: NDArray[np.intp]) -> Self:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
         return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Put several parts' rows together. An output that one of them lacks is left out."""
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls)[1:])
+        arrays = (
+            None if any(a is None for a in each) else np.concatenate(each) for each in columns
+        )
+        return cls(parts[0].num_ranks, *arrays)  # type: ignore[arg-type]
 
     def columns(self) -> dict[str, NDArray[Any]]:
         columns = {name: array for name in _COLUMNS if (array := getattr(self, name)) is not None}

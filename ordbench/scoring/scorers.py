@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ordbench.scoring.predictions import Predictions
 
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 RESAMPLES = 500
 
 
@@ -59,9 +60,18 @@ class Scorer(ABC):
         kept = (np.flatnonzero(groups != group) for group in range(groups.max() + 1))
         return np.array([self(predictions.take(rows)) for rows in kept])
 
-    def bootstrap(self, predictions: Predictions) -> Floats:
-        """Score (B,) bootstrap draws of the groups. All runs on one test set get the same draws."""
-        return np.array([self(predictions.take(rows)) for rows in bootstrap_rows(predictions)])
+    def bootstrap(self, predictions: Predictions, member: Mask | None = None) -> Floats:
+        """Score (B,) bootstrap draws of the groups, or only the `member` images in each.
+
+        All runs on one test set get the same draws.
+        """
+        draws = bootstrap_rows(predictions)
+        kept = draws if member is None else (rows[member[rows]] for rows in draws)
+        return np.array([self.on_draw(predictions, rows) for rows in kept])
+
+    def on_draw(self, predictions: Predictions, rows: NDArray[np.intp]) -> float:
+        """Score one bootstrap draw, which may lack a rank or be empty."""
+        return self(predictions.take(rows)) if len(rows) else np.nan
 
     def resampled(self, predictions: Predictions) -> Floats:
         """Return the jackknife values of a smooth metric, and the bootstrap values of any other."""
@@ -110,14 +120,15 @@ class SummedScorer(Scorer):
         with np.errstate(invalid="ignore"):  # An NLL may be infinite.
             return self._of(sums.sum(1, keepdims=True) - sums)
 
-    def bootstrap(self, predictions: Predictions) -> Floats:
+    def bootstrap(self, predictions: Predictions, member: Mask | None = None) -> Floats:
         # Multiples of 2⁻³⁰ add up exactly, so the product is the same with any thread count.
-        sums = np.round(self._by_group(predictions) * 2**30) / 2**30
+        sums = np.round(self._by_group(predictions, member) * 2**30) / 2**30
         return self._of(sums @ bootstrap_draws(sums.shape[1]))
 
-    def _by_group(self, predictions: Predictions) -> Floats:
-        groups = predictions.group_numbers
-        return np.array([np.bincount(groups, row) for row in self._rows(predictions)])
+    def _by_group(self, predictions: Predictions, member: Mask | None = None) -> Floats:
+        rows = self._rows(predictions)
+        rows = rows if member is None else np.where(member, rows, 0)
+        return np.array([np.bincount(predictions.group_numbers, row) for row in rows])
 
     def _of(self, sums: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -17,7 +17,7 @@ from ordbench.scoring.auc import AucScorer
 from ordbench.scoring.decoders import RULES
 from ordbench.scoring.metrics import ANY_AUC, METRICS, built_in_metric
 from ordbench.scoring.predictions import Predictions
-from ordbench.scoring.scorers import RESAMPLES, Floats, Scorer, bootstrap_rows
+from ordbench.scoring.scorers import Floats, Scorer
 from ordbench.settings import Settings, describe_value
 
 
@@ -66,16 +66,11 @@ class UserScorer(Scorer):
     def score(self, predictions: Predictions) -> float:
         return self._on_rows(predictions, np.arange(len(predictions.rank)))
 
-    def bootstrap(self, predictions: Predictions) -> Floats:
-        if self.function is None:
-            return np.full(RESAMPLES, np.nan)
-        values = []
-        for rows in bootstrap_rows(predictions):
-            try:
-                values.append(self._on_rows(predictions, rows))
-            except MetricError:  # As when a draw lacks a rank that the metric needs.
-                values.append(np.nan)
-        return np.array(values)
+    def on_draw(self, predictions: Predictions, rows: NDArray[np.intp]) -> float:
+        try:
+            return self._on_rows(predictions, rows)
+        except MetricError:  # As when the draw lacks a rank that the metric needs.
+            return np.nan
 
     def scored(self, predictions: Predictions) -> list[NDArray[Any]]:
         outputs = (predictions.predicted, predictions.log_probs)

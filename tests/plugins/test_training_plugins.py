@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 import ordbench
 from benchmarks.false_positives import AS_A_USERS, draw
 from ordbench.bench.planning.planner import plan_sweep
-from ordbench.bench.results.report import report_of_sweep
+from ordbench.bench.results.report import ReportRequest, report_of_sweep
 from ordbench.bench.store import History
 from ordbench.bench.tracking import values
 from ordbench.bench.training.trainer import Trainer, run_trial
@@ -222,7 +222,7 @@ def finished(folder, dataset, store):
         report={"figures": False},
     )
     run_in_process(sweep, store)
-    with_code = report_of_sweep(store.plan("tiny"), store, trust_code=True)
+    with_code = report_of_sweep(store.plan("tiny"), store, ReportRequest(trust_code=True))
     for name in ("marker", "mine.py"):
         (folder / name).unlink()
     return with_code

@@ -21,7 +21,7 @@ from ordbench.bench.results.from_store import gather
 from ordbench.errors import InputError
 from ordbench.reports.document import Figure
 from ordbench.reports.figures.canvas import label
-from ordbench.reports.render import _escape_markdown, build_report
+from ordbench.reports.render import build_report, escape_markdown
 from ordbench.reports.wording import one_line
 from tests.support import FIXTURES, ROOT, program
 
@@ -64,7 +64,7 @@ def test_names_stay_text_in_markdown_and_csv(files):
 
 @given(st.text("ab1 .-+_*`[]()<>&#|~\\!:/=\n", min_size=1).filter(one_line))
 def test_any_text_survives_markdown(text):
-    for line in (_escape_markdown(text), f"- {_escape_markdown(text)}"):
+    for line in (escape_markdown(text), f"- {escape_markdown(text)}"):
         page = MarkdownIt().enable("strikethrough").render(line)
         assert "".join(texts(page)).strip() == one_line(text)
 

@@ -1,5 +1,7 @@
 """Trains a sweep's trials as Ray Tune trials, on a local Ray or on a cluster."""
 
+from collections.abc import Iterator, Sequence
+
 from ordbench.bench.cluster.local_ray import LocalRay
 from ordbench.bench.running.executor import Executor
 from ordbench.bench.running.preflight import BackboneCheck
@@ -7,6 +9,7 @@ from ordbench.bench.running.progress import Observer
 from ordbench.bench.running.resources import RunOptions, TrialResources
 from ordbench.bench.running.scheduler import Scheduler
 from ordbench.bench.running.worker import WorkerConfig
+from ordbench.bench.store.cohort_job import CohortJob
 from ordbench.loopback import cluster_variables, environment, local_ray_variables
 
 
@@ -43,3 +46,8 @@ class RayExecutor(Executor):
         from ordbench.bench.cluster.tune import run_trials
 
         run_trials(scheduler, config, self._scratch, self._watch)
+
+    def score(self, jobs: Sequence[CohortJob], config: WorkerConfig) -> Iterator[None]:
+        from ordbench.bench.cluster.cohort_tasks import score_all
+
+        return score_all(jobs, config)

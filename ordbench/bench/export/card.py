@@ -36,6 +36,8 @@ class Card(Record):
     conformal_threshold: float | None
     """None if validation was too small for that coverage, so that intervals hold every rank."""
     val: Scores
+    temperature: float | None = None
+    """Fitted on validation. It is None without probabilities, and in a model of format 1."""
     plugins: dict[str, Sources] = Field(default_factory=dict)
 
     @model_validator(mode="before")

@@ -10,7 +10,8 @@ from ordbench.errors import InputError
 from ordbench.files import write_atomically
 from ordbench.reports.csv_files import as_csv
 
-_HEADER = rb"(\xef\xbb\xbf)?image,rank,predicted,lowest,highest(,(p_\d+|score|variance))*\r?\n"
+_HEADER = rb"(\xef\xbb\xbf)?image,rank,predicted,lowest,highest"
+_HEADER += rb"(,((calibrated_)?p_\d+|score|variance))*\r?\n"
 
 
 def check_destination(file: Path) -> None:

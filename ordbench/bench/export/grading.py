@@ -20,6 +20,7 @@ from PIL import Image
 from ordbench.bench.export.card import CARD, Card, Member
 from ordbench.bench.model import Model, TrialSettings
 from ordbench.bench.model.model import has_bfloat16
+from ordbench.bench.model.weights import needed_to_predict
 from ordbench.data.decoding import UNREADABLE, Decoded
 from ordbench.data.image_files import images_among
 from ordbench.data.listing import files_under, require_utf8
@@ -31,11 +32,11 @@ from ordbench.errors import InputError, count, some
 from ordbench.files import parse_record, user_path
 from ordbench.reports.analysis import rescoring
 from ordbench.scoring.ensembles import averaged
+from ordbench.scoring.temperature import scaled
 
 Input = str | Path | Image.Image | NDArray[Any]
 Named = tuple[str, Path | Image.Image | NDArray[Any]]
 BATCH = 32
-_OF_THE_LOSS = "head.criterion.function."
 _REMEDY = "Copy the model again, or export it again."
 
 
@@ -139,7 +140,10 @@ class Grader:
         if graded.probs is not None:
             columns |= {f"p_{k}": column for k, column in enumerate(graded.probs.T)}
         latent = {"score": graded.score, "variance": graded.variance}
-        return pd.DataFrame(columns | {k: v for k, v in latent.items() if v is not None})
+        columns |= {name: values for name, values in latent.items() if values is not None}
+        if card.temperature and (probs := scaled(graded, card.temperature).probs) is not None:
+            columns |= {f"calibrated_p_{k}": column for k, column in enumerate(probs.T)}
+        return pd.DataFrame(columns)
 
 
 def _named(images: Iterable[Input]) -> Iterator[Named]:
@@ -172,10 +176,7 @@ def _load(folder: Path, card: Card, member: Member, device: torch.device) -> Mod
     trial = trial.model_copy(update={"plugins": plugins})
     with torch.random.fork_rng(devices=[]):  # Building seeds torch.
         model = Model.of(TrialSettings.of(trial), trial.seed, card.framing.size, card.rank_counts)
-    state = safetensors.torch.load(content)
-    if "loss" not in plugins:  # The loss is left out, and so is whatever it has learned.
-        state = {k: tensor for k, tensor in state.items() if not k.startswith(_OF_THE_LOSS)}
-    model.load_state_dict(state)
+    model.load_state_dict(needed_to_predict(safetensors.torch.load(content), trial))
     model.precision = model.precision if has_bfloat16(device) else "float32"
     return model.to(device).eval()
 

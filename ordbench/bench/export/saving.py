@@ -13,8 +13,7 @@ from ordbench.bench.export.card import CARD, Card, Member
 from ordbench.bench.export.choosing import ExportOptions, choose_runs
 from ordbench.bench.model.weights import stored_state
 from ordbench.bench.store import Plan, Store, Trial
-from ordbench.data.images import Framing
-from ordbench.data.manifest import Dataset, Manifest
+from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError
 from ordbench.files import write_atomically
 from ordbench.remote import locate
@@ -22,6 +21,7 @@ from ordbench.reports.analysis import rescoring
 from ordbench.reports.results import Results
 from ordbench.scoring.ensembles import averaged, fit_ensemble
 from ordbench.scoring.metrics import score_all
+from ordbench.scoring.temperature import fit_temperature
 
 
 def export_model(
@@ -34,7 +34,7 @@ def export_model(
     trials = [placed[run.trial].trial for run in choice.runs]
     first = trials[0]
     needed = first.for_prediction().plugins
-    manifest = _manifest(plan, first)
+    manifest = training_set(plan, first).manifest
     members = [store.predictions(trial.id, "val") for trial in trials]
     decoder = choice.runs[0].decoder
     val = members[0]
@@ -52,12 +52,13 @@ def export_model(
             method=choice.method,
             ranks=manifest.ranks,
             rank_counts=manifest.folds[first.fold].counts["train"],
-            framing=Framing(manifest.size, manifest.fit, manifest.crop_borders, manifest.bits),
+            framing=manifest.framing,
             members=tuple(_save(trial, store, folder) for trial in trials),
             decoder=decoder,
             coverage=options.coverage,
             conformal_threshold=threshold if math.isfinite(threshold) else None,
             val=score_all(val, plan.scorers) | ({} if members[1:] else dict(choice.runs[0].val)),
+            temperature=None if val.log_probs is None else fit_temperature(val),
             plugins={kind: store.plugin_here(p).sources() for kind, p in needed.items()},
         )
         write_atomically(folder / CARD, card.to_bytes())
@@ -69,11 +70,11 @@ def export_model(
     return card
 
 
-def _manifest(plan: Plan, trial: Trial) -> Manifest:
+def training_set(plan: Plan, trial: Trial) -> Dataset:
     place = plan.data[trial.dataset].path
     try:
-        if (manifest := Dataset.open(locate(place)).manifest).digest == trial.dataset:
-            return manifest
+        if (dataset := Dataset.open(locate(place))).manifest.digest == trial.dataset:
+            return dataset
     except InputError:
         pass
     raise InputError(

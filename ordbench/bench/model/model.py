@@ -68,7 +68,7 @@ class Model(nn.Module):
 
     def features(self, images: Tensor) -> Tensor:
         """Resize and crop stored images for evaluation, and compute their features."""
-        return embed(self.backbone, self.augment.for_evaluation(images), self.precision)
+        return evaluation_features(self.backbone, images, self.augment, self.precision)
 
     def forward(self, images: Tensor) -> Prediction:
         return self.head.predict(self.features(images))
@@ -120,6 +120,15 @@ def embed(backbone: Backbone, images: Tensor, precision: Precision) -> Tensor:
     # A cached cast of the weights would go stale in a CUDA graph.
     with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
         return backbone(images).float()
+
+
+def evaluation_features(
+    backbone: Backbone, images: Tensor, augment: Augment, precision: Precision
+) -> Tensor:
+    """Compute the features without random changes. With `tta`, average them over the flips."""
+    copies = augment.flipped(augment.for_evaluation(images))
+    each = [embed(backbone, copy, precision) for copy in copies]
+    return torch.stack(each).mean(0) if each[1:] else each[0]
 
 
 def require_precision(trial: Trial, device: torch.device) -> None:

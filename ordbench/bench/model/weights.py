@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from ordbench.bench.store import Store, paths
+from ordbench.bench.store import Store, Trial, paths
 from ordbench.errors import InputError
 
 
@@ -17,11 +17,10 @@ def snapshot(module: nn.Module, prefix: str = "") -> dict[str, Tensor]:
     return {name: t.clone(memory_format=torch.contiguous_format) for name, t in state.items()}
 
 
-def stored_state(trial: str, store: Store) -> dict[str, Tensor]:
+def stored_state(trial: str, store: Store, with_frozen_backbone: bool = True) -> dict[str, Tensor]:
     """Load a trial's backbone and head, even if the backbone is stored once for many trials."""
-
     state, digest = _trial_weights(trial, store)
-    if digest is None:
+    if digest is None or not with_frozen_backbone:
         return state
     content = store.files.read(name := paths.frozen_backbone(digest)) or b""
     if hashlib.sha256(content).hexdigest() != digest:
@@ -30,6 +29,15 @@ def stored_state(trial: str, store: Store) -> dict[str, Tensor]:
             "which trains nothing anew."
         )
     return state | safetensors.torch.load(content)
+
+
+def needed_to_predict(state: dict[str, Tensor], trial: Trial) -> dict[str, Tensor]:
+    """Leave out whatever a loss has learned, if `Trial.for_prediction` leaves out that loss."""
+    if "loss" in trial.for_prediction().plugins:
+        return state
+    return {
+        k: tensor for k, tensor in state.items() if not k.startswith("head.criterion.function.")
+    }
 
 
 def frozen_backbone_of(trial: str, store: Store) -> str | None:

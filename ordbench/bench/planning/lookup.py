@@ -47,6 +47,22 @@ def find_plan(
     return plan
 
 
+def names_all_plugins(source: str | Path | Mapping[str, Any], plan: Plan, store: Store) -> bool:
+    """Say whether the user gave a sweep that names all of a plan's plug-ins, as they are now.
+
+    Giving such a file is asking to run them, while a name opens whatever the store holds.
+    """
+    used = {p.digest for placed in plan.placed() for p in placed.trial.plugins.values()}
+    used |= {record.plugin.digest if record.plugin else "" for record in plan.user_metrics.values()}
+    if not used or is_a_name(source, store):
+        return False
+    with suppress(InputError, ImportError):
+        from ordbench.bench.planning.planner import Planner
+
+        return used <= {p.digest for p in Planner.read(source).resolved.plugins.values()}
+    return False
+
+
 def replacement_warnings(plan: Plan, store: Store) -> Iterator[str]:
     """Warn before a sweep takes the place of another folder's sweep of the same name."""
     with suppress(InputError):

@@ -48,9 +48,6 @@ class Planner:
                 else:
                     entries.append(_with_grid(entry, settings, top.seeds, fresh))
         metrics = resolver.metrics
-        report = top.report
-        if report.metric is not None:
-            report = report.model_copy(update={"metric": metrics["report", "metric"].name})
         self.plan = Plan(
             name=top.name,
             metric=metrics["select", "metric"].name,
@@ -58,7 +55,7 @@ class Planner:
             seeds=top.seeds,
             data=data,
             entries=tuple(entries),
-            report=report,
+            report=resolver.report,
             origin=sweep.origin,
             user_metrics={
                 m.name: MetricRecord.of(m.component) for m in metrics.values() if m.component

@@ -33,7 +33,9 @@ from ordbench.heads import HEADS, LOSSES, Head
 from ordbench.plugins import Plugin
 from ordbench.registry import Component, Located, PluginRegistry, name_and_options, names_code
 from ordbench.remote import locate
+from ordbench.reports.settings import ReportSettings
 from ordbench.scoring.decoders import OWN, can_decode, rule_for
+from ordbench.scoring.metrics import METRICS
 from ordbench.scoring.user_metrics import METRIC_PLUGINS, ChosenMetric
 from ordbench.settings import Settings
 
@@ -122,6 +124,19 @@ class Resolver:
         self._choose_metric(("select", "metric"), select.metric)
         if report.metric is not None:
             self._choose_metric(("report", "metric"), report.metric)
+        for number, written in enumerate(report.main_metrics, 1):
+            self._choose_metric(("report", "main_metrics", str(number)), written)
+
+    @property
+    def report(self) -> ReportSettings:
+        """The report's settings, with each metric under the name that its scores have."""
+        report, names = self.sweep.top.report, {p: m.name for p, m in self.metrics.items()}
+        with self._at(("report",)):
+            metrics = dict.fromkeys([*METRICS, *names.values()])
+            report.check_names(methods=self.sweep.methods, tasks=self.sweep.tasks, metrics=metrics)
+        main = tuple(name for place, name in names.items() if "main_metrics" in place)
+        named = {"metric": names.get(("report", "metric")), "main_metrics": main}
+        return report.model_copy(update=named)
 
     def resolve(self, task: str, method: str, merged: Merged) -> Setting:
         @contextmanager
@@ -231,7 +246,10 @@ class Resolver:
                 self.resolved.data[path] = str(
                     place.resolve() if isinstance(place, Path) else place
                 )
-            return self._open_dataset(locate(self.resolved.data[path]))
+            dataset = self._open_dataset(locate(self.resolved.data[path]))
+            if dataset.manifest.is_test_only:
+                raise InputError(f"{path} has only test images. Use it with `ordbench evaluate`")
+            return dataset
         except (InputError, StepError) as error:
             raise SettingError(("path",), str(error)) from None
 

@@ -48,6 +48,7 @@ def gather(plan: Plan, store: Store, with_code: Mapping[str, Scorer] = {}) -> Re
         tuple(question.scorers),
         selected_by=plan.metric,
         provenance=_provenance(plan, list(results.values())),
+        settings=plan.report,
     )
 
 

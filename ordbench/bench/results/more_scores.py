@@ -38,16 +38,16 @@ def with_all_scores(results: Results, anew: Collection[str] = ()) -> Results:
     The metrics in `anew` are scored again, as their stored scores came from other code.
     """
     question = results.question
-    if question.decoder and not question.scorers[question.metric].can_run:
-        raise needs_trust(question.metric)
+    if question.decoder:
+        require_code(results)
 
     def scored(run: Run) -> Run:
         wanted = results.metrics if run.headline else [question.metric]
         missing = {m: question.scorers[m] for m in wanted if m not in run.val or m in anew}
         if not missing or (val := run.predictions("val")) is None:
             return run
-        if question.metric in missing and not missing[question.metric].can_run:
-            raise needs_trust(question.metric)
+        for name in missing.keys() & {question.metric, *results.settings.main_metrics}:
+            require_code(results, name)
         test = run.predictions("test")
         return replace(
             run,
@@ -59,8 +59,11 @@ def with_all_scores(results: Results, anew: Collection[str] = ()) -> Results:
     return results.with_runs(scored)
 
 
-def needs_trust(metric: str) -> InputError:
-    return InputError(
-        f"this report needs the code of the metric {metric}, which the store holds in its folder "
-        "plugins. Read it and give --trust-code, or name another metric with --metric."
-    )
+def require_code(results: Results, metric: str | None = None) -> None:
+    """Refuse to go on without a metric's code. By default it is the tested metric's."""
+    metric = metric or results.question.metric
+    if not results.question.scorers[metric].can_run:
+        raise InputError(
+            f"this report needs the code of the metric {metric}, which the store holds in its "
+            "folder plugins. Read it and give --trust-code, or ask for another metric."
+        )

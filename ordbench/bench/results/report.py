@@ -7,11 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ordbench.bench.results.from_store import gather
-from ordbench.bench.results.more_scores import stored_metrics, with_all_scores
+from ordbench.bench.results.more_scores import (
+    asked_metric,
+    require_code,
+    stored_metrics,
+    with_all_scores,
+)
 from ordbench.bench.results.pictures import with_pictures
 from ordbench.bench.store import Plan, Store
-from ordbench.errors import InputError, SettingError
+from ordbench.errors import InputError, SettingError, unknown
 from ordbench.reports import render
+from ordbench.reports.results import Results
 from ordbench.reports.settings import ReportSettings
 from ordbench.scoring.user_metrics import ChosenMetric
 
@@ -53,29 +59,76 @@ class Report:
         return f'<iframe title="Report" srcdoc="{page}" width="100%" height="800"></iframe>'
 
 
-def report_of_sweep(
-    plan: Plan,
-    store: Store,
-    out: Path | None = None,
-    needs_images: bool = False,
-    trust_code: bool = False,
-    asked: Sequence[ChosenMetric] = (),
-) -> Report:
-    """Write a sweep's report to `out`, or else into the store.
+@dataclass(frozen=True)
+class ReportRequest:
+    """What the flags ask for, beyond the plan's own report settings."""
 
-    Only the users' metrics in `asked` are run, and with `trust_code` those in the store too.
-    """
-    scorers = stored_metrics(plan, store) if trust_code else {}
-    scorers |= {metric.name: metric.scorer for metric in asked}
-    anew = [metric.name for metric in asked if _is_other_code(metric, plan)]
-    results = with_all_scores(gather(plan, store, scorers), anew)
+    out: Path | None = None
+    needs_images: bool = False
+    trust_code: bool = False
+    """Whether the users' metrics in the store may run. Those in `metrics` always may."""
+    metrics: Sequence[ChosenMetric] = ()
+    by: Sequence[str] = ()
+    metadata: "str | Path | DataFrame | None" = None
+    image_col: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.by) != (self.metadata is not None):
+            raise InputError("--by names a column of the table after --metadata. Give both.")
+
+
+def report_of_sweep(plan: Plan, store: Store, request: ReportRequest = ReportRequest()) -> Report:
+    """Write a sweep's report to `request.out`, or else into the store."""
+    results = scored_results(plan, store, request)
     if plan.report.images:
-        results = with_pictures(results, plan, needs_images)
-    built = render.build_report(results, plan.report.figures)
-    if out is None:
-        return Report(built, store.save_report(plan.name, built.files))
-    built.save(out)
-    return Report(built, str(out))
+        results = with_pictures(results, plan, request.needs_images)
+    return write_report(results, store, request)
+
+
+def scored_results(plan: Plan, store: Store, request: ReportRequest) -> Results:
+    """Gather a sweep's results, with the scores of every metric that the report may show."""
+    scorers = stored_metrics(plan, store) if request.trust_code else {}
+    scorers |= {metric.name: metric.scorer for metric in request.metrics}
+    anew = [metric.name for metric in request.metrics if _is_other_code(metric, plan)]
+    return with_all_scores(gather(plan, store, scorers), anew)
+
+
+def write_report(
+    results: Results, store: Store, request: ReportRequest, cohort: str = ""
+) -> Report:
+    if request.metadata is not None:
+        from ordbench.bench.results.metadata import with_levels
+
+        require_code(results)
+        results = with_levels(results, request.metadata, request.by, request.image_col)
+    built = render.build_report(results, results.settings.figures)
+    if request.out is None:
+        return Report(built, store.save_report(results.name, built.files, cohort))
+    built.save(request.out)
+    return Report(built, str(request.out))
+
+
+def with_flags(plan: Plan, flags: Mapping[str, Any]) -> tuple[Plan, list[ChosenMetric]]:
+    """Apply flags to a plan's report settings. Also return the metrics that they name."""
+    scales = [len(data.ranks) for data in plan.data.values()]
+    asked = []
+
+    def name_of(written: object, flag: str) -> str:
+        if str(written) not in plan.user_metrics:
+            asked.append(asked_metric(written, flag, scales))
+            return asked[-1].name
+        return str(written)
+
+    named = dict(flags)
+    if flags.get("metric") is not None:
+        named["metric"] = name_of(flags["metric"], "--metric")
+    if flags.get("main_metrics") is not None:
+        named["main_metrics"] = [name_of(m, "--main-metrics") for m in flags["main_metrics"]]
+    settings = overridden(plan.report, named)
+    tasks = dict.fromkeys(entry.task for entry in plan.entries)
+    for task in (task for task in settings.main_tasks if task not in tasks):
+        raise InputError(f"--main-tasks: {unknown('task', task, tasks)}")
+    return plan.model_copy(update={"report": settings}), asked
 
 
 def _is_other_code(metric: ChosenMetric, plan: Plan) -> bool:
@@ -92,4 +145,4 @@ def overridden(settings: ReportSettings, flags: Mapping[str, Any]) -> ReportSett
     try:
         return ReportSettings.parse(settings.changed() | given)
     except SettingError as error:
-        raise InputError(f"--{error.key[0]}: {error.problem}") from None
+        raise InputError(f"--{error.key[0].replace('_', '-')}: {error.problem}") from None

@@ -8,7 +8,7 @@ import torch
 
 from ordbench.bench.planning.lookup import replacement_warnings
 from ordbench.bench.planning.planner import Planner
-from ordbench.bench.results.report import Report, report_of_sweep
+from ordbench.bench.results.report import Report, ReportRequest, report_of_sweep
 from ordbench.bench.running.executor import Executor
 from ordbench.bench.running.gpus import for_gpus_here, gpus_here
 from ordbench.bench.running.mending import mend_backbones
@@ -63,7 +63,8 @@ class Driver:
         # The mirror closes last, when no trial can write any more.
         with self.mirror if is_mirrored else nullcontext():
             self.train(executor)
-            report = report_of_sweep(self.planner.plan, self._patient_store, trust_code=True)
+            request = ReportRequest(trust_code=True)  # Planning has run that code already.
+            report = report_of_sweep(self.planner.plan, self._patient_store, request)
             report = replace(report, trained=self.scheduler.trained)
             self.observer.reported(report)
         problems = [self.mirror.problem] if self.mirror.problem else []

@@ -1,6 +1,7 @@
 """Where a sweep's trials are trained. Here that is the calling process; `cluster` adds Ray."""
 
 from bdb import BdbQuit
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -11,7 +12,8 @@ from ordbench.bench.running.gpus import gpus_here
 from ordbench.bench.running.preflight import BackboneCheck
 from ordbench.bench.running.resources import RunOptions, TrialResources, no_room
 from ordbench.bench.running.scheduler import Scheduler
-from ordbench.bench.running.worker import WorkerConfig, work
+from ordbench.bench.running.worker import WorkerConfig, score, work
+from ordbench.bench.store.cohort_job import CohortJob
 
 
 class Executor(ExitStack):
@@ -51,6 +53,13 @@ class Executor(ExitStack):
                 scheduler.crashed(claim.trial, failure_from(error), "error")
             else:
                 scheduler.returned(claim.trial)
+
+    def score(self, jobs: Sequence[CohortJob], config: WorkerConfig) -> Iterator[None]:
+        """Score finished trials on a cohort, and yield after each."""
+        self.callback(torch.set_num_threads, torch.get_num_threads())
+        for job in jobs:
+            score(config, job)
+            yield
 
 
 def resources_here(options: RunOptions) -> tuple[TrialResources, int]:

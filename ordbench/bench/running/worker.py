@@ -1,10 +1,11 @@
-"""What a node does with a claimed trial."""
+"""What a node does with a claimed trial, or with a finished one and a cohort."""
 
 import gc
 import os
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ordbench.bench.running.gpus import BUILD_REMEDY, has_gpu_hardware
 from ordbench.bench.running.resources import RunOptions, TrialResources
@@ -16,6 +17,9 @@ from ordbench.bench.training.versions import Versions, differences
 from ordbench.data.manifest import Dataset
 from ordbench.errors import StepError
 from ordbench.remote import locate
+
+if TYPE_CHECKING:
+    from ordbench.bench.store.cohort_job import CohortJob
 
 
 @dataclass(frozen=True)
@@ -40,14 +44,7 @@ class _SupersededError(Exception):
 def work(config: WorkerConfig, claim: Claim, on_progress: Callable[[float], None]) -> None:
     """Train a claimed trial, unless another driver has taken it over."""
     watch = Stopwatch()
-    if config.home is not None:
-        os.environ["HOME"] = config.home
-    if found := differences(config.versions):  # This node may have joined after the check.
-        raise StepError(f"a node that {found}")
-    # These libraries look for their caches when imported, so the home folder comes first.
-    import torch
-
-    from ordbench.bench.running.gpu_probe import kernel_problem
+    _settle_in(config)
     from ordbench.bench.training.trainer import Trainer
 
     store = Store(config.store).patient()
@@ -60,10 +57,39 @@ def work(config: WorkerConfig, claim: Claim, on_progress: Callable[[float], None
         confirm()
         if (trial := store.load(claim.trial, Trial)) is None:
             raise StepError(f"a node that cannot see the store {store.location}")
-        on_gpu = config.resources.gpus and (has_gpu_hardware() or torch.cuda.is_available())
-        if on_gpu and (problem := kernel_problem(0)):
-            raise StepError(f"a node whose GPU torch cannot use ({problem}). {BUILD_REMEDY}")
-        options = TrainerOptions(
+        with _on_its_device(config) as options:
+            dataset = Dataset.open(locate(config.data[trial.dataset]))
+            Trainer(trial, dataset, store, options, watch).run(on_progress, before_saving=confirm)
+
+
+def score(config: WorkerConfig, job: "CohortJob") -> None:
+    """Score a finished trial on a cohort."""
+    _settle_in(config)
+    from ordbench.bench.training.on_cohort import score_on_cohort
+
+    with _on_its_device(config) as options:
+        score_on_cohort(job, Store(config.store).patient(), options)
+
+
+def _settle_in(config: WorkerConfig) -> None:
+    """Call this before importing torch or timm, which look for their caches when imported."""
+    if config.home is not None:
+        os.environ["HOME"] = config.home
+    if found := differences(config.versions):  # This node may have joined after the check.
+        raise StepError(f"a node that {found}")
+
+
+@contextmanager
+def _on_its_device(config: WorkerConfig) -> Iterator[TrainerOptions]:
+    import torch
+
+    from ordbench.bench.running.gpu_probe import kernel_problem
+
+    on_gpu = config.resources.gpus and (has_gpu_hardware() or torch.cuda.is_available())
+    if on_gpu and (problem := kernel_problem(0)):
+        raise StepError(f"a node whose GPU torch cannot use ({problem}). {BUILD_REMEDY}")
+    try:
+        yield TrainerOptions(
             device="cuda" if on_gpu else "cpu",
             threads=config.resources.cpus,
             loader_workers=config.options.loader_workers,
@@ -71,10 +97,7 @@ def work(config: WorkerConfig, claim: Claim, on_progress: Callable[[float], None
             gpu_mode=config.options.gpu_mode if on_gpu else "plain",
             shares_features=config.options.address is not None,
         )
-        dataset = Dataset.open(locate(config.data[trial.dataset]))
-        try:
-            Trainer(trial, dataset, store, options, watch).run(on_progress, before_saving=confirm)
-        finally:
-            if torch.cuda.is_initialized():  # The next trial here may share the GPU with others.
-                gc.collect()
-                torch.cuda.empty_cache()
+    finally:
+        if torch.cuda.is_initialized():  # The next trial here may share the GPU with others.
+            gc.collect()
+            torch.cuda.empty_cache()

@@ -2,6 +2,7 @@
 
 SWEEPS, TRIALS, FEATURES, CLAIMS, DRIVERS = "sweeps", "trials", "features", "claims", "drivers"
 CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
+IDENTITY = "identity.txt"
 MLFLOW_DATABASE, MLFLOW_ARTIFACTS, MLFLOW_LOCKS = "mlflow.db", "mlartifacts", ".locks"
 
 
@@ -13,8 +14,13 @@ def job(sweep: str) -> str:
     return f"{SWEEPS}/{sweep}/job.json"
 
 
-def report(sweep: str) -> str:
-    return f"{SWEEPS}/{sweep}/report"
+def report(sweep: str, cohort: str = "") -> str:
+    return f"{SWEEPS}/{sweep}/cohorts/{cohort}" if cohort else f"{SWEEPS}/{sweep}/report"
+
+
+def cohort_split(key: str) -> str:
+    """Name the predictions on a cohort as if that were one more split."""
+    return f"cohort-{key}"
 
 
 def search(key: str) -> str:

@@ -1,6 +1,8 @@
 """The result store, whose files are the truth. docs/formats.md has the layout."""
 
 import hashlib
+import re
+import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -52,6 +54,12 @@ class Store:
         """The folder of MLflow's database. SQLite needs a disk, so for a URL it is in the cache."""
         name = hashlib.sha256(self.location.encode()).hexdigest()[:20]
         return self.files.folder or cache_folder() / "mlflow" / name
+
+    def identity(self) -> str:
+        """Name this store among those that share an MLflow server. A copy gets another name."""
+        self.files.create(paths.IDENTITY, uuid.uuid4().hex.encode())
+        described = (self.files.read(paths.IDENTITY) or b"") + self.location.encode()
+        return hashlib.sha256(described).hexdigest()[:20]
 
     def sweeps(self) -> list[str]:
         return [s for s in self.files.names(paths.SWEEPS) if self.files.exists(paths.plan(s))]
@@ -106,16 +114,16 @@ class Store:
         write_atomically(cache_folder() / name, content)
         return cache_folder() / name
 
-    def save_report(self, sweep: str, files: Mapping[str, str | bytes]) -> str:
-        """Save a report's files, and return their folder."""
-        folder = paths.report(sweep)
+    def save_report(self, sweep: str, files: Mapping[str, str | bytes], cohort: str = "") -> str:
+        """Save the files of a sweep's report, or of that on a cohort, and return their folder."""
+        folder = paths.report(sweep, cohort)
         for name, content in files.items():
             encoded = content.encode() if isinstance(content, str) else content
             self.files.write(f"{folder}/{name}", encoded)
-        # An earlier report's figures may show images that are no longer to be shown.
-        for name in self.files.names(f"{folder}/figures"):
-            if f"figures/{name}" not in files:
-                self.files.remove(f"{folder}/figures/{name}")
+        # An earlier report's figures and tables may be private, or no longer true.
+        for name in self.files.sizes(folder).keys() - files.keys():
+            if re.fullmatch(r"figures/[^.].*|tables/[\w-]+\.tex|(subgroup\w+|overlap)\.csv", name):
+                self.files.remove(f"{folder}/{name}")
         return f"{self.location}/{folder}"
 
     def report(self, sweep: str) -> dict[str, bytes]:

@@ -1,4 +1,4 @@
-"""One sweep as an experiment, with one run per trial and one for the report.
+"""One sweep as an experiment, with runs for its methods, its trials and its report.
 
 Every step can be repeated, so after an error the caller starts again with a new Experiment.
 """
@@ -13,6 +13,7 @@ from mlflow.entities import Metric, Run, RunTag
 
 from ordbench.bench.store import Failure, History, Placed, Result, Store
 from ordbench.bench.tracking import values
+from ordbench.bench.tracking.method_rows import PARENT, MethodRows, overview_of
 from ordbench.bench.tracking.server import Server
 
 REPORT = "ordbench.report"
@@ -30,19 +31,24 @@ class _MirroredRun:
     tags: dict[str, str]
     has_params: bool
     losses: tuple[float, ...] | None = None
+    has_dataset: bool = True
 
     @classmethod
     def of(cls, run: Run) -> Self:
         info, data = run.info, run.data
         losses = None if values.LOSS in data.metrics else ()
-        return cls(info.run_id, info.status, info.end_time, data.tags, bool(data.params), losses)
+        logged = (bool(data.params), losses, bool(run.inputs and run.inputs.dataset_inputs))
+        return cls(info.run_id, info.status, info.end_time, data.tags, *logged)
 
 
 class Experiment:
     def __init__(self, server: Server, store: Store, sweep: str) -> None:
         self._server, self._client, self._store, self._sweep = server, server.client, store, sweep
-        self._placed = store.plan(sweep).by_id()
-        self.id = server.experiment(sweep)
+        # A store's own database needs no identity, and must still be its own after a move.
+        self.id = server.experiment(sweep, store.identity() if server.url else "", self._is_ours)
+        self._rows = MethodRows(server, self.id)
+        self._chosen: set[str] = set()
+        self._read_plan()
         self._runs: dict[str, _MirroredRun] = {}
         self._created = False
 
@@ -50,18 +56,22 @@ class Experiment:
         """Mirror trials that have just made progress or ended."""
         for trial in trials:
             if trial not in self._placed:  # A search has gone on.
-                self._placed = self._store.plan(self._sweep).by_id()
+                self._read_plan()
             if trial in self._placed:
+                if not self._rows.parents:
+                    self._rows.update(self._plan, None)
                 if trial not in self._runs:
                     self._find_runs(f"tags.`{values.TRIAL}` = '{trial}'")
                 self._sync(self._placed[trial], running=True)
 
     def complete(self, running: Container[str]) -> None:
         """Mirror the whole sweep. An unfinished trial that no driver is running was cut off."""
-        self._placed = self._store.plan(self._sweep).by_id()
+        self._read_plan()
+        overview = overview_of(self._plan, self._store)
+        self._chosen = {trial for row in overview.rows for trial in row.trials}
         self._created = True
         while self._created:  # A mirror on another machine may have made the same runs.
-            self._created, self._runs = False, {}
+            self._created, self._runs = self._rows.update(self._plan, overview), {}
             self._find_runs()
             for trial, placed in self._placed.items():
                 if trial not in running:
@@ -70,6 +80,32 @@ class Experiment:
         for trial, run in self._runs.items():
             if trial not in self._placed and trial not in running and run.status == "RUNNING":
                 self._client.set_terminated(run.id, "KILLED")
+
+    def _read_plan(self) -> None:
+        self._plan = self._store.plan(self._sweep)
+        self._placed = self._plan.by_id()
+        self._in_a_grid = {
+            trial.id
+            for entry in self._plan.entries
+            for candidate in (entry.candidates if entry.candidates[1:] else ())
+            for trial in candidate.trials
+        }
+
+    def _is_ours(self, run: Run) -> bool:
+        """Tell by its start, since another store may have trained a trial with the same id."""
+        trial = run.data.tags[values.TRIAL]
+        history = self._store.load(trial, History) if trial.isalnum() else None
+        return history is not None and values.milliseconds(history.started) == run.info.start_time
+
+    def _tags(self, placed: Placed, state: str, reason: str) -> dict[str, str]:
+        trial = placed.trial
+        role = (
+            "grid" if trial.id in self._in_a_grid and trial.id not in self._chosen else "headline"
+        )
+        tags = values.tags(placed, state, reason, role if trial.final else "search")
+        if parent := self._rows.parents.get((placed.task, placed.method)):
+            tags[PARENT] = parent
+        return tags
 
     def _find_runs(self, condition: str = "") -> None:
         """Look up the existing runs. If a trial has several, every mirror keeps the same one."""
@@ -89,7 +125,7 @@ class Experiment:
         state = "running" if running else "interrupted"
         if end is not None:
             state = end.state if isinstance(end, Result) else "failed"
-        tags = values.tags(placed, state, end.reason if end else "")
+        tags = self._tags(placed, state, end.reason if end else "")
         status = _STATUS.get(state, "FINISHED")
         ended = values.milliseconds(end.finished) if end else None
         run = self._runs.get(trial)
@@ -150,6 +186,9 @@ class Experiment:
             if len(batches[-1]) + len(group) > _BATCH:
                 batches.append([])
             batches[-1] += group
+        if not run.has_dataset:
+            digest = placed.trial.dataset
+            self._client.log_inputs(run.id, [values.dataset_input(digest, self._plan.data[digest])])
         params = [] if run.has_params else values.params(placed)
         changed = [RunTag(*tag) for tag in tags.items() if tag not in run.tags.items()]
         for batch in batches:

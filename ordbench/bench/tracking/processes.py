@@ -18,6 +18,8 @@ from ordbench.errors import InputError, StepError
 from ordbench.loopback import NO_TELEMETRY
 
 HOST = "127.0.0.1"
+VIEW = "methods"
+"""The key of each experiment's saved view, which has one row per task and method."""
 _GRACE_SECONDS = 10
 _MIRROR = """from ordbench.process import collect_less_often; collect_less_often()
 from ordbench.bench.tracking.mirror import main; main()"""
@@ -153,11 +155,9 @@ def catch_up(store: Store, url: str | None) -> dict[str, str]:
 
 
 def runs_pages(url: str, experiments: Mapping[str, str]) -> dict[str, str]:
-    """Link to each sweep's runs, since MLflow's front page shows only tools for language models."""
-    return {
-        sweep: f"{url}/#/experiments/{experiment}/runs?workflowType=machine_learning"
-        for sweep, experiment in experiments.items()
-    }
+    """Link to each sweep's view, since MLflow's front page shows only tools for language models."""
+    view = f"runs?workflowType=machine_learning&viewStateShareKey={VIEW}"
+    return {sweep: f"{url}/#/experiments/{number}/{view}" for sweep, number in experiments.items()}
 
 
 def serve(store: Store, port: int, on_ready: Callable[[dict[str, str]], None]) -> None:

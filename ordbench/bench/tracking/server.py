@@ -3,16 +3,18 @@
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Run
+from mlflow.entities import Experiment, Run
 
 from ordbench.bench.store.paths import MLFLOW_ARTIFACTS, MLFLOW_DATABASE, MLFLOW_LOCKS
+from ordbench.bench.tracking.values import TRIAL
 from ordbench.files import replacing, write_atomically
 
+STORE = "ordbench.store"
 _PROXIED = "mlflow-artifacts:/"
 
 
@@ -25,16 +27,37 @@ class Server:
         """Keep two mirrors on this machine from creating the same run twice."""
         return _lock(f"{self.url} {sweep}")
 
-    def experiment(self, sweep: str) -> str:
-        found = self.client.get_experiment_by_name(sweep)
+    def experiment(
+        self, sweep: str, store: str = "", is_ours: Callable[[Run], bool] = lambda run: True
+    ) -> str:
+        """Find or create the experiment of a sweep in the store with the identity `store`.
+
+        If another store has that name on the server, ours gets a longer one. An experiment that
+        names no store is ours if it has no trial's run, or one for which `is_ours` holds.
+        """
+        longer = f"{sweep} ({store[:8]})"
+        name = longer if store and self.client.get_experiment_by_name(longer) else sweep
+        found = self.client.get_experiment_by_name(name)
+        if found and store and not self._claim(found, store, is_ours):
+            name, found = longer, None
         if found is None:
             # One made directly on the database would keep this machine's paths for ever.
             artifacts = None if self.url else _PROXIED + _hashed(sweep)
-            kind = {"mlflow.experimentKind": "custom_model_development"}
-            return self.client.create_experiment(sweep, artifacts, kind)
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            return self.client.create_experiment(name, artifacts, tags | {STORE: store})
         if found.lifecycle_stage == "deleted":  # Its name cannot be used again.
             self.client.restore_experiment(found.experiment_id)
         return found.experiment_id
+
+    def _claim(self, found: Experiment, store: str, is_ours: Callable[[Run], bool]) -> bool:
+        if owner := found.tags.get(STORE):
+            return owner == store
+        runs = list(self.runs(found.experiment_id, f"tags.`{TRIAL}` != ''"))
+        if runs and not any(map(is_ours, runs)):
+            return False
+        if found.lifecycle_stage != "deleted":
+            self.client.set_experiment_tag(found.experiment_id, STORE, store)
+        return True
 
     def runs(self, experiment: str, condition: str = "") -> Iterator[Run]:
         token = None

@@ -86,8 +86,11 @@ class FrozenBackbone:
         pixels, rows = split.source.pixels, split.source.rows
         augment = settings.augment
         views = trial.views if training else 0
-        if not views:
-            augment = Augment(resize=augment.resize, crop=augment.crop)
+        if views:
+            augment = augment.model_copy(update={"tta": False})
+        else:
+            flips = {"hflip": augment.hflip, "vflip": augment.vflip} if augment.tta else {}
+            augment = Augment(resize=augment.resize, crop=augment.crop, tta=augment.tta, **flips)
         precision = settings.train.precision
         recipe = (self.digest, self.origin, augment.changed(), views, precision)
         revisions = (trial.revisions["loading"], trial.revisions["features"])
@@ -106,7 +109,8 @@ class FrozenBackbone:
                 for column in columns:
                     seen = augment(images, generator) if views else augment.for_evaluation(images)
                     seen = seen.contiguous(memory_format=torch.channels_last)
-                    column.append(embed(self.backbone, seen, precision))
+                    each = [embed(self.backbone, copy, precision) for copy in augment.flipped(seen)]
+                    column.append(torch.stack(each).mean(0))
             return torch.stack([torch.cat(column) for column in columns], 1).cpu().numpy()
 
         shape = (len(pixels), views or 1, self.backbone.out_features)

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from ordbench.data.building.encoding import Encoded
 from ordbench.data.building.leakage import suspicions
+from ordbench.data.listing import Split
 from ordbench.data.manifest import Audit, Copies, Fold, Index
 from ordbench.errors import count, some
 
@@ -56,7 +57,7 @@ def describe_leaks(leaks: dict[str, list[str]]) -> str:
 
 def describe_audit(findings: Audit, folds: Sequence[Fold], ranks: Sequence[str]) -> Iterator[str]:
     yield from findings.suspected_leakage
-    for split in folds[0].counts:
+    for split in (split for split, counts in folds[0].counts.items() if any(counts)):
         lacking = [fold for fold in folds if 0 in fold.counts[split]]
         absent = [n for k, n in enumerate(ranks) if any(f.counts[split][k] == 0 for f in lacking)]
         where = f" in {len(lacking)} of {len(folds)} folds" if len(folds) > 1 else ""
@@ -111,19 +112,20 @@ def describe_depths(images: Sequence[Encoded]) -> Iterator[str]:
 
 def contact_sheet(index: Index, ranks: Sequence[str], png_of: Callable[[int], bytes]) -> bytes:
     """Draw a PNG with one row of training images per rank. The index's order is already random."""
-    train = index.rows(0, "train")
+    split: Split = "train" if len(index.rows(0, "train")) else "test"
+    shown = index.rows(0, split)
     cell = SIDE + GAP
     sheet = Image.new("RGB", (LABEL_WIDTH + COLUMNS * cell, GAP + len(ranks) * cell), "white")
     draw = ImageDraw.Draw(sheet)
     font = ImageFont.load_default(15)
     for rank, name in enumerate(ranks):
-        rows = train[index.ranks[train] == rank]
+        rows = shown[index.ranks[shown] == rank]
         top = GAP + rank * cell
         label = " ".join(name.split())[:40]
         while draw.textlength(label, font) > LABEL_WIDTH - 16:
             label = label[:-4] + "..."
         draw.text((8, top + 28), label, "black", font)
-        draw.text((8, top + 50), f"{len(rows):,} in train", "grey", font)
+        draw.text((8, top + 50), f"{len(rows):,} in {split}", "grey", font)
         for column, row in enumerate(rows[:COLUMNS]):
             image = ImageOps.pad(Image.open(io.BytesIO(png_of(row))), (SIDE, SIDE), color="white")
             sheet.paste(image, (LABEL_WIDTH + column * cell, top))

@@ -25,6 +25,7 @@ class Encoded:
     thumbnail: bytes
     has_more_pages: bool
     distortion: float
+    is_resized: bool
     length: int
     offset: int = 0
 
@@ -65,6 +66,7 @@ def encode_all(
             thumbnail=thumbnail(image),
             has_more_pages=found.has_more_pages,
             distortion=framing.distortion(found.image),
+            is_resized=found.image.size != image.size,
             length=png.tell(),
         )
         return described, png.getvalue()

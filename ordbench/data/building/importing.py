@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,8 +54,22 @@ class ImportOptions:
     note: str = ""
     bins: Sequence[str] = ()
     drop: Sequence[str] = ()
+    test_only: bool = False
+
+    def like(self, other: Manifest) -> Self:
+        """Take another data set's framing, and its ranks unless the options give some."""
+        if self.size or self.fit != "stretch" or self.crop_borders is not None or self.bits:
+            raise InputError(
+                "--like sets --size, --fit, --crop-borders and --bits. Leave them out."
+            )
+        order = self.order or (None if self.bins else other.ranks)
+        return replace(self, **vars(other.framing), order=order)
 
     def protocol(self, default: Protocol) -> Protocol:
+        if self.test_only:
+            if self.folds or self.partitions or self.test_share or self.val_share:
+                raise InputError("--test-only makes no splits. Leave out the flags for them.")
+            return Protocol(test_only=True)
         if self.folds and self.partitions:
             raise InputError("--folds and --partitions are two protocols. Give one.")
         if self.folds and self.test_share is not None:
@@ -143,6 +157,7 @@ def import_dataset(
             ),
             skipped=tuple(skipped),
             audit=findings,
+            keeps_originals=not (framing.crop_borders or any(i.is_resized for i in images)),
         )
         sheet = audit.contact_sheet(index, scale.names, lambda row: images[row].png(spool))
         (folder / CONTACT_SHEET).write_bytes(sheet)
@@ -153,7 +168,9 @@ def import_dataset(
 def _unused_choices(item: Item, protocol: Protocol, options: ImportOptions) -> Iterator[str]:
     if item.split is None and item.fold is None:
         return
-    if protocol.folds or protocol.partitions:
+    if protocol.test_only:
+        yield "The given splits or folds were ignored, and all images are test images."
+    elif protocol.folds or protocol.partitions:
         yield "The given splits or folds were ignored, and all images were split again."
     elif options.test_share or (options.val_share and item.split):
         yield "--test-share and --val-share apply only to splits that are not given."

@@ -42,7 +42,7 @@ def _nearest_neighbour(index: Index, thumbnails: Thumbnails) -> Iterator[str]:
     """Grade some held-out images by their nearest training image, against the commonest rank."""
     held_out = np.flatnonzero(index.splits[0] != "train")
     asked = np.random.default_rng(0).permutation(held_out)[:MOST_ASKED]
-    if len(asked) < FEWEST_ASKED:
+    if len(asked) < FEWEST_ASKED or len(held_out) == len(index.ranks):
         return
     truth = index.ranks[asked]
     accuracy = np.mean(index.ranks[thumbnails.nearest(asked, index.rows(0, "train"))] == truth)

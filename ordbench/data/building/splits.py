@@ -24,7 +24,7 @@ Splits = NDArray[np.object_]
 
 def given_sides(items: Sequence[Item], protocol: Protocol) -> list[str] | None:
     """Return each image's given split or fold, or None if the protocol uses none."""
-    if protocol.folds or protocol.partitions:
+    if protocol.folds or protocol.partitions or protocol.test_only:
         return None
     if items[0].fold is not None:
         names = {item.fold: f"fold {item.fold}" for item in items}
@@ -70,6 +70,8 @@ def make_folds(
         tests = (np.where(folds == j, SPLITS.index("test"), 0) for j in range(folds.max() + 1))
         return [complete(given, derive_seed(seed, "fold", j)) for j, given in enumerate(tests)]
 
+    if protocol.test_only:
+        return [np.full(len(items), "test", object)], "All images are test images."
     drawn = f"stratified by rank, with seed {seed}"
     test, val = (f"{100 * share:.3g}%" for share in (protocol.test_share, protocol.val_share))
     rest = f"{val} of the other images are for validation"

@@ -1,7 +1,7 @@
 """Augments whole batches on their device, with random parameters for each image."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import torch
 from pydantic import (
@@ -20,7 +20,7 @@ from torch.nn import functional as F
 
 from ordbench.data.loading import colour
 from ordbench.data.loading.user_augmentation import AUGMENTATIONS, Augmentation
-from ordbench.errors import SettingError, unknown
+from ordbench.errors import NoEffectError, SettingError, unknown
 from ordbench.registry import Component, names_code
 from ordbench.settings import Settings
 
@@ -68,6 +68,8 @@ class Augment(Settings):
     """Degrees on the colour wheel."""
     custom: InstanceOf[Component[Augmentation, Augmentation.Config]] | None = None
     """A plug-in, which the trainer calls after all the rest."""
+    tta: bool = False
+    """Whether validation, testing and prediction average the features over the flips above."""
     resize: int | None = Field(None, ge=1, le=4096)
     """Resize to this square first, in training and in evaluation."""
     crop: PositiveInt | None = None
@@ -96,6 +98,20 @@ class Augment(Settings):
         if low > high:
             raise ValueError(f"a range is [low, high], not {[low, high]}")
         return low, high
+
+    @model_validator(mode="after")
+    def _has_flips(self) -> Self:
+        if self.tta and not (self.hflip or self.vflip):
+            raise NoEffectError(("tta",), "applies only with hflip or vflip")
+        return self
+
+    def flipped(self, images: Tensor) -> list[Tensor]:
+        """Return the images as they are and, with `tta`, in each flip that training can draw."""
+        copies = [images]
+        for axis, flips in ((3, self.hflip), (2, self.vflip)):
+            if self.tta and flips:
+                copies += [copy.flip(axis) for copy in copies]
+        return copies
 
     def output_size(self, size: tuple[int, int]) -> tuple[int, int]:
         """Return the (height, width) that the backbone sees for stored images of `size`."""

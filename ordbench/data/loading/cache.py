@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,12 +42,20 @@ class CachedPixels:
             yield positions, self.pixels[self.rows[positions]]
 
 
-def cached_pixels(dataset: Dataset, cores: int | None = None) -> NDArray[np.uint8]:
+Change = Callable[[NDArray[np.uint8]], NDArray[np.uint8]]
+Variant = tuple[str, tuple[int, int], Change]
+"""A name for changed pixels, their height and width, and the change to each image."""
+
+
+def cached_pixels(
+    dataset: Dataset, cores: int | None = None, variant: Variant | None = None
+) -> NDArray[np.uint8]:
     """Return the (N, H, W, 3) pixels. The first caller decodes them, on at most `cores` threads."""
     manifest = dataset.manifest
-    shape = (manifest.index.images, *manifest.size, 3)
+    name, sides, change = variant or (manifest.digest, manifest.size, np.asarray)
+    shape = (manifest.index.images, *sides, 3)
     size = math.prod(shape)
-    path = cache_folder() / PIXELS / f"{manifest.digest}.u8"
+    path = cache_folder() / PIXELS / f"{name}.u8"
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists() or path.stat().st_size != size:
@@ -64,15 +72,17 @@ def cached_pixels(dataset: Dataset, cores: int | None = None) -> NDArray[np.uint
                 replacing(path) as scratch,
                 scratch.open("wb") as stream,
             ):
-                stream.writelines(_decoded_shards(dataset, cores or usable_cores()))
+                stream.writelines(decoded_shards(dataset, cores or usable_cores(), change))
         path.touch()
         return np.asarray(np.memmap(path, np.uint8, "r", shape=shape))
 
 
-def _decoded_shards(dataset: Dataset, cores: int) -> Iterator[bytes]:
+def decoded_shards(dataset: Dataset, cores: int, change: Change = np.asarray) -> Iterator[bytes]:
+    """Yield the pixels of each shard's images."""
+
     def decoded(number: int) -> bytes:
         samples = read_shard(dataset, number)
-        return b"".join(decode(dataset, row, png).tobytes() for row, png in samples)
+        return b"".join(change(decode(dataset, row, png)).tobytes() for row, png in samples)
 
     workers = min(cores, 8)
     return map_in_order(decoded, range(len(dataset.manifest.shards)), workers, workers)

@@ -12,8 +12,9 @@ from ordbench.reports.analysis.diagnostics import AUTO, Diagnostics, Diagnostics
 from ordbench.reports.analysis.families import Focus, compare_with_focus
 from ordbench.reports.analysis.grids import Grid, analyse_grids
 from ordbench.reports.analysis.rescoring import best_rule, constant, with_decoder
+from ordbench.reports.analysis.subgroups import Subgroups, analyse_subgroups
 from ordbench.reports.results import Question, Results, Run, Task
-from ordbench.scoring.metrics import score_all
+from ordbench.scoring.metrics import HEADLINE_METRICS, score_all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,7 @@ class TaskAnalysis(Task):
     grids: Sequence[Grid]
     floor: Sequence[Run]
     """For each fold, a run like the `constant` head's, unless the task has that head."""
+    subgroups: Sequence[Subgroups] = ()
 
     def best_rule(self, metric: str) -> str:
         """Name the decoder that `auto` stands for under a metric."""
@@ -74,7 +76,7 @@ def analyse(results: Results) -> Analysis:
     question = results.question
     tasks, truths = [], {}
     for task in results.tasks:
-        analysed, truths[task.name] = _analyse_task(task, question, results.selected_by)
+        analysed, truths[task.name] = _analyse_task(task, results)
         tasks.append(analysed)
     data_sets = group_tasks(tasks, truths)
     is_confounded = any(c.is_confounded for task in tasks for c in task.comparisons)
@@ -88,9 +90,8 @@ def analyse(results: Results) -> Analysis:
     )
 
 
-def _analyse_task(
-    task: Task, question: Question, selected_by: str | None
-) -> tuple[TaskAnalysis, Truth]:
+def _analyse_task(task: Task, results: Results) -> tuple[TaskAnalysis, Truth]:
+    question, selected_by = results.question, results.selected_by
     read = DiagnosticsReader(task, question)
     diagnostics = {method.name: read(method) for method in task.methods}
     comparisons, focus = compare_with_focus(
@@ -107,8 +108,9 @@ def _analyse_task(
         comparisons=comparisons,
         focus=focus,
         differences=fairness.differences(task, {name: d.rule for name, d in diagnostics.items()}),
-        grids=analyse_grids(task, question.metric),
+        grids=[] if task.on_cohort else analyse_grids(task, question.metric),
         floor=_floor(task, question),
+        subgroups=analyse_subgroups(task, question, [*results.main_metrics, *HEADLINE_METRICS]),
     )
     tests = read.test_images.values()
     pairs = (zip(test.image.tolist(), test.rank.tolist(), strict=True) for test in tests)

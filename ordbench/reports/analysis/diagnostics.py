@@ -17,8 +17,11 @@ from ordbench.scoring.ensembles import averaged, fit_ensemble
 from ordbench.scoring.metrics import HEADLINE_METRICS, calibration_bins, score_all
 from ordbench.scoring.predictions import Predictions
 from ordbench.scoring.scorers import Floats
+from ordbench.scoring.temperature import fit_temperature, scaled
 
 ENSEMBLE, CONFORMAL, ERROR_AUC = "ensemble", "conformal", "doubt"
+TEMPERATURE = "temperature"
+CALIBRATION_METRICS = ("nll", "ece", "rps")
 AUTO = "auto"
 """The variant in which each metric is scored under the rule that is best for it."""
 RULES = (*DECODERS, "kappa")
@@ -67,6 +70,8 @@ class Diagnostics:
     """The mean over runs of the MAE among the surest images, at each of KEPT_FRACTIONS."""
     latent: tuple[Run, Predictions] | None = None
     """The first run with a latent and thresholds, and a sample of its test predictions."""
+    scaled_calibration: Floats | None = None
+    """As `calibration`, after temperature scaling."""
 
 
 class DiagnosticsReader:
@@ -86,7 +91,7 @@ class DiagnosticsReader:
         ensemble_rule = ""
         rules: list[str] = []
         derived: dict[str, list[Run]] = defaultdict(list)
-        confusions, calibrations, risks, decodable = [], [], [], []
+        confusions, calibrations, scaled_calibrations, risks, decodable = [], [], [], [], []
         for fold in self._task.folds:
             members: list[_Member] = []
             for run in method.headline:
@@ -103,13 +108,19 @@ class DiagnosticsReader:
                 if test.probs is not None:
                     calibrations.append(calibration_bins(test))
                     risks.append(_risk(test, test.probs))
+                if test.probs is not None and val and val.log_probs is not None:
+                    cooled = scaled(test, temperature := fit_temperature(val))
+                    scores = {TEMPERATURE: temperature} | score_all(cooled, CALIBRATION_METRICS)
+                    derived[TEMPERATURE].append(replace(run, val={}, test=scores))
+                    scaled_calibrations.append(calibration_bins(cooled))
                 if latent is None and test.score is not None and "thresholds" in run.learned:
                     latent = run, _latent_sample(test)
                 members.append(_Member(run, val and _without_ids(val), _without_ids(test)))
             if members:
                 rules.append(_rule(method, members))
             test_sets = {reported.inputs[fold, m.run.replicate].images for m in members}
-            if len(members) > 1 and len(test_sets) == 1:
+            val_sets = {_hash(m.val.rank) for m in members if m.val}  # Folds have their own.
+            if len(members) > 1 and len(test_sets) == 1 and len(val_sets) <= 1:
                 joined, ensemble_rule = _ensemble(members, self._question)
                 derived[ENSEMBLE].append(joined)
         same_scale = len({confusion.shape for confusion in confusions}) == 1
@@ -124,6 +135,7 @@ class DiagnosticsReader:
             np.sum(calibrations, 0) if calibrations else None,
             np.mean(risks, 0) if risks else None,
             latent,
+            np.sum(scaled_calibrations, 0) if scaled_calibrations else None,
         )
 
     def _add_inputs(

@@ -113,8 +113,9 @@ def notes(task: TaskAnalysis) -> Iterator[str]:
         yield f"{_named(group, task)}: {note}."
     if tested and not task.is_folded and not task.question.scorers[task.question.metric].smooth:
         yield (
-            f"{task.question.metric} may be biased on small test sets, and not equally for "
-            "every method, so its intervals are widened by a bootstrap's estimate of the bias."
+            f"{task.question.name_of(task.question.metric)} may be biased on small test sets, and "
+            "not equally for every method, so its intervals are widened "
+            "by a bootstrap's estimate of the bias."
         )
 
 
@@ -125,8 +126,8 @@ def _chosen(task: TaskAnalysis, selected_by: str, metric: str) -> Iterator[str]:
     best = task.best_on_validation(selected_by, task.folds[0], task.question.scorers)
     if not math.isnan(mean := task.summarise(best.headline, "test", metric).mean):
         yield (
-            f"Validation chooses {best.name}, by its {selected_by}. "
-            f"Its mean test {metric} is {number(mean)}."
+            f"Validation chooses {best.name}, by its {task.question.name_of(selected_by)}. "
+            f"Its mean test {task.question.name_of(metric)} is {number(mean)}."
         )
 
 
@@ -135,6 +136,7 @@ def _leader(task: TaskAnalysis) -> Iterator[str]:
     sign = task.question.sign(metric)
     means = {m.name: task.summarise(m.headline, "test", metric).mean for m in task.methods}
     means = {name: mean for name, mean in means.items() if not math.isnan(mean)}
+    metric = task.question.name_of(metric)
     if not means:
         yield f"No method has a finite test {metric} so far."
         return
@@ -212,7 +214,8 @@ def _effects(grid: Grid, task: TaskAnalysis) -> str:
     # The plain F errs with unequal spreads and HC3 with equal ones, so a finding needs both.
     clear = [t.name for t in grid.terms if t.p < LEVEL and not t.p_hc3 >= LEVEL]
     effects = f"an effect of {listed(clear, MOST_NAMES)}" if clear else "no clear effect"
-    return f"In {subject}, ANOVA finds {effects} on {task.question.metric}, for this test set only."
+    metric = task.question.name_of(task.question.metric)
+    return f"In {subject}, ANOVA finds {effects} on {metric}, for this test set only."
 
 
 def _named(pairs: Sequence[Comparison], task: TaskAnalysis, short: bool = False) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ordbench.errors import count
 from ordbench.reports.analysis.analysis import Analysis
 from ordbench.reports.analysis.comparison import CORRECTED_T, PAIRED_T, SEEDS_AND_GROUPS
-from ordbench.reports.analysis.diagnostics import CONFORMAL
+from ordbench.reports.analysis.diagnostics import CONFORMAL, TEMPERATURE
 from ordbench.reports.content import training_text
 from ordbench.reports.content.references import REFERENCES, cite
 from ordbench.reports.results import Method, Results, by_key
@@ -62,7 +62,7 @@ def _training(results: Results) -> Iterator[str]:
     named = _cited("head", {recipe.head: "head" in recipe.sources for recipe in recipes})
     losses = _cited("loss", {r.loss: "loss" in r.sources for r in recipes if r.loss})
     methods = {method.name for task in results.tasks for method in task.methods}
-    seeds = results.tasks[0].seeds
+    seeds = results.tasks[0].trained_seeds or results.tasks[0].seeds
     using = f", using the {'heads' if len(named) > 1 else 'head'} {listed(named)}" if named else ""
     if losses:
         using += f", with the {'losses' if len(losses) > 1 else 'loss'} {listed(losses)}"
@@ -77,6 +77,8 @@ def _training(results: Results) -> Iterator[str]:
         f"Each run kept the epoch with the best {selected_by} on the "
         "validation split. The test split had no part in any choice."
     )
+    if results.tasks[0].on_cohort:
+        yield "The final runs were then scored on another cohort, with nothing fitted again."
     rule = results.tasks[0].shared_rule
     if results.question.decoder:
         yield (
@@ -207,6 +209,13 @@ def _statistics(analysis: Analysis) -> Iterator[str]:
             f"{cite('demsar')}, and then in pairs by Wilcoxon's signed-rank test with Holm's "
             f"correction {cite('benavoli', 'holm')}."
         )
+    if any(task.subgroups for task in analysis.tasks):
+        yield (
+            "Gaps between subgroups were tested with the variance over seeds and over the groups "
+            f"of test images {cite('obuchowski')}, corrected within each method {cite('holm')}."
+        )
+    if any(TEMPERATURE in d.derived for task in analysis.tasks for d in task.diagnostics.values()):
+        yield f"Temperature scaling {cite('guo')} was fitted on the validation split."
     if any(CONFORMAL in d.derived for task in analysis.tasks for d in task.diagnostics.values()):
         yield (
             f"Conformal intervals of ranks {cite('lu')} were set on the validation split for "

@@ -1,4 +1,4 @@
-"""Every setting of the final runs, where those common to all methods are listed once."""
+"""Every setting that acted on the final runs, where those common to all methods are listed once."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,6 +7,26 @@ from ordbench.reports.results import Recipe, Task
 from ordbench.settings import describe_component, describe_setting
 
 Parts = Mapping[str, Mapping[str, Any]]
+ONLY_WITH = {
+    "momentum": ("optimizer", {"sgd"}),
+    "lr_decay": ("schedule", {"exponential"}),
+    "soft_labels": ("loss", {"nll"}),
+    "soft_weight": ("soft_labels", {"exponential", "binomial", "beta", "triangular", "geometric"}),
+    "soft_temperature": ("soft_labels", {"exponential"}),
+    "soft_share": ("soft_labels", {"triangular"}),
+    "soft_alpha": ("soft_labels", {"geometric"}),
+    "expectation": ("likelihood", {"logistic"}),
+    "pieces": ("expectation", {"piecewise_linear", "piecewise_quadratic"}),
+    "first_count": ("distribution", {"poisson"}),
+}
+"""The options that act only beside another one. Their classes know it too, but need torch."""
+_SWITCHED_OFF: dict[str, Any] = {
+    **dict.fromkeys(["hflip", "vflip", "tta", "frozen", "class_weights", "batch_norm"], False),
+    **dict.fromkeys(["weight_decay", "warmup_epochs", "shift"], 0),
+    **dict.fromkeys(["zoom", "brightness", "contrast", "saturation"], (1, 1)),
+    **dict.fromkeys(["rotate", "hue"], (0, 0)),
+    **{"layer_decay": 1, "soft_labels": "none", "options": {}},
+}
 
 
 def settings_in_full(task: Task) -> list[str]:
@@ -36,14 +56,27 @@ def settings_in_full(task: Task) -> list[str]:
 
 def _parts(recipe: Recipe) -> Parts:
     names = {"head": recipe.head, "backbone": recipe.backbone}
+    resolved = {"head": {"decoder": recipe.rule} if recipe.rule == recipe.shared_rule else {}}
+    resolved["train"] = {"sampling": " then ".join(dict.fromkeys(recipe.sampling))}
+    parts = {
+        part: {**options, **resolved.get(part, {})} for part, options in recipe.options.items()
+    }
     return {
         part: {
             key: describe_component(value) if isinstance(value, dict) else value
             for key, value in ({"name": names.get(part)} | {**options}).items()
-            if value not in (None, {}) and key != "description"
+            if _has_effect(key, value, options)
         }
-        for part, options in recipe.options.items()
+        for part, options in parts.items()
     }
+
+
+def _has_effect(key: str, value: Any, options: Mapping[str, Any]) -> bool:
+    value = tuple(value) if isinstance(value, list) else value
+    if value is None or key == "description" or value == _SWITCHED_OFF.get(key):
+        return False
+    other, needed = ONLY_WITH.get(key, ("", set()))
+    return other not in options or str(options[other]) in needed
 
 
 def _lines(who: str, parts: Parts) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The works that a methods paragraph may cite."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 _ENTRIES = {
@@ -27,6 +28,8 @@ _ENTRIES = {
     "lu": "Lu, C., Angelopoulos, A. N. and Pomerantz, S. (2022). Improving trustworthiness of AI "
     "disease severity rating in medical imaging with ordinal conformal prediction sets. MICCAI, "
     "545–554.",
+    "guo": "Guo, C., Pleiss, G., Sun, Y. and Weinberger, K. Q. (2017). On calibration of modern "
+    "neural networks. ICML, 1321–1330.",
     "nedelko": "Nedelko, V. M. (2018). On the maximization of quadratic weighted kappa.",
     "paule": "Paule, R. C. and Mandel, J. (1982). Consensus values and weighting factors. Journal "
     "of Research of the National Bureau of Standards 87(5), 377–385.",
@@ -80,9 +83,40 @@ _ENTRIES = {
 }
 
 
+_PARTS = re.compile(
+    r"(?P<authors>.+?) \((?P<year>\d{4})\)\. (?P<title>.+?\??)(?:(?<=\?)|\.)"
+    r"(?: (?P<venue>\D+?)(?: (?P<volume>\d+)(?:\((?P<number>\d+)\))?)?(?:, (?P<pages>\d+–\d+))?\.)?"
+)
+_BOOK_PUBLISHERS = {"Wiley"}
+_CONFERENCES = {"AAAI", "CVPR", "ICCV", "ICML", "IJCAI", "MICCAI", "MIUA", "NeurIPS"}
+
+
 class Reference(NamedTuple):
     cited: str
     entry: str
+
+    @property
+    def key(self) -> str:
+        """Its BibTeX key, such as holm1979."""
+        plain = unicodedata.normalize("NFD", self.cited).encode("ascii", "ignore").decode()
+        name, year = re.findall(r"^\w+|\d{4}", plain)
+        return f"{name.lower()}{year}"
+
+    def fields(self) -> tuple[str, dict[str, str]]:
+        """Return its kind of BibTeX entry, and its fields as plain text."""
+        parts = _PARTS.fullmatch(self.entry)
+        assert parts is not None, self.entry
+        fields = {name: text for name, text in parts.groupdict().items() if text}
+        author = re.sub(r"(?<=\.), ", " and ", fields.pop("authors"))
+        venue = fields.pop("venue", "")
+        kind, place = "article", "journal"
+        if venue in _BOOK_PUBLISHERS:
+            kind, place = "book", "publisher"
+        elif venue in _CONFERENCES:
+            kind, place = "inproceedings", "booktitle"
+        return kind if venue else "misc", {"author": author, **fields} | (
+            {place: venue} if venue else {}
+        )
 
 
 def _citation(entry: str) -> str:
@@ -100,4 +134,10 @@ def cite(*keys: str) -> str:
 
 
 def cited_in(text: str) -> list[str]:
-    return sorted(work.entry for work in REFERENCES.values() if work.cited in text)
+    return [work.entry for work in works_in(text)]
+
+
+def works_in(text: str) -> list[Reference]:
+    return sorted(
+        (work for work in REFERENCES.values() if work.cited in text), key=lambda w: w.entry
+    )

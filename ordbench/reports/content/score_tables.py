@@ -11,10 +11,12 @@ from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
 from ordbench.reports.analysis.comparison import against
 from ordbench.reports.analysis.diagnostics import (
     AUTO,
+    CALIBRATION_METRICS,
     CONFORMAL,
     ENSEMBLE,
     ERROR_AUC,
     RULES,
+    TEMPERATURE,
     decoder_metric,
 )
 from ordbench.reports.content.decoder_findings import decoded_by
@@ -46,7 +48,9 @@ def headline(task: TaskAnalysis, results: Results, with_cost: bool = True) -> Ta
     columns |= _test_columns(task, rows, _first_metrics(results))
     on_val = results.selected_by or task.question.metric
     if any(run.val for row in rows for run in row.runs):
-        columns[f"val {on_val}"] = [_cell(task, row.runs, "val", on_val) for row in rows]
+        columns[f"val {task.question.name_of(on_val)}"] = [
+            _cell(task, row.runs, "val", on_val) for row in rows
+        ]
     if with_cost and any(run.seconds is not None for row in rows for run in row.runs):
         costs = (_cost(row.runs) for row in rows)
         columns["parameters"], columns["time per run"] = zip(*costs, strict=True)
@@ -73,7 +77,7 @@ def factorial(task: TaskAnalysis, results: Results) -> list[Table]:
     on_val = results.selected_by or task.question.metric
     note = "The choice used validation only. The best of many test scores is too optimistic."
     tables = []
-    for method in (m for m in task.methods if m.settings > 1 and not m.search):
+    for method in (m for m in task.methods if m.settings > 1 and not (m.search or task.on_cohort)):
         keys = list(method.runs[0].setting)
         rows = [
             _Row([describe_value(runs[0].setting.get(key)) for key in keys], runs)
@@ -81,7 +85,10 @@ def factorial(task: TaskAnalysis, results: Results) -> list[Table]:
         ]
         rows += [replace(r, labels=[*r.labels, *[""] * (len(keys) - 1)]) for r in _floors(task)]
         counts = ["" if r.is_floor else f"{_finished(r.runs)} of {len(r.runs)}" for r in rows]
-        columns: _Columns = {"n": counts, f"val {on_val}": _column(task, rows, "val", on_val)}
+        columns: _Columns = {
+            "n": counts,
+            f"val {task.question.name_of(on_val)}": _column(task, rows, "val", on_val),
+        }
         columns |= _test_columns(task, rows, _first_metrics(results))
         tables.append(_table(f"Every setting of {method.name}", keys, rows, columns, note))
     return tables
@@ -105,7 +112,14 @@ def chosen_settings(task: TaskAnalysis, results: Results) -> list[Table]:
             rows.append([method.name, setting, among, seeds, val, test])
         if not method.headline:
             rows.append([method.name, "none yet", among, "", UNDEFINED, UNDEFINED])
-    header = ["method", "setting", "among", "final seeds", f"val {on_val}", f"test {metric}"]
+    header = [
+        "method",
+        "setting",
+        "among",
+        "final seeds",
+        f"val {task.question.name_of(on_val)}",
+        f"test {task.question.name_of(metric)}",
+    ]
     note = "The validation score decided the choice. The test score is that of the final seeds."
     return [Table("Settings chosen on validation", header, rows, range(4), note)] if rows else []
 
@@ -117,7 +131,7 @@ def decoders(task: TaskAnalysis) -> list[Table]:
     rows = []
     for method in task.methods:
         derived = task.diagnostics[method.name].derived
-        if method.is_floor or not derived.keys() - {CONFORMAL, ERROR_AUC}:
+        if method.is_floor or not derived.keys() - {CONFORMAL, ERROR_AUC, TEMPERATURE}:
             continue
         runs = {name: derived.get(name, ()) for name in (*rules, ENSEMBLE)}
         on_val = {name: task.summarise(runs[name], "val", metric).mean for name in rules}
@@ -161,12 +175,57 @@ def rank_intervals(task: TaskAnalysis) -> list[Table]:
     return [Table(title, header, rows, note=note)] if rows else []
 
 
+def temperature_scaling(task: TaskAnalysis) -> list[Table]:
+    rows = []
+    for method in task.contenders:
+        if runs := task.diagnostics[method.name].derived.get(TEMPERATURE):
+            both = ((r, name) for name in CALIBRATION_METRICS for r in (method.headline, runs))
+            scores = [number(task.summarise(r, "test", name).mean) for r, name in both]
+            rows.append([method.name, _cell(task, runs, "test", TEMPERATURE), *scores])
+    names = [with_arrow(name, task.question) for name in CALIBRATION_METRICS for _ in range(2)]
+    header = ["method", "T", *["raw", "scaled"] * len(CALIBRATION_METRICS)]
+    note = (
+        "Mean test scores. Each run's temperature T is fitted on validation, and above 1 the run "
+        "was overconfident. The predicted ranks do not change."
+    )
+    title = "Calibration before and after temperature scaling"
+    return [Table(title, header, rows, note=note, column_groups=["", "", *names])] if rows else []
+
+
 def error_detection(task: TaskAnalysis) -> list[Table]:
     rows = _derived_rows(task, ERROR_AUC, "auc_variance", "auc_probability")
     header = ["method", "latent variance ↑", "1 − probability of the prediction ↑"]
     note = "The chance that the value is larger for a wrong test prediction than for a correct one."
     title = "Finding a method's errors, as an AUC"
     return [Table(title, header, rows, note=f"{note} Guessing gives 0.5.")] if rows else []
+
+
+def main(analysis: Analysis) -> Table:
+    """Tabulate the author's chosen tasks and metrics, with one row per method."""
+    results, question = analysis.results, analysis.results.question
+    known = {task.key or task.name: task for task in analysis.tasks}
+    tasks = [known[name] for name in results.settings.main_tasks if name in known]
+    tasks, metrics = tasks or list(analysis.tasks), results.main_metrics
+    columns = [(task, metric) for task in tasks for metric in metrics]
+    cells: dict[tuple[bool, str], dict[int, Cell]] = defaultdict(dict)
+    for index, (task, metric) in enumerate(columns):
+        rows = _method_rows(task)
+        for row, cell in zip(rows, _column(task, rows, "test", metric), strict=True):
+            cells[row.is_floor, row.labels[0]][index] = cell
+    body: list[list[str | Cell]] = [
+        [name, *(cells[floor, name].get(index, UNDEFINED) for index in range(len(columns)))]
+        for floor, name in sorted(cells, key=lambda key: key[0])
+    ]
+    title, groups = "Test scores", []
+    header = [with_arrow(metric, question) for _, metric in columns]
+    if len(tasks) > 1 and len(metrics) == 1:
+        title, header = f"Test {header[0]}", [task.name for task in tasks]
+    elif len(tasks) > 1:
+        groups = ["", *(task.name for task, _ in columns)]
+    else:
+        title += f" on {tasks[0].name}"
+    floors = sum(floor for floor, _ in cells)
+    return Table(title, ["method", *header], body, (0,), _legend(*tasks), floors, "main", groups)
 
 
 def overview(analysis: Analysis) -> list[Table]:

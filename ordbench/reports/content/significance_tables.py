@@ -84,7 +84,7 @@ def planning(task: TaskAnalysis) -> list[Table]:
     tested = [c for c in task.comparisons if c.difference.tested]
     if not tested:
         return []
-    title = f"The gap in {task.question.metric} that would be detected"
+    title = f"The gap in {task.question.name_of(task.question.metric)} that would be detected"
     note = "Such a gap is detected four times in five, at p < 0.05 before Holm's correction."
     if task.is_folded:
         rows = [[_name(c, task), number(detectable_gap(c.difference))] for c in tested]
@@ -120,7 +120,7 @@ def needs_more_images(comparison: Comparison, gap: float) -> bool:
 def variance_analysis(grid: Grid, task: TaskAnalysis) -> list[Table]:
     if grid.cells is None:
         return []
-    subject = f"test {task.question.metric}"
+    subject = f"test {task.question.name_of(task.question.metric)}"
     if any(grid.methods):
         subject += f" of {listed(grid.methods, 4)}"
     terms = [

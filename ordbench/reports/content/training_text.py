@@ -46,8 +46,9 @@ def of_task(task: Task) -> str:
         if len(methods) == 1:
             common.append(texts[0])
         else:
-            differing.append("; ".join(f"for {listed(v)}, {text}" for text, v in methods.items()))
-    return ". ".join(text[0].upper() + text[1:] for text in (*common, *differing))
+            each = (f"for {listed(names)}, {text}" for text, names in methods.items() if text)
+            differing.append("; ".join(each))
+    return ". ".join(text[0].upper() + text[1:] for text in (*common, *differing) if text)
 
 
 def _clauses(settings: Mapping[str, str]) -> list[str]:
@@ -62,14 +63,14 @@ def _clauses(settings: Mapping[str, str]) -> list[str]:
         f"the backbone was {_backbone(settings)}",
         f"the images had {size} pixels, and training used {share} of the training data",
         "there was no augmentation" if augment == "none" else f"augmentation was {augment}",
-        _training(settings),
+        *_training(settings),
         _SAMPLING.get(sampling, f"sampling was {sampling}"),
         f"the loss was {loss}",
         f"the decoder was {settings[DECODER]}",
     ]
 
 
-def _training(settings: Mapping[str, str]) -> str:
+def _training(settings: Mapping[str, str]) -> list[str]:
     said = {}
     for key, (fixed, tuned) in _TRAINING.items():
         value = settings[f"train.{key}"]
@@ -80,7 +81,7 @@ def _training(settings: Mapping[str, str]) -> str:
         said["epochs"] += f" in each of {stages} stages"
     extras = [text for key, text in said.items() if key in _UNSAID]
     text = "training ran {optimizer} {epochs}, {batch_size} and {lr} {schedule}".format_map(said)
-    return f"{text}, with {listed(extras)}" if extras else text
+    return [text, f"training used {listed(extras)}" if extras else ""]
 
 
 def _backbone(settings: Mapping[str, str]) -> str:

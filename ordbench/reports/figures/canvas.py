@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ordbench.reports.document import Figure
-from ordbench.reports.wording import one_line
+from ordbench.reports.wording import one_line, slug
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,6 +22,12 @@ if TYPE_CHECKING:
 
 BLUE, ORANGE, GREEN, GREY, LIGHT = "#0072b2", "#d55e00", "#009e73", "#6b7280", "#d1d5db"
 """People with the common kinds of colour blindness can tell these apart."""
+VERDICTS: dict[str, dict[str, Any]] = {
+    "better": {"color": BLUE, "marker": "o"},
+    "worse": {"color": ORANGE, "marker": "s"},
+    "equivalent": {"color": GREEN, "marker": "D"},
+    "inconclusive": {"color": GREY, "marker": "o", "markerfacecolor": "white"},
+}
 LETTER = 0.072
 """A generous mean width of one letter, in inches."""
 MOST_PANELS = 20
@@ -73,7 +79,7 @@ class FigureWriter:
             return [self._save(drawing, task) for drawing in drawings]
 
     def _save(self, drawing: Drawing, task: str) -> Figure:
-        name = stem = "-".join([*re.findall("[a-z0-9]+", task.lower()[:60]), drawing.kind])
+        name = stem = f"{slug(task)}-{drawing.kind}".removeprefix("-")
         for number in range(2, len(self._names) + 2):
             name = f"{stem}-{number}" if name in self._names else name
         self._names.add(name)

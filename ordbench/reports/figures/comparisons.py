@@ -16,12 +16,6 @@ from ordbench.reports.stats.factorial import Cells
 from ordbench.reports.wording import listed
 
 MOST_ROWS, MOST_INTERACTIONS = 60, 6
-_VERDICTS: dict[str, dict[str, Any]] = {
-    "better": {"color": BLUE, "marker": "o"},
-    "worse": {"color": ORANGE, "marker": "s"},
-    "equivalent": {"color": canvas.GREEN, "marker": "D"},
-    "inconclusive": {"color": GREY, "marker": "o", "markerfacecolor": "white"},
-}
 
 
 def differences(analysis: Analysis) -> Iterator[Drawing]:
@@ -51,13 +45,14 @@ def differences(analysis: Analysis) -> Iterator[Drawing]:
     titles = tasks if len(analysis.tasks) > 1 else [""]
     margins = canvas.Margins(left, bottom=0.8)
     size = (width, 0.24 * len(names) + 0.3)
-    figure, axes = canvas.panels(titles, f"test {question.metric} {what}", "", margins, size)
+    x_label = f"test {question.name_of(question.metric)} {what}"
+    figure, axes = canvas.panels(titles, x_label, "", margins, size)
     handles = {}
     for ax, task_name in zip(axes, tasks, strict=True):
         if question.margin:
             ax.axvspan(-question.margin, question.margin, color=LIGHT, alpha=0.5, linewidth=0)
         ax.axvline(0, color="black", linewidth=0.8)
-        for verdict, style in _VERDICTS.items():
+        for verdict, style in canvas.VERDICTS.items():
             points = [
                 (row, c.difference.diff, c.difference.lo, c.difference.hi)
                 for row, name in enumerate(names)
@@ -72,7 +67,7 @@ def differences(analysis: Analysis) -> Iterator[Drawing]:
         ax.spines["left"].set_visible(False)
     axes[0].set(yticks=range(len(names)), yticklabels=labels, ylim=(len(names) - 0.4, -0.6))
     canvas.gridlines(axes)
-    shown = [handles[verdict] for verdict in _VERDICTS if verdict in handles]
+    shown = [handles[verdict] for verdict in canvas.VERDICTS if verdict in handles]
     below = (0.5 + left / 2 / figure.get_figwidth(), -0.03 / figure.get_figheight())
     figure.legend(handles=shown, loc="lower center", bbox_to_anchor=below, ncols=4, handletextpad=0)
     figure.texts[0].set_y(0.32 / figure.get_figheight())
@@ -133,7 +128,7 @@ def interactions(task: TaskAnalysis, grid: Grid) -> Iterator[Drawing]:
         return
     pairs = itertools.combinations(cells.levels, min(len(cells.levels), 2))
     for factors in itertools.islice(pairs, MOST_INTERACTIONS):
-        yield _interaction(cells, factors, task.question.metric)
+        yield _interaction(cells, factors, task.question.name_of(task.question.metric))
 
 
 def search(task: TaskAnalysis, metric: str | None) -> Iterator[Drawing]:
@@ -142,7 +137,8 @@ def search(task: TaskAnalysis, metric: str | None) -> Iterator[Drawing]:
         return
     sign = task.question.sign(metric)
     shown = methods[: canvas.MOST_PANELS]
-    figure, axes = canvas.panels([m.name for m in shown], "trials proposed", f"validation {metric}")
+    y_label = f"validation {task.question.name_of(metric)}"
+    figure, axes = canvas.panels([m.name for m in shown], "trials proposed", y_label)
     for ax, method in zip(axes, shown, strict=True):
         for fold in task.folds:
             runs = [run for run in method.runs if run.proposal and run.fold == fold]

@@ -9,7 +9,7 @@ from ordbench.reports.figures import canvas
 from ordbench.reports.figures.canvas import BLUE, GREY, LETTER, LIGHT, Drawing, label
 from ordbench.reports.results import Recipe, by_key
 
-MOST_DATA_SETS = 40
+MOST_DATA_SETS, PANELS_PER_ROW = 40, 4
 _MARKERS = "osD^vPX*"
 
 
@@ -24,7 +24,12 @@ def forest(analysis: Analysis) -> Iterator[Drawing]:
     titles = [f"{pooled.mean.a} − {pooled.mean.b}" for pooled in shown]
     size = (2.6 if len(shown) <= 2 else 1.9, 0.22 * len(labels) + 0.4)
     figure, axes = canvas.panels(
-        titles, f"difference in test {question.metric}", "", margins, size, 4
+        titles,
+        f"difference in test {question.name_of(question.metric)}",
+        "",
+        margins,
+        size,
+        PANELS_PER_ROW,
     )
     last = len(names) + 0.3
     for ax, pooled in zip(axes, shown, strict=True):
@@ -56,6 +61,35 @@ def forest(analysis: Analysis) -> Iterator[Drawing]:
     yield Drawing("forest", "Differences over the data sets", caption, figure)
 
 
+def means(analysis: Analysis) -> Iterator[Drawing]:
+    """Draw only the forest plot's means, one row per pair, where its panels would be too many."""
+    if len(every := analysis.every_pooled) <= PANELS_PER_ROW:
+        return
+    question = analysis.results.question
+    shown = [pooled.mean for pooled in every[:MOST_DATA_SETS]]
+    has_one_rival = {c.b for c in shown} == {question.baseline}
+    labels = [label(c.a if has_one_rival else f"{c.a} − {c.b}", 30) for c in shown]
+    what = f"minus that of {label(question.baseline, 20)}" if has_one_rival else "difference"
+    margins = canvas.Margins(0.3 + LETTER * max(map(len, labels)))
+    x_label = f"test {question.name_of(question.metric)} {what}"
+    figure, (ax,) = canvas.panels([""], x_label, "", margins, (2.6, 0.22 * len(labels) + 0.3))
+    if question.margin:
+        ax.axvspan(-question.margin, question.margin, color=LIGHT, alpha=0.5, linewidth=0)
+    ax.axvline(0, color="black", linewidth=0.8)
+    for row, c in enumerate(shown):
+        style = canvas.VERDICTS[c.verdict]
+        ax.plot([c.difference.lo, c.difference.hi], [row, row], color=style["color"])
+        ax.plot(c.difference.diff, row, ms=5, **style)
+    ax.set(yticks=range(len(labels)), yticklabels=labels, ylim=(len(labels) - 0.4, -0.6))
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    caption = (
+        "Random-effects means with 95% intervals. Blue is better, orange worse, green equivalent "
+        f"and white inconclusive.{canvas.omission_note(len(shown), len(every))}"
+    )
+    yield Drawing("forest-means", "Mean differences over the data sets", caption, figure)
+
+
 def learning_curves(analysis: Analysis) -> Iterator[Drawing]:
     data_set = {task: name for name, tasks in analysis.data_sets.items() for task in tasks}
     recipes = {task.name: recipe for task in analysis.tasks if (recipe := _recipe(task))}
@@ -73,7 +107,8 @@ def learning_curves(analysis: Analysis) -> Iterator[Drawing]:
     margins = canvas.Margins(between=0.5, right=canvas.legend_width(methods))
     x_label = "share of the training groups (%)"
     size = (3.6, 2.4) if len(shown) == 1 else (2.4, 1.9)
-    figure, axes = canvas.panels(titles, x_label, f"test {metric}", margins, size, 3, False, False)
+    y_label = f"test {analysis.results.question.name_of(metric)}"
+    figure, axes = canvas.panels(titles, x_label, y_label, margins, size, 3, False, False)
     handles = {}
     for ax, points in zip(axes, shown, strict=True):
         for index, (name, colour) in enumerate(

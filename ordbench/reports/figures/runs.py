@@ -30,7 +30,7 @@ def learning(task: TaskAnalysis, metric: str | None) -> Iterator[Drawing]:
     )
     if not shown:
         return
-    figure, axes = panels(list(shown), "epoch", f"validation {metric}")
+    figure, axes = panels(list(shown), "epoch", f"validation {task.question.name_of(str(metric))}")
     free_edge = 0.02 if task.question.sign(str(metric)) > 0 else 0.92  # Where no curve ends.
     for ax, runs in zip(axes, shown.values(), strict=True):
         for curve, kept in runs:
@@ -89,9 +89,13 @@ def calibration(task: TaskAnalysis) -> Iterator[Drawing]:
     if not shown:
         return
     figure, axes = panels(list(shown), "probability of the likeliest rank", "fraction correct")
-    for ax, bins in zip(axes, shown.values(), strict=True):
-        images, confidence, hits = bins[:, bins[0] >= 0.005 * bins[0].sum()]
+    scaled = {name: task.diagnostics[name].scaled_calibration for name in shown}
+    for ax, (name, bins) in zip(axes, shown.items(), strict=True):
         ax.plot([0, 1], [0, 1], color=LIGHT)
+        if (after := scaled[name]) is not None:
+            images, confidence, hits = after[:, after[0] >= 0.005 * after[0].sum()]
+            ax.plot(confidence / images, hits / images, "--", color=canvas.ORANGE, linewidth=1)
+        images, confidence, hits = bins[:, bins[0] >= 0.005 * bins[0].sum()]
         ax.plot(confidence / images, hits / images, color=BLUE, linewidth=0.8)
         ax.scatter(confidence / images, hits / images, 150 * images / images.sum(), BLUE, zorder=3)
         ax.set(xlim=(0, 1.04), ylim=(0, 1.04))
@@ -100,6 +104,8 @@ def calibration(task: TaskAnalysis) -> Iterator[Drawing]:
         "Test images of all final runs, in bins of equal width. A dot's area shows its number of "
         "images, and bins under 0.5% are left out. Below the diagonal a method is overconfident."
     )
+    if any(bins is not None for bins in scaled.values()):
+        caption += " The dashed line is after temperature scaling."
     yield Drawing("calibration", "Calibration", caption + omitted, figure)
 
 

@@ -1,0 +1,162 @@
+"""Joins a table of facts about the images to a sweep's test images, for `report --by`."""
+
+import unicodedata
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import TypeAlias
+
+import pandas as pd
+
+from ordbench.data.building.ranks import as_number
+from ordbench.data.image_files import is_image
+from ordbench.data.importers.columns import find_columns
+from ordbench.data.listing import Labels
+from ordbench.data.tables import Table, bare_name, clean_id, read_table
+from ordbench.errors import InputError, some, unknown
+from ordbench.files import user_path
+from ordbench.reports.results import Results, Task, by_key
+
+MOST_LEVELS = 30
+_NO_LEVEL = {"", "na", "n/a", "#n/a", "nan", "null"}
+Metadata: TypeAlias = str | Path | pd.DataFrame
+
+
+def with_levels(
+    results: Results, metadata: Metadata, by: Sequence[str], image_col: str | None = None
+) -> Results:
+    """Give each task's test images their levels in the columns `by`."""
+    name, table = _read(metadata, by)
+    place = f"{name}, line {table.header_line}"
+    first_row = [*table.frame.iloc[0]]
+    found, _ = find_columns(
+        table.header, first_row, Labels(image=image_col), place, ["image"], ["image"]
+    )
+    columns = {table.header[index]: index for index in (_column(table, c, place) for c in by)}
+    cells: Mapping[int, str] = table.frame[found["image"]].to_dict()
+    tasks, caveats, examples = [], list(results.caveats), []
+    for task in results.tasks:
+        images = _test_images(task)
+        examples += images[:2]
+        if lines := _lines_by_image(images, cells, name):
+            levels = {
+                c: _levels(lines, table.frame[i], f"{name}, column {c}") for c, i in columns.items()
+            }
+            task = replace(task, image_levels=levels)
+        else:
+            caveats.append(f"{task.name} has no subgroups, as the table names none of its images.")
+        tasks.append(task)
+    if not any(task.image_levels for task in tasks):
+        raise InputError(
+            f"{name} names none of the test images. It has {some([*cells.values()], 2)}, and their "
+            f"ids are like {some(examples, 2) or '(no run is finished)'}. Check --image-col."
+        )
+    return replace(results, tasks=tasks, caveats=caveats)
+
+
+def _read(metadata: Metadata, by: Sequence[str]) -> tuple[str, Table]:
+    """Read a table's file, the labels.csv in a zip file or folder, or a DataFrame."""
+    source: Path | bytes
+    if isinstance(metadata, pd.DataFrame):
+        has_index = any(metadata.index.names)
+        name, source = "the DataFrame", metadata.to_csv(index=has_index).encode()
+    else:
+        path = user_path(metadata)
+        source = path = path / "labels.csv" if path.is_dir() else path
+        name = str(path)
+        if not path.is_file():
+            raise InputError(f"--metadata: the table {path} does not exist. Check the path.")
+        if path.suffix.lower() == ".zip":
+            source = _labels_in_zip(path)
+    wanted = {"image", *map(bare_name, by)}
+
+    def count_known(cells: list[str]) -> int:
+        return len(wanted.intersection(map(bare_name, cells)))
+
+    table = read_table(source, name, count_known, one_row_per="image")
+    if table.too_wide:
+        raise InputError(f"{name}, line {min(table.too_wide)}: has more cells than the header.")
+    return name, table
+
+
+def _labels_in_zip(path: Path) -> bytes:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            (name,) = (n for n in archive.namelist() if PurePosixPath(n).name == "labels.csv")
+            return archive.read(name)
+    except (zipfile.BadZipFile, ValueError):
+        raise InputError(f"--metadata: {path} is no zip file with one labels.csv.") from None
+
+
+def _column(table: Table, asked: str, place: str) -> int:
+    exact = [index for index, name in enumerate(table.header) if name == asked]
+    alike = [i for i, name in enumerate(table.header) if bare_name(name) == bare_name(asked)]
+    if len(matches := exact or alike) > 1:
+        raise InputError(f"{place}: several columns are named {asked!r}. Rename all but one.")
+    if not matches:
+        raise InputError(f"--by: in {place}: {unknown('column', asked, table.header)}")
+    return matches[0]
+
+
+def _test_images(task: Task) -> list[str]:
+    runs = (
+        next((r for m in task.methods for r in m.finished(f) if r.test), None) for f in task.folds
+    )
+    tests = (run.predictions("test") for run in runs if run)
+    return list(dict.fromkeys(image for test in tests if test for image in test.image))
+
+
+def _lines_by_image(
+    images: Iterable[str], cells: Mapping[int, str], name: str
+) -> dict[str, list[int]]:
+    """Match paths whose ends agree, since either side may have more folders or an extension.
+
+    The longest agreement counts, so test/1.png is never taken for train/1.png.
+    """
+    paths = {line: _parts(clean_id(cell)) for line, cell in cells.items()}
+    by_file = by_key((path[-1:], line) for line, path in paths.items())
+    lines = {}
+    claimed: dict[int, str] = {}
+    for image in images:
+        own = _parts(image)
+        shared = {line: min(len(own), len(paths[line])) for line in by_file[own[-1:]]}
+        fitting = {line: n for line, n in shared.items() if paths[line][-n:] == own[-n:]}
+        if exact := [line for line in fitting if cells[line] == image]:
+            lines[image] = exact
+            continue
+        if best := [line for line, n in fitting.items() if n == max(fitting.values())]:
+            lines[image] = best
+            if (other := claimed.setdefault(best[0], image)) != image:
+                raise InputError(
+                    f"{name}, line {best[0]}: {cells[best[0]]!r} could be {other} or {image}. "
+                    "Give the images' folders and extensions too."
+                )
+    return lines
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    path = PurePosixPath(unicodedata.normalize("NFC", name).casefold().replace("\\", "/"))
+    return (path.with_suffix("") if path.suffix and is_image(path.name) else path).parts or ("",)
+
+
+def _levels(lines: Mapping[str, Sequence[int]], column: pd.Series, place: str) -> dict[str, str]:
+    """Return the images' levels, sorted by level. Levels that differ only in case are one."""
+    cells = column.to_dict()
+    spellings: dict[str, str] = {}
+    levels: dict[str, str] = {}
+    for image, found in lines.items():
+        texts = (clean_id(cells[line]) for line in found if cells[line].lower() not in _NO_LEVEL)
+        values = {spellings.setdefault(text.casefold(), text) for text in texts}
+        if len(values) > 1:
+            raise InputError(f"{place}: lines {some(found)} give {image} different values.")
+        if values:
+            levels[image] = values.pop()
+    if len(spellings) > MOST_LEVELS:
+        raise InputError(
+            f"{place}: has {len(spellings):,} levels, such as {some([*spellings.values()])}, and "
+            f"at most {MOST_LEVELS} are compared. Add a column that groups them."
+        )
+    if not levels:
+        raise InputError(f"{place}: is empty for every test image.")
+    return dict(sorted(levels.items(), key=lambda pair: (as_number(pair[1]) or 0, pair[1])))
