@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.false_positives import NOISES, draw
 from ordbench.reports.analysis.subgroups import gap, resample
 from ordbench.reports.stats import LEVEL
-from ordbench.scoring.metrics import METRICS
+from ordbench.scoring.metrics import built_in_metric
 
 IMAGES = 400
 DESIGNS = {
@@ -27,6 +27,10 @@ DESIGNS = {
     "Images at random": lambda rng: rng.random(IMAGES) < 0.3,
 }
 """Each marks the first level's images. A patient has two neighbouring images."""
+TESTED = [
+    *("qwk", "mae", "accuracy", "one_off", "rmse", "linear_kappa", "spearman", "kendall"),
+    *("nll", "rps", "top2", "top3", "unimodality", "auc_2"),
+]
 
 
 def false_positives(design: str, metrics: Sequence[str], repeats: int) -> dict[str, float]:
@@ -37,23 +41,24 @@ def false_positives(design: str, metrics: Sequence[str], repeats: int) -> dict[s
         runs, _ = draw(rng, IMAGES, 5, list(NOISES)[repeat % 2])
         member = DESIGNS[design](rng)
         for name in metrics:
-            levels = (resample(METRICS[name], runs, rows) for rows in (member, ~member))
-            found[name] += gap(METRICS[name], *levels).p < LEVEL
+            scorer = built_in_metric(name)
+            levels = (resample(scorer, runs, rows) for rows in (member, ~member))
+            found[name] += gap(scorer, *levels).p < LEVEL
     return {name: hits / repeats for name, hits in found.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--repeats", type=int, default=2000)
-    usual = ["qwk", "mae", "accuracy", "amae", "macro_f1", "nll", "ms", "mmae", "ece"]
-    parser.add_argument("--metrics", nargs="+", default=usual, choices=METRICS)
+    parser.add_argument("--metrics", nargs="+", default=TESTED)
     options = parser.parse_args()
-    print("| Levels |", " | ".join(f"`{name}`" for name in options.metrics), "|")
-    print("|---" * (1 + len(options.metrics)) + "|")
     simulate = partial(false_positives, metrics=options.metrics, repeats=options.repeats)
     with ProcessPoolExecutor() as pool:
-        for design, rates in zip(DESIGNS, pool.map(simulate, DESIGNS), strict=True):
-            print(f"| {design} |", " | ".join(f"{rate:.1%}" for rate in rates.values()), "|")
+        rates = list(pool.map(simulate, DESIGNS))
+    print("| Metric |", " | ".join(DESIGNS), "|")
+    print("|---" * (1 + len(DESIGNS)) + "|")
+    for name in options.metrics:
+        print(f"| `{name}` |", " | ".join(f"{rate[name]:.1%}" for rate in rates), "|")
 
 
 if __name__ == "__main__":

@@ -184,7 +184,7 @@ def _subgroup_gaps(analysis: Analysis) -> Rows:
         for g in found.gaps:
             d = g.difference
             yield [
-                *(task.name, found.column, g.method, task.question.metric, g.a.name, g.b.name),
+                *(task.name, found.column, g.method, found.gap_metric, g.a.name, g.b.name),
                 *(d.diff, d.lo, d.hi, d.p, g.p_holm, verdict(g), g.a.is_small or g.b.is_small),
             ]
 

@@ -4,11 +4,13 @@ import shutil
 
 import pytest
 
+import ordbench
+from benchmarks.made_up import MadeUp, Spec
 from ordbench.bench.planning.planner import plan_sweep
 from ordbench.bench.store import Epoch, Failure, History, Store
 from ordbench.bench.tracking.experiment import Experiment
 from ordbench.bench.tracking.server import Server
-from tests.support import made_up_result, write_sweep
+from tests.support import Recorder, made_up_result, write_sweep
 
 pytestmark = pytest.mark.slow
 
@@ -20,8 +22,13 @@ def server(tmp_path_factory):
         yield Server(None), folder
 
 
+@pytest.fixture(autouse=True)
+def _beside_the_database(server, monkeypatch):
+    monkeypatch.chdir(server[1])
+
+
 @pytest.fixture
-def mirrored(server, tmp_path, dataset, request, monkeypatch):
+def mirrored(server, tmp_path, dataset, request):
     """One trial of a sweep, with ways to write its history and to read its runs."""
 
     class Mirrored:
@@ -40,14 +47,14 @@ def mirrored(server, tmp_path, dataset, request, monkeypatch):
             self.store.save(self.trial, History(started=started, epochs=epochs))
 
         def runs(self):
-            return list(server[0].runs(self.experiment().id))
+            runs = server[0].runs(self.experiment().id)
+            return [run for run in runs if "ordbench.row" not in run.data.tags]
 
         def only_run(self):
             (run,) = self.runs()
             points = self.client.get_metric_history(run.info.run_id, "epoch/loss")
             return run.info, [value for _, value in sorted((p.step, p.value) for p in points)]
 
-    monkeypatch.chdir(server[1])
     return Mirrored()
 
 
@@ -126,3 +133,75 @@ def test_the_latest_report_is_the_artifact_of_one_run(mirrored, server):
     (folder,) = server[1].glob(f"mlartifacts/*/{runs[2]}/artifacts")
     assert (folder / "report.html").read_text() == "new"
     assert (folder / "figures/a.pdf").exists()
+
+
+def made_up(folder, name, methods, **sizes):
+    plan, store = MadeUp(methods, **{"seeds": 2, "images": 100} | sizes).write(folder)
+    store.save_plan(plan.model_copy(update={"name": name}))
+    return store
+
+
+def by_kind(server, experiment):
+    """The rows by their name, and the trials' runs."""
+    runs = list(server.runs(experiment.id))
+    rows = {run.info.run_name: run for run in runs if "ordbench.row" in run.data.tags}
+    return rows, [run for run in runs if "ordbench.trial" in run.data.tags]
+
+
+def test_each_method_has_a_row_with_the_reports_numbers_and_its_runs_beneath(server, tmp_path):
+    methods = {
+        "softmax": Spec("softmax"),
+        "clm": Spec(search=3),
+        "gp": Spec("gp", grid={"head.a": [1, 2]}),
+    }
+    store = made_up(tmp_path, "rows", methods)
+    report = ordbench.report("rows", store.location, figures=False, observer=Recorder())
+    (experiment := Experiment(server[0], store, "rows")).complete(running=())
+    rows, trials = by_kind(server[0], experiment)
+    assert sorted(rows) == ["eyes / clm", "eyes / gp", "eyes / softmax"]
+    for pair in report.pairwise.itertuples():
+        row = rows[f"eyes / {pair.a}"]
+        summary = report.summary.query("method == @pair.a and metric == 'qwk'").iloc[0]
+        expected = [summary["mean"], summary.sd, summary.n, pair.diff, pair.lo, pair.hi]
+        names = ("mean", "sd", "n", "diff", "lo", "hi")
+        assert [row.data.metrics[f"summary/qwk_{n}"] for n in names] == pytest.approx(expected)
+        assert row.data.tags["verdict"].startswith(pair.verdict)
+        beneath = [r.data for r in trials if r.data.tags["mlflow.parentRunId"] == row.info.run_id]
+        headline = [r.metrics["test_qwk"] for r in beneath if r.tags["ordbench.role"] == "headline"]
+        assert len(beneath) > len(headline) == 2
+        assert sum(headline) / 2 == pytest.approx(summary["mean"])
+    assert all(run.inputs.dataset_inputs[0].dataset.name == "no-images" for run in trials)
+    description = server[0].client.get_experiment(experiment.id).tags["mlflow.note.content"]
+    assert "softmax" in description
+
+
+def test_a_released_mirror_gets_its_rows_and_keeps_its_runs(server, tmp_path):
+    store = made_up(tmp_path, "released", {"softmax": Spec("softmax")})
+    client, experiment = server[0].client, Experiment(server[0], store, "released")
+    for trial in store.plan("released").by_id():
+        client.create_run(experiment.id, 0, {"ordbench.trial": trial})
+    before = {run.info.run_id for run in by_kind(server[0], experiment)[1]}
+    experiment.complete(running=())
+    rows, trials = by_kind(server[0], experiment)
+    (row,) = rows.values()
+    assert row.data.tags["n"] == "2"
+    assert {run.info.run_id for run in trials} == before
+    assert {run.data.tags["mlflow.parentRunId"] for run in trials} == {row.info.run_id}
+
+
+def test_long_names_are_cut_to_fit(server, tmp_path):
+    store = made_up(tmp_path, "long", {"x" * 9000 + end: Spec() for end in "ab"})
+    (experiment := Experiment(server[0], store, "long")).complete(running=())
+    rows, trials = by_kind(server[0], experiment)
+    assert (len(rows), len(trials)) == (2, 4)
+
+
+def test_two_stores_with_one_sweep_name_leave_each_other_alone(server, tmp_path):
+    shared = Server(f"sqlite:///{server[1]}/mlflow.db")
+    stores = [made_up(tmp_path / name, "same", {name: Spec()}) for name in ("mine", "yours")]
+    for store in stores * 2:
+        Experiment(shared, store, "same").complete(running=())
+    for name, store in zip(("mine", "yours"), stores, strict=True):
+        rows, trials = by_kind(shared, Experiment(shared, store, "same"))
+        assert list(rows) == [f"eyes / {name}"]
+        assert [run.info.status for run in trials] == ["FINISHED"] * 2

@@ -141,7 +141,7 @@ def test_a_rerun_trains_nothing_and_a_new_seed_only_itself(finished, dataset):
     assert before.items() < results(finished).items()
 
 
-def test_ui_rebuilds_mlflow_and_a_browser_sees_the_runs(finished, start):
+def test_ui_rebuilds_mlflow_and_its_link_opens_on_each_methods_mean(finished, start):
     chromium, port = program("chromium", "chromium-browser", "google-chrome"), free_port()
     (finished / "ordbench-store/mlflow.db").unlink()
     ui = start("ui", "--port", port, cwd=finished)
@@ -157,8 +157,15 @@ def test_ui_rebuilds_mlflow_and_a_browser_sees_the_runs(finished, start):
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         page = playwright.chromium.launch(executable_path=chromium, args=[offline]).new_page()
         page.goto(url)
-        for name in ("grey / softmax / seed 0", "grey / clm <b> / head.link=probit / seed 1"):
-            expect(page.get_by_text(name).first).to_be_visible(timeout=60_000)
+        summary = table(finished, "summary.csv").query("metric == 'qwk'")
+        assert len(summary) == len(METHODS)
+        for method, mean in zip(summary.method, summary["mean"], strict=True):
+            name = page.get_by_text(f"grey / {method}", exact=True)
+            expect(name).to_be_in_viewport(timeout=60_000)
+            index = page.get_by_role("row").filter(has=name).get_attribute("row-index")
+            row = page.locator(f"[role=row][row-index='{index}']")
+            expect(row.get_by_text(f"{mean:.3f}", exact=True)).to_be_in_viewport()
+        page.screenshot(path=finished / "mlflow.png")
 
     ui.terminate()
     ui.wait(60)

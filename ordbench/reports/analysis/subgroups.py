@@ -15,6 +15,7 @@ from ordbench.scoring.scorers import Floats, Scorer
 
 FEWEST_TESTED_GROUPS = 10
 """A level with fewer groups gets no interval and no test."""
+AVERAGED_OVER_RANKS = ("amae", "balanced_accuracy", "macro_f1")
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Gap:
 @dataclass(frozen=True)
 class Subgroups:
     column: str
+    gap_metric: str
     levels: Sequence[Level]
     without_level: int
     """How many test images have no level."""
@@ -68,8 +70,20 @@ class Resampled:
     groups: int
 
 
+def gap_metric(question: Question) -> str:
+    """Choose the metric whose gaps are tested: the report's, or MAE where that would mislead.
+
+    A metric such as ECE or the lowest recall is biased by an amount that depends on the number of
+    images, so a small level differs from a large one even if both are graded equally well. A user's
+    metric may be of that kind.
+    """
+    name = question.metric
+    return name if question.scorers[name].smooth and name not in AVERAGED_OVER_RANKS else "mae"
+
+
 def analyse_subgroups(task: Task, question: Question, metrics: Sequence[str]) -> list[Subgroups]:
-    """Analyse each column of `task.image_levels`. Only `question.metric` has its gaps tested."""
+    """Score the levels of each column of `task.image_levels`, and test the gaps in one metric."""
+    tested = gap_metric(question)
     levels: dict[str, dict[str, Level]] = {column: {} for column in task.image_levels}
     without_level = dict.fromkeys(levels, 0)
     scores: dict[str, list[LevelScore]] = {column: [] for column in levels}
@@ -82,17 +96,17 @@ def analyse_subgroups(task: Task, question: Question, metrics: Sequence[str]) ->
             members = {n: names == n for n in dict.fromkeys(level_of.values()) if n in names}
             levels[column] = here = {n: _level(n, runs[0], rows) for n, rows in members.items()}
             without_level[column] = len(set(runs[0].image[names == ""]))
-            for metric in dict.fromkeys((question.metric, *metrics)):
+            for metric in dict.fromkeys((question.metric, tested, *metrics)):
                 scorer = question.scorers[metric]
                 found = {n: resample(scorer, runs, rows) for n, rows in members.items()}
                 scores[column] += [
                     LevelScore(here[n], method.name, metric, estimate(scorer, r), _sd(r), len(runs))
                     for n, r in found.items()
                 ]
-                if metric == question.metric:
+                if metric == tested:
                     gaps[column] += _gaps(method.name, scorer, here, found)
     return [
-        Subgroups(c, list(levels[c].values()), without_level[c], scores[c], gaps[c])
+        Subgroups(c, tested, list(levels[c].values()), without_level[c], scores[c], gaps[c])
         for c in levels
         if scores[c]
     ]

@@ -22,8 +22,8 @@ def verdict(gap: Gap) -> str:
 
 
 def findings(task: TaskAnalysis) -> Iterator[str]:
-    metric = task.question.name_of(task.question.metric)
     for found in task.subgroups:
+        metric = task.question.name_of(found.gap_metric)
         by_verdict = by_key((verdict(gap), gap) for gap in found.gaps)
         if differing := by_verdict["differ"]:
             gaps = [
@@ -68,12 +68,17 @@ def tables(task: TaskAnalysis, found: Subgroups) -> list[Table]:
         ]
         for g in found.gaps
     ]
-    title = f"Gaps in test {with_arrow(question.metric, question)} by {found.column}"
+    title = f"Gaps in test {with_arrow(found.gap_metric, question)} by {found.column}"
     header = ["method", "a", "b", "a minus b", "95% interval", "Holm p", "verdict"]
     note = (
         "The seeds-and-groups test, with Holm's correction over one method's pairs. A gap may come "
         "from a level's mix of ranks, as kappa falls when the ranks vary less."
     )
+    if found.gap_metric != question.metric:
+        note += (
+            f" Gaps in {question.name_of(question.metric)} are not tested, since its value may "
+            "depend on a level's size."
+        )
     return [scores, *([Table(title, header, gaps, (0, 1, 2, 6), note)] if gaps else [])]
 
 
