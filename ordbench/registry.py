@@ -29,7 +29,7 @@ class Component(Generic[T, S]):
 
     def written(self, exclude_defaults: bool = False) -> dict[str, Any]:
         """Write it as a sweep file would."""
-        options = self.config.model_dump(mode="json", exclude_defaults=exclude_defaults)
+        options = self.config.changed() if exclude_defaults else self.config.model_dump(mode="json")
         return {"name": self.name, **options}
 
 

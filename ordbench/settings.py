@@ -32,7 +32,10 @@ class Settings(BaseModel):
 
     def changed(self) -> dict[str, Any]:
         """Return the values that differ from their defaults. A trial's id depends only on these."""
-        return self.model_dump(mode="json", exclude_defaults=True)
+        # Some versions of pydantic keep a default whose field has a serializer of its own.
+        fields = type(self).model_fields.items()
+        same = {key for key, field in fields if getattr(self, key) == field.default}
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=same)
 
     def only_with(self, key: str, **needed: Any) -> None:
         """Refuse a changed `key` unless each needed key has its value, or one in its tuple.

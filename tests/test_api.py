@@ -45,8 +45,8 @@ def flags(command):
 def test_each_flag_is_a_documented_keyword_of_a_function(command):
     function = getattr(ordbench, "components" if command == "list" else command)
     keywords = set(inspect.signature(api.run if command == "submit" else function).parameters)
-    if command == "init":  # It passes these on.
-        keywords |= set(inspect.signature(api.shard).parameters)
+    if other := {"init": api.shard, "evaluate": api.report}.get(command):  # It passes these on.
+        keywords |= set(inspect.signature(other).parameters)
     assert {f.lstrip("-").replace("-", "_") for f in flags(command) - {"--json", "-f"}} <= keywords
     assert f"`ordbench.{function.__name__}(" in (ROOT / "docs/python.md").read_text()
 

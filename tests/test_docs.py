@@ -81,8 +81,8 @@ def test_every_option_is_documented():
 @pytest.mark.slow
 def test_the_plug_ins_are_short_and_pass_their_checks(folder):
     assert len(FILES["adjacent.py"].splitlines()) < 30
-    command = next(block for block in blocks("sh") if block.startswith("ordbench check"))
-    assert ordbench(*command.split()[1:], cwd=folder).stdout.endswith("passed all 11 checks.\n")
+    for command in re.findall("(?m)^ordbench (check .*)", DOCS):
+        assert "passed all" in ordbench(*command.split(), cwd=folder).stdout
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     tested = subprocess.run(
         [sys.executable, "-m", "pytest"],

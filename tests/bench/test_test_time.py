@@ -67,7 +67,7 @@ def test_an_exported_model_keeps_its_temperature(store, tmp_path):
     trial = next(p.trial.id for p in store.plan("tiny").placed() if p.method == "plain")
     assert card.temperature == pytest.approx(fit_temperature(store.predictions(trial, "val")))
     grades = model.predict([item.source for item in graded_listing(3).items])
-    raw, calibrated = grades.filter(regex="^p_").values, grades.filter(like="calibrated_p_").values
+    raw, calibrated = grades.filter(regex="^p_").values, grades.filter(like="calibrated_").values
     assert calibrated == pytest.approx(np.exp(log_softmax(np.log(raw) / card.temperature, 1)))
 
 

@@ -30,7 +30,7 @@ METHODS = {"base": ("mean", 0), "decoded": ("mode", 0), "sharp": ("mode", -4)}
 
 
 def findings(report):
-    return report.built.texts["report.md"].partition("\n### ")[0]
+    return report.built.texts["report.md"].split("\n## ")[1]
 
 
 def compared(frame, **options):

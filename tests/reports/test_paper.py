@@ -94,7 +94,7 @@ def test_the_main_table_has_the_chosen_tasks_and_metrics_under_their_display_nam
     main = Path(done.folder, "tables/main.tex").read_text()
     summary = pd.read_csv(Path(done.folder, "summary.csv")).set_index(["task", "method", "metric"])
     assert f"{summary.loc[('faces', 'clm', 'mae'), 'mean']:.3f}" in main
-    assert all(text in main for text in (r"CLM \& co", "Adience", "Err", "RPS"))
+    assert all(text in main for text in (r"CLM \& co", "Adience", "Err", "rps"))
     assert "retinopathy" not in main
 
 

@@ -98,7 +98,8 @@ def test_saving_replaces_an_earlier_report_and_keeps_the_users_files(stored, tmp
 
     report.save(folder)
     assert [path.name for path in (folder / "figures").iterdir()] == ["mine.pdf"]
-    assert {path.name: path.read_text("utf-8") for path in folder.glob("*.*")} == report.texts
+    assert {name: (folder / name).read_text("utf-8") for name in report.texts} == report.texts
+    assert len([*folder.rglob("*.*")]) == len(report.texts) + 1
     with pytest.raises(InputError, match="is a file"):
         report.save(folder / "runs.csv")
 

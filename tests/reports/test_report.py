@@ -69,7 +69,12 @@ def test_it_opens_with_findings_and_ends_with_methods_and_their_sources(finished
 
 def test_the_main_table_has_places_marks_cost_and_the_floor(finished):
     page, table = report(*finished)
-    rows = page.partition("### Test scores")[2].split("\n\n")[1].splitlines()[2:]
+    rows = (
+        page.partition("\n## eyes")[2]
+        .partition("### Test scores")[2]
+        .split("\n\n")[1]
+        .splitlines()[2:]
+    )
     cells = {row.split(" | ")[0][2:]: row.split(" | ")[1:] for row in rows}
     scores = table("summary").query("metric == 'qwk'").sort_values("mean", ascending=False)
     best, second = (f"{s.mean:.3f} ± {s.sd:.3f}" for s in list(scores.itertuples())[:2])

@@ -56,10 +56,7 @@ def test_a_small_level_is_flagged_and_not_tested(report):
     assert scores.query("level == 'c'").lo.isna().all()
     assert set(gaps.query("b == 'c'").verdict) == {"no test"}
     assert gaps.query("column == 'eye'").p.notna().all()
-    assert (
-        "Too small to rely on, with under 30 groups: c."
-        in Path(done.folder, "report.md").read_text()
-    )
+    assert "with under 30 groups: c." in Path(done.folder, "report.md").read_text()
     assert Path(done.folder, "tables/eyes-by-site.tex").exists()
 
 

@@ -11,7 +11,7 @@ from ordbench.files import write_atomically
 from ordbench.reports.csv_files import as_csv
 
 _HEADER = rb"(\xef\xbb\xbf)?image,rank,predicted,lowest,highest"
-_HEADER += rb"(,((calibrated_)?p_\d+|score|variance))*\r?\n"
+_HEADER += rb"(,((p|calibrated)_\d+|score|variance))*\r?\n"
 
 
 def check_destination(file: Path) -> None:

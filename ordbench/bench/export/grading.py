@@ -142,7 +142,7 @@ class Grader:
         latent = {"score": graded.score, "variance": graded.variance}
         columns |= {name: values for name, values in latent.items() if values is not None}
         if card.temperature and (probs := scaled(graded, card.temperature).probs) is not None:
-            columns |= {f"calibrated_p_{k}": column for k, column in enumerate(probs.T)}
+            columns |= {f"calibrated_{k}": column for k, column in enumerate(probs.T)}
         return pd.DataFrame(columns)
 
 

@@ -83,12 +83,14 @@ def gap_metric(question: Question) -> str:
 
 def analyse_subgroups(task: Task, question: Question, metrics: Sequence[str]) -> list[Subgroups]:
     """Score the levels of each column of `task.image_levels`, and test the gaps in one metric."""
+    if not task.image_levels:
+        return []
     tested = gap_metric(question)
     levels: dict[str, dict[str, Level]] = {column: {} for column in task.image_levels}
     without_level = dict.fromkeys(levels, 0)
     scores: dict[str, list[LevelScore]] = {column: [] for column in levels}
     gaps: dict[str, list[Gap]] = {column: [] for column in levels}
-    for method in task.contenders if levels else ():
+    for method in task.contenders:
         if not (runs := list(_pooled_over_folds(method, task))):
             continue
         for column, level_of in task.image_levels.items():
