@@ -29,7 +29,9 @@ class Gaussian(ProbabilityHead):
 
     def log_probs(self, features: Tensor) -> Tensor:
         scale = torch.arange(self.num_ranks, device=features.device)
-        sd = softplus(self.spread(features)).clamp_min(LEAST_SD)
+        # Unscaled, Adam's first steps on wide features make σ so large that no gradient is left.
+        spread = self.spread(features / features.shape[1] ** 0.5)
+        sd = softplus(spread).clamp_min(LEAST_SD)
         return (-0.5 * ((scale - self.mean(features)) / sd).square()).log_softmax(1)
 
     def predict(self, features: Tensor) -> Prediction:

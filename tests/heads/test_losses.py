@@ -82,9 +82,25 @@ def test_obd_ecoc_predicts_the_nearest_code(case):
 
 def test_the_gaussian_head_is_a_normal_density_on_the_ranks():
     head, features = create_head("gaussian", 3, COUNTS), torch.randn(6, 3)
-    normal = torch.distributions.Normal(head.mean(features), head.spread(features).exp().log1p())
+    sd = head.spread(features / 3**0.5).exp().log1p()
+    normal = torch.distributions.Normal(head.mean(features), sd)
     expected = normal.log_prob(torch.arange(5)).log_softmax(1)
     torch.testing.assert_close(head.predict(features).log_probs, expected)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_gaussian_head_learns_from_wide_features_with_a_large_common_part(seed):
+    torch.manual_seed(seed)
+    ranks = torch.randint(5, (256,))
+    features = 2 * torch.randn(768) + 0.3 * torch.randn(256, 768)
+    features += 0.05 * ranks[:, None] * torch.randn(768)
+    head = create_head("gaussian", 768, ranks.bincount().tolist())
+    optimizer = torch.optim.Adam(head.parameters(), 5e-3)
+    for _ in range(100):
+        optimizer.zero_grad()
+        head.loss(features, ranks).backward()
+        optimizer.step()
+    assert head.loss(features, ranks) < 1.4  # Flat probabilities give log 5, or 1.61.
 
 
 @pytest.mark.parametrize("name", ["copoc", "unimodal_net", "ord_acl", "gaussian"])
