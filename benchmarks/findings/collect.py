@@ -103,7 +103,9 @@ def tables(task: Task) -> Iterator[tuple[str, pd.DataFrame]]:
             "setting": describe_setting(run.setting),
             "val_qwk": run.val.get("qwk"),
             **{
-                column: scored.value if (scored := by_run.get((run.fold, run.replicate))) else np.nan
+                column: scored.value
+                if (scored := by_run.get((run.fold, run.replicate)))
+                else np.nan
                 for column, by_run in scores[method.name].items()
             },
         }

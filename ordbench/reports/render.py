@@ -63,11 +63,15 @@ def render(analysis: Analysis, with_figures: bool = True, shown: Analysis | None
     texts |= table_files(sections) | methods_files(methods_text.paragraphs(shown))
     texts |= {
         OVERVIEW: Overview.of(analysis).to_bytes().decode(),
-        "report.md": _fill("report.md", name, sections, finalize=escape_markdown),
+        "report.md": markdown_page(name, sections),
         "report.html": _fill("report.html", name, sections, autoescape=True),
     }
     blocks = (block for section in sections for block in section.leaves())
     return Report(analysis, texts, [block for block in blocks if isinstance(block, Figure)])
+
+
+def markdown_page(name: str, sections: Sequence[Section]) -> str:
+    return _fill("report.md", name, sections, finalize=escape_markdown)
 
 
 def figure_files(markdown: str) -> set[str]:

@@ -84,6 +84,13 @@ def test_a_real_gap_is_found_and_copies_of_a_patients_images_add_no_certainty():
     assert (copied.lo, copied.hi) == pytest.approx((once.lo, once.hi))
 
 
+def test_a_small_level_that_has_no_errors_by_chance_is_not_taken_to_be_better():
+    images, scorer = np.arange(1000), METRICS["accuracy"]
+    runs = [make_predictions(images % 5, (images + (images >= 950)) % 5, 5)] * 3
+    small, large = (resample(scorer, runs, rows) for rows in (images < 15, images >= 15))
+    assert gap(scorer, small, large).p > 0.3
+
+
 def test_few_gaps_are_found_where_there_is_none():
     assert false_positives("30 and 170", ["mae"], 200)["mae"] <= 0.08
 

@@ -138,9 +138,17 @@ def estimate(scorer: Scorer, level: Resampled) -> Difference:
 
 
 def gap(scorer: Scorer, a: Resampled, b: Resampled) -> Difference:
-    """Test a minus b. The smaller level sets the degrees of freedom."""
-    both = Resampled(a.scores - b.scores, a.resampled - b.resampled, min(a.groups, b.groups))
-    return estimate(scorer, both)
+    """Test a minus b. The smaller level sets the degrees of freedom.
+
+    Where errors are rare, a small level often has none by chance, and would then seem certain. So
+    its variance per group is taken to be at least the larger level's.
+    """
+    small, large = sorted((a, b), key=lambda level: level.groups)
+    both = Resampled(a.scores - b.scores, a.resampled - b.resampled, small.groups)
+    difference = estimate(scorer, both)
+    least = estimate(scorer, large).var_test * large.groups / small.groups
+    shortfall = max(0.0, least - estimate(scorer, small).var_test)
+    return replace(difference, var_test=difference.var_test + shortfall)
 
 
 def _gaps(

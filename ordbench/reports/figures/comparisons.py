@@ -11,7 +11,8 @@ from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
 from ordbench.reports.analysis.comparison import against
 from ordbench.reports.analysis.grids import Grid
 from ordbench.reports.figures import canvas
-from ordbench.reports.figures.canvas import BLUE, GREY, LETTER, LIGHT, ORANGE, Drawing, label
+from ordbench.reports.figures.canvas import BLUE, GREY, LETTER, ORANGE, Drawing, label
+from ordbench.reports.figures.intervals import draw_intervals, name_rows, verdict_legend
 from ordbench.reports.stats.factorial import Cells
 from ordbench.reports.wording import listed
 
@@ -47,30 +48,13 @@ def differences(analysis: Analysis) -> Iterator[Drawing]:
     size = (width, 0.24 * len(names) + 0.3)
     x_label = f"test {question.name_of(question.metric)} {what}"
     figure, axes = canvas.panels(titles, x_label, "", margins, size)
-    handles = {}
+    handles: dict[str, Any] = {}
     for ax, task_name in zip(axes, tasks, strict=True):
-        if question.margin:
-            ax.axvspan(-question.margin, question.margin, color=LIGHT, alpha=0.5, linewidth=0)
-        ax.axvline(0, color="black", linewidth=0.8)
-        for verdict, style in canvas.VERDICTS.items():
-            points = [
-                (row, c.difference.diff, c.difference.lo, c.difference.hi)
-                for row, name in enumerate(names)
-                if (c := by_task[task_name].get(name)) and c.verdict == verdict
-            ]
-            if points:
-                y, diff, lo, hi = np.array(points).T
-                ax.hlines(y, lo, hi, style["color"], linewidth=1.6)
-                (handles[verdict],) = ax.plot(diff, y, ls="", ms=5, label=verdict, **style)
+        handles |= draw_intervals(ax, [by_task[task_name].get(n) for n in names], question.margin)
         ax.locator_params("x", nbins=max(int(1.8 * width), 3))
-        ax.tick_params(axis="y", length=0)
-        ax.spines["left"].set_visible(False)
-    axes[0].set(yticks=range(len(names)), yticklabels=labels, ylim=(len(names) - 0.4, -0.6))
+    name_rows(axes[0], labels)
     canvas.gridlines(axes)
-    shown = [handles[verdict] for verdict in canvas.VERDICTS if verdict in handles]
-    below = (0.5 + left / 2 / figure.get_figwidth(), -0.03 / figure.get_figheight())
-    figure.legend(handles=shown, loc="lower center", bbox_to_anchor=below, ncols=4, handletextpad=0)
-    figure.texts[0].set_y(0.32 / figure.get_figheight())
+    verdict_legend(figure, handles, left)
     band = f" The band is the margin of ±{question.margin:g}." if question.margin else ""
     caption = (
         f"Mean differences with 95% intervals; {'right' if question.higher_is_better else 'left'} "

@@ -6,7 +6,8 @@ import numpy as np
 
 from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
 from ordbench.reports.figures import canvas
-from ordbench.reports.figures.canvas import BLUE, GREY, LETTER, LIGHT, Drawing, label
+from ordbench.reports.figures.canvas import BLUE, GREY, LETTER, Drawing, label
+from ordbench.reports.figures.intervals import COLOURS, draw_intervals, draw_zero, name_rows
 from ordbench.reports.results import Recipe, by_key
 
 MOST_DATA_SETS, PANELS_PER_ROW = 40, 4
@@ -33,9 +34,7 @@ def forest(analysis: Analysis) -> Iterator[Drawing]:
     )
     last = len(names) + 0.3
     for ax, pooled in zip(axes, shown, strict=True):
-        if question.margin:
-            ax.axvspan(-question.margin, question.margin, color=LIGHT, alpha=0.5, linewidth=0)
-        ax.axvline(0, color="black", linewidth=0.8)
+        draw_zero(ax, question.margin)
         for row, name in enumerate(names):
             if d := pooled.by_data_set.get(name):
                 ax.plot([d.lo, d.hi], [row, row], color=GREY)
@@ -46,8 +45,6 @@ def forest(analysis: Analysis) -> Iterator[Drawing]:
             ax.fill(corners, last + np.array([0, -0.3, 0, 0.3]), color=BLUE, zorder=3)
         else:
             ax.plot(mean.diff, last, "D", color=BLUE)
-        ax.tick_params(axis="y", length=0)
-        ax.spines["left"].set_visible(False)
     axes[0].set(yticks=[*range(len(names)), last], yticklabels=labels, ylim=(last + 0.7, -0.7))
     caption = (
         "Each data set's difference with its 95% interval. The diamond is the random-effects mean "
@@ -73,20 +70,10 @@ def means(analysis: Analysis) -> Iterator[Drawing]:
     margins = canvas.Margins(0.3 + LETTER * max(map(len, labels)))
     x_label = f"test {question.name_of(question.metric)} {what}"
     figure, (ax,) = canvas.panels([""], x_label, "", margins, (2.6, 0.22 * len(labels) + 0.3))
-    if question.margin:
-        ax.axvspan(-question.margin, question.margin, color=LIGHT, alpha=0.5, linewidth=0)
-    ax.axvline(0, color="black", linewidth=0.8)
-    for row, c in enumerate(shown):
-        style = canvas.VERDICTS[c.verdict]
-        ax.plot([c.difference.lo, c.difference.hi], [row, row], color=style["color"])
-        ax.plot(c.difference.diff, row, ms=5, **style)
-    ax.set(yticks=range(len(labels)), yticklabels=labels, ylim=(len(labels) - 0.4, -0.6))
-    ax.tick_params(axis="y", length=0)
-    ax.spines["left"].set_visible(False)
-    caption = (
-        "Random-effects means with 95% intervals. Blue is better, orange worse, green equivalent "
-        f"and white inconclusive.{canvas.omission_note(len(shown), len(every))}"
-    )
+    draw_intervals(ax, shown, question.margin)
+    name_rows(ax, labels)
+    caption = f"Random-effects means with 95% intervals. {COLOURS}"
+    caption += canvas.omission_note(len(shown), len(every))
     yield Drawing("forest-means", "Mean differences over the data sets", caption, figure)
 
 

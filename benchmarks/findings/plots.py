@@ -1,0 +1,33 @@
+"""The benchmark's forest plots."""
+
+from collections.abc import Iterator, Mapping
+
+from ordbench.reports.analysis.comparison import Comparison
+from ordbench.reports.document import Figure
+from ordbench.reports.figures import canvas
+from ordbench.reports.figures.intervals import draw_intervals, name_rows, verdict_legend
+from ordbench.reports.settings import DEFAULT_MARGIN
+
+Panels = Mapping[str, Mapping[str, Comparison]]
+"""Each panel's title, with its comparisons by the name of their row."""
+
+
+def forest(name: str, title: str, x_label: str, panels: Panels) -> Figure:
+    """Draw panels side by side, with the rows of the first."""
+    (figure,) = canvas.FigureWriter(enabled=True)(_draw(name, title, x_label, panels))
+    return figure
+
+
+def _draw(name: str, title: str, x_label: str, panels: Panels) -> Iterator[canvas.Drawing]:
+    rows = list(next(iter(panels.values())))
+    margins = canvas.Margins(0.3 + canvas.LETTER * max(map(len, rows)), bottom=0.8)
+    size = (3.0 if len(panels) < 3 else 2.2, 0.17 * len(rows) + 0.2)
+    figure, axes = canvas.panels(list(panels), x_label, "", margins, size, columns=3)
+    handles = {}
+    for ax, panel in zip(axes, panels.values(), strict=True):
+        handles |= draw_intervals(ax, [panel.get(row) for row in rows], DEFAULT_MARGIN)
+    name_rows(axes[0], rows)
+    canvas.gridlines(axes)
+    verdict_legend(figure, handles, margins.left)
+    caption = f"Lines are 95% intervals, and the band is ±{DEFAULT_MARGIN:g}."
+    yield canvas.Drawing(name, title, caption, figure)
