@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from benchmarks.findings import BASELINE, FOLDER
@@ -103,10 +102,9 @@ def tables(task: Task) -> Iterator[tuple[str, pd.DataFrame]]:
             "setting": describe_setting(run.setting),
             "val_qwk": run.val.get("qwk"),
             **{
-                column: scored.value
-                if (scored := by_run.get((run.fold, run.replicate)))
-                else np.nan
+                column: by_run[run.fold, run.replicate].value
                 for column, by_run in scores[method.name].items()
+                if (run.fold, run.replicate) in by_run
             },
         }
         for method in task.methods

@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchmarks.findings import BASELINE
 from ordbench.reports.analysis.comparison import Comparison, judged
-from ordbench.reports.analysis.data_sets import Pooled, pool
+from ordbench.reports.analysis.data_sets import pool
 from ordbench.reports.results import Question
 from ordbench.reports.settings import DEFAULT_MARGIN
 from ordbench.reports.stats.differences import Difference
@@ -52,7 +52,7 @@ class Track:
         means = runs.groupby(["fold", "method"], sort=False)[["val_qwk", "qwk"]].mean()
         return means.loc[means.groupby("fold").val_qwk.idxmax()].reset_index()
 
-    def comparisons(self, score: str, task: str) -> list[Comparison]:
+    def comparisons(self, score: str, task: str) -> dict[str, Comparison]:
         """Compare each method with the baseline on one task, as one Holm family."""
         runs = self.runs[self.runs.task == task]
         paired = runs.pivot(index=["fold", "seed"], columns="method", values=score)
@@ -63,15 +63,21 @@ class Track:
             Comparison(method, BASELINE, Difference(gaps[method], **variance), "", 0, "")
             for method, variance in parts.items()
         ]
-        return judged(family, _question(score))
+        return {c.a: c for c in judged(family, question(score))}
 
-    def pooled(self, score: str) -> dict[str, Pooled]:
+    def pooled(self, score: str) -> dict[str, Comparison]:
         """Average each method's difference from the baseline over the tasks."""
-        families = {task: self.comparisons(score, task) for task in self.tasks}
+        families = {task: list(self.comparisons(score, task).values()) for task in self.tasks}
         data_sets = {task: [task] for task in self.tasks}
-        return {pooled.mean.a: pooled for pooled in pool(families, data_sets, _question(score))}
+        return {each.mean.a: each.mean for each in pool(families, data_sets, question(score))}
+
+    def by_task(self, score: str, methods: Sequence[str]) -> dict[str, dict[str, Comparison]]:
+        """Give each method's comparison on every task, and last its mean over them."""
+        rows = {task: self.comparisons(score, task) for task in self.tasks}
+        rows["mean"] = self.pooled(score)
+        return {method: {name: row[method] for name, row in rows.items()} for method in methods}
 
 
-def _question(score: str) -> Question:
+def question(score: str) -> Question:
     metric = score.partition("_")[0]
     return Question(metric, METRICS[metric].higher_is_better, BASELINE, margin=DEFAULT_MARGIN)

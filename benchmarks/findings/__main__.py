@@ -1,0 +1,33 @@
+"""Rebuild the benchmark's tables and figures from the committed scores.
+
+python -m benchmarks.findings
+"""
+
+from pathlib import Path
+
+from benchmarks.findings import FOLDER, questions
+from benchmarks.findings.tracks import Track
+from ordbench.files import write_atomically
+from ordbench.reports.document import Figure
+from ordbench.reports.render import markdown_page
+
+
+def files(folder: Path) -> dict[str, bytes]:
+    """Make tables.md and its figures from the tracks in `folder`."""
+    frozen, tenth = (Track.read(folder / name) for name in ("frozen", "tenth"))
+    sections = [
+        questions.one_decoder(frozen),
+        questions.decoders(frozen),
+        questions.less_data(frozen, tenth),
+        questions.many_ranks(frozen),
+        questions.calibration(frozen),
+        questions.chosen_on_validation(frozen),
+    ]
+    figures = [block for s in sections for block in s.leaves() if isinstance(block, Figure)]
+    page = markdown_page("The benchmark's tables", sections)
+    return {"tables.md": page.encode()} | {f"figures/{f.name}.svg": f.svg for f in figures}
+
+
+if __name__ == "__main__":
+    for name, content in files(FOLDER).items():
+        write_atomically(FOLDER / name, content)
