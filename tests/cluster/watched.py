@@ -14,6 +14,8 @@ class Watched(Softmax):
     steps = 0
 
     def loss(self, features, ranks):
+        if not self.training:  # Planning tries the loss out.
+            return super().loss(features, ranks)
         home = Path.home()
         self.steps += 1
         with (home / "steps").open("ab") as count:

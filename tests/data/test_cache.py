@@ -36,8 +36,8 @@ import sys, time
 from pathlib import Path
 from ordbench.data.loading import cache
 from ordbench.data import manifest
-decode = cache._decoded_shards
-cache._decoded_shards = lambda *given: print("built") or time.sleep(2) or decode(*given)
+decode = cache.decoded_shards
+cache.decoded_shards = lambda *given: print("built") or time.sleep(2) or decode(*given)
 dataset = manifest.Dataset.open(Path(sys.argv[1]))
 print("ready", flush=True), input()
 print(cache.cached_pixels(dataset).sum())
