@@ -103,23 +103,28 @@ def show_dataset(dataset: "Dataset", fold: int = 0, sheet: str | None = None) ->
 def show_outlook(outlook: "Outlook") -> None:
     from ordbench.bench.results.from_store import planned_tasks
     from ordbench.reports.content import fairness_text
+    from ordbench.reports.results import by_key
     from ordbench.reports.wording import duration
     from ordbench.settings import describe_value
 
     TerminalObserver().planned(outlook.plan, outlook.left)
-    rows, ranges = [], []
+    rows, spaces = [], []
     for names, part in outlook.plan.by_method().items():
         left, search = outlook.by_method[names], part.entries[0].search
         settings = search.trials if search else len(part.entries[0].candidates)
         rows.append([*names, *map(str, (settings, len(part.entries), len(left.done), left.to_do))])
         for key, written in search.space.items() if search else ():
             ((kind, values),) = written.items()
-            ranges.append([*names, key, f"{kind} {describe_value(values)}"])
+            spaces.append(((names[1], key, f"{kind} {describe_value(values)}"), names[0]))
     header = ["task", "method", "settings", "folds", "done", "to do"]
     show_table(Table("By method", header, rows, (0, 1)))
-    if ranges:
-        show_table(Table("Searched", ["task", "method", "key", "range"], ranges, (0, 1, 2, 3)))
     tasks = planned_tasks(outlook.plan)
+    ranges = [
+        [*space, "all" if len(where) == len(tasks) > 1 else ", ".join(where)]
+        for space, where in by_key(spaces).items()
+    ]
+    if ranges:
+        show_table(Table("Searched", ["method", "key", "range", "tasks"], ranges, (0, 1, 2, 3)))
     for table in (tables := fairness_text.tables(tasks)):
         show_table(table)
     if not tables and any(task.contenders[1:] for task in tasks):

@@ -59,6 +59,19 @@ def test_plan_counts_and_writes_nothing(cli, tmp_path, dataset):
     assert [path.name for path in tmp_path.iterdir()] == ["sweep.yaml"]
 
 
+def test_plan_lists_a_range_once_for_all_tasks_that_share_it(cli, tmp_path, dataset):
+    data = {"data": {"path": str(dataset.folder)}}
+    tasks = {"a": data, "b": data | {"space": {"train.lr": {"log": [1, 2]}}}}
+    keys = {"methods": {"m": {"head": {"name": "softmax"}}}, "tasks": tasks}
+    sweep = write_sweep(tmp_path, dataset.folder, search={"trials": 2, "defaults": True}, **keys)
+    lines = [line.split() for line in cli("plan", sweep)[1].splitlines()]
+    assert [(line[1], line[-1]) for line in lines if "log" in line] == [
+        ("train.lr", "a"),
+        ("train.weight_decay", "all"),
+        ("train.lr", "b"),
+    ]
+
+
 @pytest.mark.parametrize(
     ("kind", "name"),
     [("heads", "gp"), ("backbones", "timm"), ("metrics", "qwk"), ("formats", "medmnist")],
