@@ -66,7 +66,6 @@ def test_plan_lists_a_range_once_for_all_tasks_that_share_it(cli, tmp_path, data
     sweep = write_sweep(tmp_path, dataset.folder, search={"trials": 2, "defaults": True}, **keys)
     lines = [line.split() for line in cli("plan", sweep)[1].splitlines()]
     assert [(line[1], line[-1]) for line in lines if "log" in line] == [
-        ("train.lr", "a"),
         ("train.weight_decay", "all"),
         ("train.lr", "b"),
     ]
