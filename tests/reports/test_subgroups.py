@@ -103,6 +103,12 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_scores(report, tmp_pat
     assert report(tmp_path / "meta.csv").table("subgroups").equals(clean)
 
 
+def test_a_level_is_one_however_it_is_spaced_or_cased(report):
+    spelt = np.resize(["site 1", "Site\u00a01", "site  １"], len(TABLE))
+    scores = report(TABLE.assign(site=spelt)).table("subgroups")
+    assert scores.query("column == 'site'").level.nunique() == 1
+
+
 def test_images_without_a_level_are_counted(report):
     done = report(TABLE.iloc[:190].replace({"site": {"b": "n/a"}}))
     assert "Left out: 80 test images without a level." in Path(done.folder, "report.md").read_text()

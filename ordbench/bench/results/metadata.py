@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
+from ordbench.data.building.groups import plain_spelling
 from ordbench.data.building.ranks import as_number
 from ordbench.data.image_files import is_image
 from ordbench.data.importers.columns import find_columns
@@ -141,13 +142,13 @@ def _parts(name: str) -> tuple[str, ...]:
 
 
 def _levels(lines: Mapping[str, Sequence[int]], column: pd.Series, place: str) -> dict[str, str]:
-    """Return the images' levels, sorted by level. Levels that differ only in case are one."""
+    """Return the images' levels, sorted by level. Case and spacing make no other level."""
     cells = column.to_dict()
     spellings: dict[str, str] = {}
     levels: dict[str, str] = {}
     for image, found in lines.items():
         texts = (clean_id(cells[line]) for line in found if cells[line].lower() not in _NO_LEVEL)
-        values = {spellings.setdefault(text.casefold(), text) for text in texts}
+        values = {spellings.setdefault(plain_spelling(text), text) for text in texts}
         if len(values) > 1:
             raise InputError(f"{place}: lines {some(found)} give {image} different values.")
         if values:

@@ -14,7 +14,7 @@ def with_one_spelling(items: Sequence[Item]) -> tuple[Sequence[Item], list[str]]
     """Join groups that differ only in case or spacing, and warn of others that look alike."""
     groups = {item.group for item in items if item.group is not None}
     warnings = []
-    if same := _alike(groups, _folded):
+    if same := _alike(groups, plain_spelling):
         first = {name: names[0] for names in same for name in names[1:]}
         items = [replace(i, group=first[i.group]) if i.group in first else i for i in items]
         groups -= first.keys()
@@ -36,9 +36,10 @@ def _alike(names: Iterable[str], key: Callable[[str], Hashable]) -> list[list[st
     return [spellings for spellings in by_key.values() if spellings[1:]]
 
 
-def _folded(name: str) -> str:
+def plain_spelling(name: str) -> str:
+    """Spell a name so that case, spacing and the width of its characters do not count."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _words_and_numbers(name: str) -> tuple[str, ...]:
-    return tuple(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", _folded(name)))
+    return tuple(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", plain_spelling(name)))
