@@ -9,6 +9,7 @@ report: {figures: false}
 tasks:
   retina: {data: {path: ../shards/retina}}
   aptos: {data: {path: ../shards/aptos}}
+  knee: {data: {path: ../shards/knee}}
   pointing: {data: {path: ../shards/pointing}, folds: [0]}
 methods:
   softmax: {head: {name: softmax}}
