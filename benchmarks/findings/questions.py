@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from benchmarks.findings import BASELINE
-from benchmarks.findings.plots import Panels, forest
+from benchmarks.findings.plots import Panels, forest, row_names
 from benchmarks.findings.tracks import Track, question
 from ordbench.reports.analysis.comparison import PAIRED_T, Comparison, judged
 from ordbench.reports.document import Section
@@ -16,6 +16,11 @@ FAMILIES = ("clm", "gp", "unimodal", "corn", "clm_kappa", "kappa_loss")
 MANY_RANKS = {"13 ranks (pointing)": "pointing", "40 ranks (utkface)": "utkface"}
 MARKS = {"better": "▲", "worse": "▼", "equivalent": "="}
 LEGEND = "▲ is better than softmax, ▼ worse and = equivalent, after Holm's correction."
+CUSTOMARY = (
+    "Softmax's customary decoder is the mode. A loss on the expected rank is decoded by that, and "
+    "the median stands in for a latent's interval. Heads without probabilities are left blank. "
+    "MAE is averaged over the data sets with 4 to 6 ranks, since it grows with their number."
+)
 
 
 def estimate(comparison: Comparison) -> str:
@@ -33,13 +38,17 @@ def side_by_side(title: str, columns: Panels, note: str = "") -> Table:
     def cell(comparison: Comparison | None) -> Cell:
         return Cell(estimate(comparison) if comparison else "", mark=mark(comparison))
 
-    methods = next(iter(columns.values()))
+    methods = row_names(columns)
     rows = [[name, *(cell(column.get(name)) for column in columns.values())] for name in methods]
     return Table(title, ["method", *columns], rows, note=f"{LEGEND} {note}")
 
 
 def highest_first(comparisons: Mapping[str, Comparison]) -> dict[str, Comparison]:
     return dict(sorted(comparisons.items(), key=lambda item: -item[1].difference.diff))
+
+
+def with_few_ranks(track: Track) -> Track:
+    return track.only([t for t in track.tasks if t not in MANY_RANKS.values()], track.methods)
 
 
 def one_decoder(track: Track) -> Section:
@@ -64,27 +73,27 @@ def one_decoder(track: Track) -> Section:
 
 def decoders(track: Track) -> Section:
     shared = highest_first(track.pooled("qwk"))
-    customary = track.pooled("qwk_customary")
     kappas = {
-        "Each method's customary decoder": {name: customary[name] for name in shared},
+        "Each method's customary decoder": track.pooled("qwk_customary"),
         "The kappa rule for all": shared,
     }
+    few = with_few_ranks(track)
     errors = {
-        "MAE, customary decoders": track.pooled("mae_customary"),
-        "MAE, the median for all": track.pooled("mae_median"),
+        "MAE, customary decoders": few.pooled("mae_customary"),
+        "MAE, the median for all": few.pooled("mae_median"),
     }
     columns = ("qwk_customary", "qwk", "mae_customary", "mae_median")
     softmax = [track.means(column).loc[BASELINE] for column in columns]
     rows = [[task, *(number(scores[task]) for scores in softmax)] for task in track.tasks]
-    rows.append(["plain mean", *(number(scores.mean()) for scores in softmax)])
+    rows.append(["plain mean", *(number(scores.mean()) for scores in softmax[:2]), "", ""])
     header = ["data set", "kappa, mode", "kappa, kappa rule", "MAE, mode", "MAE, median"]
     gp = {
-        "Against softmax's mode": track.by_task("mae_customary", ["gp"])["gp"],
-        "Against softmax's median": track.by_task("mae_median", ["gp"])["gp"],
+        "Against softmax's mode": few.by_task("mae_customary", ["gp"])["gp"],
+        "Against softmax's median": few.by_task("mae_median", ["gp"])["gp"],
     }
     blocks = [
         forest("decoders", f"Means over {len(track.tasks)} data sets", KAPPA, kappas),
-        side_by_side("Each method minus softmax", kappas | errors),
+        side_by_side("Each method minus softmax", kappas | errors, CUSTOMARY),
         Table("The same softmax runs under each decoder", header, rows),
         forest("gp", "The GP's MAE, by its median", "the GP's test MAE minus softmax's", gp),
     ]
@@ -109,10 +118,10 @@ def less_data(full: Track, tenth: Track) -> Section:
 
 
 def many_ranks(track: Track) -> Section:
-    few = track.only([t for t in track.tasks if t not in MANY_RANKS.values()], track.methods)
+    few = with_few_ranks(track)
     panels = {f"4 to 6 ranks ({len(few.tasks)} data sets)": highest_first(few.pooled("qwk"))}
     panels |= {title: track.comparisons("qwk", task) for title, task in MANY_RANKS.items()}
-    errors = {"MAE with 40 ranks": track.comparisons("mae_median", "utkface")}
+    errors = {"MAE with 40 ranks, by the median": track.comparisons("mae_median", "utkface")}
     blocks = [
         forest("ranks", "By the number of ranks", KAPPA, panels),
         side_by_side("Kappa and MAE minus softmax's", panels | errors),

@@ -185,6 +185,9 @@ class Sweep:
 
         client, runs = self.runs()
         assert {run.info.status for run in runs} == {"FINISHED"}
+        rows = [run for run in runs if "ordbench.row" in run.data.tags]
+        assert len(rows) == len(self.store.plan(self.name).by_method())
+        runs = [run for run in runs if run not in rows]
         tags = sorted(run.data.tags.get("ordbench.trial", "") for run in runs)
         assert tags == ["", *sorted(results)]
         for run in runs:

@@ -1,0 +1,120 @@
+"""The published benchmark covers every method, and its figures follow from its scores."""
+
+import re
+
+import pandas as pd
+import pytest
+import yaml
+
+import ordbench
+from benchmarks.findings import FOLDER
+from benchmarks.findings.__main__ import files
+from benchmarks.findings.collect import collect
+from benchmarks.findings.tracks import Track
+from benchmarks.made_up import MadeUp, Spec
+from ordbench.bench.planning.planner import plan_sweep
+from ordbench.heads import HEADS, LOSSES
+from tests.support import DOC_FILES, ROOT
+
+README = (ROOT / "README.md").read_text()
+SWEEPS = {"frozen": "benchmark", "tenth": "benchmark-tenth"}
+ESTIMATE = r"[+-]?\d\.\d{3,}(?: \[[^]]+\])?"
+
+
+def sweep(track):
+    return yaml.safe_load((ROOT / f"sweeps/{SWEEPS[track]}.yaml").read_text())
+
+
+def plain(markdown):
+    return markdown.replace("\\", "").replace("`", "").replace("−", "-")
+
+
+def test_the_frozen_track_has_every_head_and_loss():
+    heads = [method["head"] for method in sweep("frozen")["methods"].values()]
+    assert {head["name"] for head in heads} == set(HEADS.entries) - {"constant"}
+    assert {head.get("loss", "nll") for head in heads} == set(LOSSES.entries)
+
+
+@pytest.mark.parametrize("name", SWEEPS)
+def test_a_track_has_five_finished_runs_of_each_method_in_each_fold(name):
+    track = Track.read(FOLDER / name)
+    assert set(track.tasks) == set(sweep(name)["tasks"])
+    counts = track.runs.pivot_table("qwk", ["task", "fold"], "method", "count")
+    assert set(counts) == set(sweep(name)["methods"])
+    assert (counts == 5).all(axis=None)
+
+
+def test_ones_own_loss_is_one_line_and_adds_only_its_own_trials(tmp_path, dataset):
+    (tmp_path / "mine.py").write_text(DOC_FILES["annealed.py"].replace("Annealed", "Mine"))
+    text = (ROOT / "sweeps/benchmark.yaml").read_text()
+    task = f"tasks: {{grey: {{data: {{path: {dataset.folder}}}}}}}\nmethods:"
+    text = re.sub(r"(?s)tasks:.*\nmethods:", task, text)
+
+    def planned(text):
+        (tmp_path / "s.yaml").write_text(text)
+        return {
+            placed.trial.id: placed.method for placed in plan_sweep(tmp_path / "s.yaml").placed()
+        }
+
+    before, after = planned(text), planned(text.replace("# mine:", "mine:"))
+    assert before.items() < after.items()
+    assert {after[trial] for trial in after.keys() - before.keys()} == {"mine"}
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_collected_scores_give_the_intervals_and_verdicts_of_a_report(tmp_path, folds):
+    methods = {"softmax": Spec("softmax", 0.6), "clm": Spec(), "regression": Spec("regression")}
+    plan, store = MadeUp(methods, ("a", "b", "c"), 3, 100, folds).write(tmp_path / "store")
+    collect(plan, store, tmp_path / "track")
+    track, report = (
+        Track.read(tmp_path / "track"),
+        ordbench.report(plan.name, store.location, figures=False),
+    )
+    for ours, table in (
+        (track.pooled("qwk"), report.table("pooled")),
+        (track.comparisons("qwk", "b"), report.table("pairwise").query("task == 'b'")),
+    ):
+        assert sorted(table.a) == sorted(ours) == ["clm", "regression"]
+        for row in table.itertuples():
+            c = ours[row.a]
+            found = (c.difference.diff, c.difference.lo, c.difference.hi, c.p_holm)
+            assert found == pytest.approx((row.diff, row.lo, row.hi, row.p_holm), abs=1e-4)
+            assert c.verdict == row.verdict
+
+
+def test_validation_chooses_a_method_in_each_fold_whatever_its_test_score():
+    rows = [(0, "a", 0.6, 0.1), (0, "b", 0.5, 0.9), (1, "a", 0.4, 0.9), (1, "b", 0.5, 0.2)]
+    runs = pd.DataFrame(rows, columns=["fold", "method", "val_qwk", "qwk"]).assign(task="t")
+    assert Track(runs, pd.DataFrame()).chosen_on_validation("t").method.tolist() == ["a", "b"]
+
+
+def test_the_committed_tables_are_those_that_the_scores_give():
+    rebuilt = files(FOLDER)
+    assert rebuilt["tables.md"] == (FOLDER / "tables.md").read_bytes()
+    assert {f"figures/{path.name}" for path in FOLDER.glob("figures/*")} < rebuilt.keys()
+
+
+@pytest.mark.parametrize("page", ["README.md", "reports/README.md"])
+def test_each_figure_on_a_page_is_one_of_the_tables(page):
+    text = plain((ROOT / page).read_text()).partition("## The papers' own")[0]
+    tables = plain((FOLDER / "tables.md").read_text())
+    quoted = re.findall(ESTIMATE, text)
+    assert len(quoted) > 5
+    assert [figure for figure in quoted if figure not in tables] == []
+
+
+def test_the_readmes_table_gives_each_method_its_own_figures_and_verdicts():
+    rows = re.findall(r"(?m)^\| (\w+) (\| [+-].*)\|$", plain(README))
+    tables = plain((FOLDER / "tables.md").read_text())
+    assert len(rows) >= 5
+    assert [row for row in rows if "| {} {}|".format(*row) not in tables] == []
+
+
+def test_the_readme_counts_the_verdicts_rightly():
+    verdicts = [c.verdict for c in Track.read(FOLDER / "frozen").pooled("qwk").values()]
+    words = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+    counted = re.findall(
+        r"(\w+) (?:is|are) (better|equivalent|worse)\b", README.partition("\n| ")[0]
+    )
+    stated = {verdict: words.index(w.lower()) for w, verdict in counted if w.lower() in words}
+    assert stated == {v: verdicts.count(v) for v in ("better", "equivalent", "worse")}
