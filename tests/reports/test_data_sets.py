@@ -157,3 +157,12 @@ def test_each_method_gets_its_own_advice_on_seeds():
     advice = re.findall(r"about (\d+) for (\w+)", report.built.texts["report.md"])
     assert advice == [(str(row.seeds_needed), row.a) for row in report.pairwise.itertuples()]
     assert len(set(report.pairwise.seeds_needed)) == 2
+
+
+def test_an_inconclusive_mean_whose_interval_excludes_zero_is_put_down_to_holms_correction():
+    gaps = {"a": [0] * 4, "b": [0.02, 0.04, 0.06, 0.08], "c": [0.1, -0.1, 0.05, -0.05]}
+    rows = [(t, m, 0.5 + gap) for m, each in gaps.items() for t, gap in enumerate(each)]
+    table = pd.DataFrame(rows, columns=["task", "method", "qwk"])
+    report = ordbench.compare(table, baseline="a", figures=False)
+    assert report.table("pooled").set_index("a").lo["b"] > 0
+    assert "from a, after Holm's correction for" in report.built.texts["report.md"]

@@ -35,9 +35,11 @@ def _means(analysis: Analysis) -> Iterator[str]:
         if group := by_verdict[verdict]:
             but = {c.a: "" if verdict == "inconclusive" else qualified(c) for c in group}
             names = [f"{c.a} ({estimate(c.difference)}{but[c.a]})" for c in group]
+            excludes_zero = verdict == "inconclusive" and any(c.difference.p < LEVEL for c in group)
+            why = f", after Holm's correction for {len(means)} pairs" if excludes_zero else ""
             yield (
                 f"On average over {sets} data sets, {listed(names, MOST_NAMES)} "
-                f"{'are' if group[1:] else 'is'} {relation} {group[0].b}."
+                f"{'are' if group[1:] else 'is'} {relation} {group[0].b}{why}."
             )
     for note, group in by_key((c.note, c) for c in means if not c.difference.tested).items():
         yield (
