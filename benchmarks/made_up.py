@@ -52,13 +52,9 @@ class MadeUp:
     def write(self, folder: Path) -> tuple[Plan, Store]:
         store = Store(folder)
         entries = []
-        for task in self.tasks:
-            truths = [
-                {split: self._truth(task, fold, split) for split in ("val", "test")}
-                for fold in range(self.folds)
-            ]
-            for name, fold in itertools.product(self.methods, range(self.folds)):
-                entries.append(self._entry(task, name, fold, truths[fold], store))
+        for task, fold in itertools.product(self.tasks, range(self.folds)):
+            truths = {split: self._truth(task, fold, split) for split in ("val", "test")}
+            entries += [self._entry(task, name, fold, truths, store) for name in self.methods]
         sizes = {"train": 4 * self.images, "val": self._size("val"), "test": self.images}
         data = PlannedData(
             path=str(folder / "no-images"),

@@ -1,6 +1,5 @@
 """A resolved sweep, as the store keeps it. Reading one needs neither the images nor torch."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -131,5 +130,7 @@ class Plan(Record):
 
     def by_method(self) -> dict[tuple[str, str], Self]:
         """Split the plan into one plan per task and method."""
-        groups = itertools.groupby(self.entries, lambda entry: (entry.task, entry.method))
-        return {key: self.model_copy(update={"entries": tuple(group)}) for key, group in groups}
+        groups: dict[tuple[str, str], list[Entry]] = {}
+        for entry in self.entries:
+            groups.setdefault((entry.task, entry.method), []).append(entry)
+        return {key: self.model_copy(update={"entries": tuple(g)}) for key, g in groups.items()}
