@@ -92,7 +92,8 @@ def test_without_the_key_their_gap_is_marked_as_the_decoders(under_own):
     assert ranks_of(under_own, "mean") != ranks_of(under_own, "mode")
     page, table = report_of(under_own)
     assert "the gap is the decoder's" in table("pairwise").set_index("a").note["mean"]
-    assert "> - The gap is the decoder's between mean and mode" in page
+    findings = page.split("\n## ")[1]
+    assert "> - The gap is the decoder's between mean and mode" in findings
 
 
 def test_the_rule_chooses_the_epoch_and_gives_the_stored_ranks_and_scores(under_auto):
