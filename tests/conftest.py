@@ -11,7 +11,7 @@ from ordbench.cli import main
 from ordbench.data.building import importing
 from ordbench.data.building.importing import ImportOptions, import_dataset
 from ordbench.loopback import NO_TELEMETRY
-from tests.support import graded_listing
+from tests.support import graded_listing, without_progress
 
 os.environ.update(NO_TELEMETRY)  # For the tests' own MLflow clients.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -49,7 +49,8 @@ def cli(tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["ordbench", *map(str, arguments)])
         with pytest.raises(SystemExit) as end:
             main()
-        return end.value.code, *capsys.readouterr()
+        output, errors = capsys.readouterr()
+        return end.value.code, output, without_progress(errors)
 
     return call
 

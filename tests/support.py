@@ -125,9 +125,16 @@ def made_up_result(score, metric="qwk"):
     return Result(state="done" if scores else "diverged", finished=time.time(), **scores, **cost)
 
 
+def without_progress(errors):
+    """Drop the lines that a command logs now and then, since only a slow run has them."""
+    return re.sub(r"(?m)^[A-Z][a-z ]+: [\d,]+ of [\d,]+\n", "", errors)
+
+
 def ordbench(*arguments, cwd, env=None):
     command = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600)
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600)
+    done.stderr = without_progress(done.stderr)
+    return done
 
 
 def mlflow_runs(store):
