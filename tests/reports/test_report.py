@@ -263,6 +263,16 @@ def test_the_findings_name_the_method_that_validation_chooses_whatever_its_test_
     assert "Validation chooses" not in report(plan, store)[0]
 
 
+def test_the_findings_say_when_validation_chooses_among_equals(copied):
+    plan, store = copied
+    for entry, kappa in zip(plan.entries, (1.0, 1.0 - 1e-15), strict=False):
+        for trial in entry.candidates[0].trials:
+            result = store.load(trial.id, Result)
+            store.save(trial.id, result.model_copy(update={"val": result.val | {"qwk": kappa}}))
+    second = plan.entries[1].method
+    assert f"chooses softmax, by its qwk, in a tie with {second}. " in report(plan, store)[0]
+
+
 def test_no_method_is_charged_for_the_features_that_all_share(copied):
     plan, store = copied
     for trial, features in zip(plan.entries[0].candidates[0].trials, (90, 0, 0), strict=True):

@@ -124,9 +124,13 @@ def _chosen(task: TaskAnalysis, selected_by: str, metric: str) -> Iterator[str]:
     if task.is_folded or len(task.methods) < 2 or any(m.unfinished for m in task.methods):
         return
     best = task.best_on_validation(selected_by, task.folds[0], task.question.scorers)
+    on_val = {m.name: task.summarise(m.headline, "val", selected_by).mean for m in task.contenders}
+    best_on_val = on_val.pop(best.name, math.nan)
+    tied = [name for name, mean in on_val.items() if math.isclose(mean, best_on_val)]
+    tie = f", in a tie with {listed(tied)}" if tied else ""
     if not math.isnan(mean := task.summarise(best.headline, "test", metric).mean):
         yield (
-            f"Validation chooses {best.name}, by its {task.question.name_of(selected_by)}. "
+            f"Validation chooses {best.name}, by its {task.question.name_of(selected_by)}{tie}. "
             f"Its mean test {task.question.name_of(metric)} is {number(mean)}."
         )
 
