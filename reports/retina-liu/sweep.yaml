@@ -1,7 +1,7 @@
 # Liu et al.'s ablations of GP-DNNOR: a Gaussian likelihood, a CNN and a GP trained separately, and
 # a multiclass GP. A small network from scratch takes the place of their pretrained VGG-16.
 name: retina-liu
-select: {metric: mae}
+select: {metric: mae, decoder: auto}
 train:
   {epochs: 30, batch_size: 64, optimizer: adamw, lr: 1e-2, weight_decay: 0.05,
    schedule: cosine, warmup_epochs: 1}
