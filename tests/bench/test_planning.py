@@ -165,6 +165,7 @@ def test_fresh_seeds_are_new_and_distinct(seeds):
         ("name: links", "name: ../x", "cannot name a folder"),
         ("  clm:", "  softmax:", "line 11: the key 'softmax' is repeated"),
         ("[0, 1]", "[0, 1", "line 3: not valid YAML"),
+        ("seeds: ", "seeds:\N{NO-BREAK SPACE}", "not valid YAML.* Line 2 has a no-break space"),
         ("[0, 1]", "&a [*a]", "holds itself"),
         ("tasks:", "grid: {lr: [1]}\ntasks:", "line 5: grid.lr: .*such as train.lr"),
         ("tasks:", "grid: {train.lr: 1}\ntasks:", "expected a list"),

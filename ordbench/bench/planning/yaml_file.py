@@ -73,13 +73,19 @@ class Document:
 
     @classmethod
     def parse(cls, path: Path, source: bytes) -> Self:
+        text = decode_text(source)
         try:
-            root = yaml.compose(decode_text(source), _ShallowLoader)
+            root = yaml.compose(text, _ShallowLoader)
             reader = _Reader(path)
             return cls(path, root and reader.value(root, ()), reader.lines, source)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}.") from None
+            message = f"{path}, line {line}: not valid YAML: {error.problem}."
+            before, found, _ = text.partition("\N{NO-BREAK SPACE}")
+            if found:
+                line = before.count("\n") + 1
+                message += f" Line {line} has a no-break space. Type a plain one in its place."
+            raise InputError(message) from None
         except yaml.YAMLError:
             raise InputError(f"{path} is not plain text. Save it as UTF-8.") from None
         except RecursionError:
