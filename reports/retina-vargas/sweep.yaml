@@ -2,7 +2,7 @@
 # runs, and softmax, with their loss, schedule, sampling and augmentation. The network is smaller
 # than theirs, and it trains for 15 epochs and not 100.
 name: retina-vargas
-select: {metric: qwk}
+select: {metric: qwk, decoder: auto}
 train: {epochs: 15, optimizer: adam, schedule: exponential, sampling: balanced}
 grid:
   train.lr: [1e-2, 1e-3, 1e-4]

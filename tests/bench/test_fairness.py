@@ -101,4 +101,4 @@ def test_every_sweep_that_we_ship_or_show_uses_auto_unless_it_repeats_a_paper():
     texts = [*blocks("yaml"), *(file.read_text() for file in files)]
     sweeps = [Document.parse(ROOT, text.encode()).content for text in texts]
     own = {sweep["name"] for sweep in sweeps if sweep.get("select", {}).get("decoder") != "auto"}
-    assert own == {"vargas", "liu", "retina-vargas", "retina-liu"}
+    assert own == {"vargas", "liu"}
