@@ -1,4 +1,5 @@
-# Every head on RetinaMNIST, chosen for accuracy, each with the same search budget.
+# The methods of the benchmark's end-to-end track on RetinaMNIST, chosen for accuracy, each with the
+# same search budget.
 name: retina-accuracy
 select: {metric: accuracy, decoder: auto}
 search: {trials: 8, prune: true, defaults: true}
@@ -8,20 +9,15 @@ space:
 train: {epochs: 20, batch_size: 64, optimizer: adamw, schedule: cosine, warmup_epochs: 1, sampling: plain}
 tasks:
   retina:
-    data: {path: ../shards/retina, augment: flips}
+    data: {path: ../../shards/retina, augment: {hflip: true, vflip: true, tta: true}}
     backbone: {name: small_cnn, trunk_size: 16}
 methods:
   softmax: {head: {name: softmax}}
   clm: {head: {name: clm}}
-  clm_kappa: {head: {name: clm, loss: qwk}}
-  clm_learned_link: {head: {name: clm, link: aranda_ordaz}}
   gp: {head: {name: gp}}
   cnnpor: {head: {name: cnnpor}}
   unimodal: {head: {name: unimodal}}
-  niu: {head: {name: niu}}
-  coral: {head: {name: coral}}
+  clm_kappa: {head: {name: clm, loss: qwk}}
   corn: {head: {name: corn}}
-  regression: {head: {name: regression}}
-  red_svm: {head: {name: red_svm}}
-  gp_multiclass: {head: {name: gp_multiclass}}
+  mean_variance: {head: {name: softmax, loss: mean_variance}}
 report: {baseline: softmax}
