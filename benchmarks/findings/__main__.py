@@ -14,7 +14,7 @@ from ordbench.reports.render import markdown_page
 
 def files(folder: Path) -> dict[str, bytes]:
     """Make tables.md and its figures from the tracks in `folder`."""
-    frozen, tenth = (Track.read(folder / name) for name in ("frozen", "tenth"))
+    frozen, tenth, scratch = (Track.read(folder / name) for name in ("frozen", "tenth", "scratch"))
     sections = [
         questions.one_decoder(frozen),
         questions.decoders(frozen),
@@ -22,6 +22,7 @@ def files(folder: Path) -> dict[str, bytes]:
         questions.many_ranks(frozen),
         questions.calibration(frozen),
         questions.chosen_on_validation(frozen),
+        questions.end_to_end(scratch, frozen),
     ]
     figures = [block for s in sections for block in s.leaves() if isinstance(block, Figure)]
     page = markdown_page("The benchmark's tables", sections)

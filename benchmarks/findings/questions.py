@@ -51,7 +51,8 @@ def with_few_ranks(track: Track) -> Track:
     return track.only([t for t in track.tasks if t not in MANY_RANKS.values()], track.methods)
 
 
-def one_decoder(track: Track) -> Section:
+def kappa_tables(track: Track) -> list[Table]:
+    """Give each method's mean difference from softmax, and its kappa on each data set."""
     pooled = highest_first(track.pooled("qwk"))
     rows = [
         [name, estimate(c), p_value(c.p_holm), c.verdict if c.difference.tested else "no test"]
@@ -63,12 +64,15 @@ def one_decoder(track: Track) -> Section:
         [name, *(Cell(number(means[t][name]), mark=mark(by_task[t].get(name))) for t in by_task)]
         for name in [BASELINE, *pooled]
     ]
-    blocks = [
+    return [
         Table("Random-effects means over the data sets", header, rows, (0, 3)),
         Table("Test kappa on each data set", ["method", *by_task], scores, note=LEGEND),
-        forest("data-sets", "By data set", KAPPA, track.by_task("qwk", FAMILIES)),
     ]
-    return Section("Kappa with one decoder for all", blocks)
+
+
+def one_decoder(track: Track) -> Section:
+    figure = forest("data-sets", "By data set", KAPPA, track.by_task("qwk", FAMILIES))
+    return Section("Kappa with one decoder for all", [*kappa_tables(track), figure])
 
 
 def decoders(track: Track) -> Section:
@@ -142,7 +146,7 @@ def calibration(track: Track) -> Section:
     return Section("Calibration", blocks)
 
 
-def chosen_on_validation(track: Track) -> Section:
+def best_on_validation(track: Track) -> Table:
     softmax = track.means("qwk").loc[BASELINE]
     rows = []
     for task in track.tasks:
@@ -150,5 +154,37 @@ def chosen_on_validation(track: Track) -> Section:
         kappas = (chosen.val_qwk.mean(), chosen.qwk.mean(), softmax[task])
         rows.append([task, ", ".join(chosen.method), *map(number, kappas)])
     header = ["data set", "method, in each fold", "validation", "test", "softmax's test"]
-    table = Table("Kappa of the best method on validation", header, rows, (0, 1))
-    return Section("The method that validation chooses", [table])
+    return Table("Kappa of the best method on validation", header, rows, (0, 1))
+
+
+def chosen_on_validation(track: Track) -> Section:
+    return Section("The method that validation chooses", [best_on_validation(track)])
+
+
+def end_to_end(scratch: Track, frozen: Track) -> Section:
+    shared = highest_first(scratch.pooled("qwk"))
+    kappas = {
+        "Customary decoders": scratch.pooled("qwk_customary"),
+        "The kappa rule for all": shared,
+        "The same, on frozen features": frozen.only(scratch.tasks, scratch.methods).pooled("qwk"),
+    }
+    few = with_few_ranks(scratch)
+    others = {
+        "MAE, customary decoders": few.pooled("mae_customary"),
+        "MAE, the median for all": few.pooled("mae_median"),
+        "ECE": scratch.pooled("ece"),
+        "ECE after scaling": scratch.pooled("ece_scaled"),
+    }
+    mode, rule = (number(scratch.means(s).loc[BASELINE].mean()) for s in ("qwk_customary", "qwk"))
+    note = f"Softmax's plain mean is {mode} by the mode, and {rule} by the kappa rule."
+    title = f"End to end, means over {len(scratch.tasks)} data sets"
+    by_task = scratch.by_task("qwk", list(shared))
+    blocks = [
+        *kappa_tables(scratch),
+        forest("end-to-end", title, KAPPA, kappas),
+        side_by_side("Kappa minus softmax's", kappas, note),
+        side_by_side("Errors minus softmax's", others, CUSTOMARY),
+        forest("end-to-end-data-sets", "End to end, by data set", KAPPA, by_task),
+        best_on_validation(scratch),
+    ]
+    return Section("End to end", blocks)
