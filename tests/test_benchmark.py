@@ -17,12 +17,16 @@ from ordbench.heads import HEADS, LOSSES
 from tests.support import DOC_FILES, ROOT
 
 README = (ROOT / "README.md").read_text()
-SWEEPS = {"frozen": "benchmark", "tenth": "benchmark-tenth"}
+SWEEPS = {
+    "frozen": ["benchmark"],
+    "tenth": ["benchmark-tenth"],
+    "scratch": ["benchmark-scratch", "benchmark-scratch-folds"],
+}
 ESTIMATE = r"[+-]?\d\.\d{3,}(?: \[[^]]+\])?"
 
 
-def sweep(track):
-    return yaml.safe_load((ROOT / f"sweeps/{SWEEPS[track]}.yaml").read_text())
+def sweeps(track):
+    return [yaml.safe_load((ROOT / f"sweeps/{name}.yaml").read_text()) for name in SWEEPS[track]]
 
 
 def plain(markdown):
@@ -30,18 +34,27 @@ def plain(markdown):
 
 
 def test_the_frozen_track_has_every_head_and_loss():
-    heads = [method["head"] for method in sweep("frozen")["methods"].values()]
+    heads = [method["head"] for method in sweeps("frozen")[0]["methods"].values()]
     assert {head["name"] for head in heads} == set(HEADS.entries) - {"constant"}
     assert {head.get("loss", "nll") for head in heads} == set(LOSSES.entries)
 
 
 @pytest.mark.parametrize("name", SWEEPS)
-def test_a_track_has_five_finished_runs_of_each_method_in_each_fold(name):
+def test_a_track_has_a_finished_run_of_each_method_for_each_seed_and_fold(name):
     track = Track.read(FOLDER / name)
-    assert set(track.tasks) == set(sweep(name)["tasks"])
+    assert set(track.tasks) == {task for sweep in sweeps(name) for task in sweep["tasks"]}
     counts = track.runs.pivot_table("qwk", ["task", "fold"], "method", "count")
-    assert set(counts) == set(sweep(name)["methods"])
-    assert (counts == 5).all(axis=None)
+    assert (counts.groupby("task").sum() >= 5).all(axis=None)
+    for sweep in sweeps(name):
+        seeds = len(sweep["seeds"]) if "seeds" in sweep else 5
+        assert set(counts) == set(sweep["methods"])
+        assert (counts.loc[list(sweep["tasks"])] == seeds).all(axis=None)
+
+
+def test_the_two_end_to_end_sweeps_have_one_recipe():
+    large, small = sweeps("scratch")
+    different = {key for key in large | small if large.get(key) != small.get(key)}
+    assert different == {"name", "seeds", "tasks"}
 
 
 def test_ones_own_loss_is_one_line_and_adds_only_its_own_trials(tmp_path, dataset):
@@ -96,11 +109,12 @@ def test_the_committed_tables_are_those_that_the_scores_give():
 
 @pytest.mark.parametrize("page", ["README.md", "reports/README.md"])
 def test_each_figure_on_a_page_is_one_of_the_tables(page):
-    text = plain((ROOT / page).read_text()).partition("## The papers' own")[0]
-    tables = plain((FOLDER / "tables.md").read_text())
-    quoted = re.findall(ESTIMATE, text)
-    assert len(quoted) > 5
-    assert [figure for figure in quoted if figure not in tables] == []
+    sections = plain((ROOT / page).read_text()).split("\n## ")
+    assert len(re.findall(ESTIMATE, "".join(sections))) > 5
+    for section in sections:
+        linked = [ROOT / "reports" / name for name in re.findall(r"[\w-]+/report\.md", section)]
+        tables = plain("".join(path.read_text() for path in [FOLDER / "tables.md", *linked]))
+        assert [figure for figure in re.findall(ESTIMATE, section) if figure not in tables] == []
 
 
 def test_the_readmes_table_gives_each_method_its_own_figures_and_verdicts():
