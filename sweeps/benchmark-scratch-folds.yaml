@@ -12,11 +12,10 @@ tasks:
       path: ../shards/herlev_64
       augment: &flips {hflip: true, vflip: true, tta: true, rotate: [-8, 8], zoom: [0.9, 1.1]}
     train: {epochs: 30}
-  elpv: {data: {path: ../shards/elpv_64, augment: *flips}, train: {epochs: 20}}
   fgnet: {data: {path: ../shards/fgnet_64, augment: {<<: *flips, vflip: false}}, train: {epochs: 30}}
   pointing:  # A flip would reverse the label.
     data: {path: ../shards/pointing_64, augment: {rotate: [-8, 8], zoom: [0.9, 1.1]}}
-    train: {epochs: 15}
+    train: {epochs: 15, precision: float32}
 methods:
   softmax: {head: {name: softmax}}
   clm: {head: {name: clm}}
