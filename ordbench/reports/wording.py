@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from ordbench.reports.results import Question
@@ -16,7 +17,9 @@ def number(value: float, sign: str = "") -> str:
     if math.isnan(value):
         return UNDEFINED
     value = round(value, 12) + 0.0  # Without rounding noise, or a minus on zero.
-    return f"{value:{sign}.1g}" if 0 < abs(value) < 0.0005 else f"{value:{sign}.3f}"
+    if 0 < abs(value) < 0.0005:
+        return f"{Decimal(f'{value:.1g}'):{sign}f}"
+    return f"{value:{sign}.3f}"
 
 
 def signed(value: float) -> str:
