@@ -22,6 +22,7 @@ SWEEPS = {
     "tenth": ["benchmark-tenth"],
     "scratch": ["benchmark-scratch", "benchmark-scratch-folds"],
 }
+WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 ESTIMATE = r"[+-]?\d\.\d{3,}(?: \[[^]]+\])?"
 
 
@@ -30,7 +31,8 @@ def sweeps(track):
 
 
 def plain(markdown):
-    return markdown.replace("\\", "").replace("`", "").replace("−", "-")
+    """Drop the markup, and join a difference to an interval that has a cell of its own."""
+    return markdown.replace("\\", "").replace("`", "").replace("−", "-").replace(" | [", " [")
 
 
 def test_the_frozen_track_has_every_head_and_loss():
@@ -126,9 +128,16 @@ def test_the_readmes_table_gives_each_method_its_own_figures_and_verdicts():
 
 def test_the_readme_counts_the_verdicts_rightly():
     verdicts = [c.verdict for c in Track.read(FOLDER / "frozen").pooled("qwk").values()]
-    words = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
     counted = re.findall(
         r"(\w+) (?:is|are) (better|equivalent|worse)\b", README.partition("\n| ")[0]
     )
-    stated = {verdict: words.index(w.lower()) for w, verdict in counted if w.lower() in words}
+    stated = {verdict: WORDS.index(w.lower()) for w, verdict in counted if w.lower() in WORDS}
     assert stated == {v: verdicts.count(v) for v in ("better", "equivalent", "worse")}
+
+
+def test_the_readme_gives_the_end_to_end_answer_rightly():
+    track = Track.read(FOLDER / "scratch")
+    verdicts = [c.verdict for c in track.pooled("qwk").values()]
+    sets, methods = WORDS[len(track.tasks)], WORDS[len(verdicts)]
+    assert f"on {sets} of the sets, none of {methods} methods beats softmax" in README
+    assert "better" not in verdicts
