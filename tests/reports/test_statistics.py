@@ -1,11 +1,11 @@
 import math
-import sys
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 from benchmarks.false_positives import draw, false_positives
 from ordbench.reports.analysis.across_tasks import PostHoc, Ranking
@@ -74,9 +74,16 @@ def test_a_nan_counts_in_holms_family_and_stays_nan():
 
 
 @pytest.mark.parametrize("p", [[], [0.02], [math.nan, math.nan]])
-def test_holm_imports_no_statsmodels_where_there_is_nothing_to_adjust(p, monkeypatch):
-    monkeypatch.setitem(sys.modules, "statsmodels.stats.multitest", None)
+def test_holm_changes_nothing_where_there_is_nothing_to_adjust(p):
     assert holm(p) == pytest.approx(p, nan_ok=True)
+
+
+def test_holm_equals_statsmodels_with_ties_and_nans():
+    rng = np.random.default_rng(0)
+    for size in (2, 3, 7, 26, 100):
+        p = rng.choice([*rng.random(size) ** 4, 0, 1, math.nan], size)
+        expected = multipletests(np.nan_to_num(p, nan=1), method="holm")[1]
+        assert holm(p) == pytest.approx(np.where(np.isnan(p), np.nan, expected), nan_ok=True)
 
 
 def test_the_test_keeps_its_level_where_the_seed_only_test_does_not():

@@ -140,9 +140,7 @@ def paired_t(differences: ArrayLike) -> Difference:
 def holm(p_values: ArrayLike) -> NDArray[np.float64]:
     """Adjust a family of p-values by Holm's method. A NaN counts in the family and stays NaN."""
     p = np.array(p_values, float)
-    if len(p) < 2 or np.isnan(p).all():  # Nothing to adjust, so spare the slow import.
-        return p
-    from statsmodels.stats.multitest import multipletests
-
-    adjusted = multipletests(np.nan_to_num(p, nan=1), method="holm")[1]
-    return np.where(np.isnan(p), np.nan, adjusted)
+    # statsmodels has this too, but runs the garbage collector on each call, which takes 0.1 s.
+    order = np.argsort(p)  # NaNs come last, so they change no other value.
+    p[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(p, 1)
