@@ -19,7 +19,8 @@ tasks:
     train: {epochs: 30}
   aptos: {data: {path: ../shards/aptos_64, augment: *flips}, train: {epochs: 20}}
   blood: {data: {path: ../shards/blood_64, augment: *flips}, train: {epochs: 12, precision: float32}}
-  knee: {data: {path: ../shards/knee, augment: {<<: *flips, vflip: false}}, train: {epochs: 14}}
+  knee: {data: {path: ../shards/knee, augment: &mirror {<<: *flips, vflip: false}}, train: {epochs: 14}}
+  utkface: {data: {path: ../shards/utkface_64, augment: *mirror}, train: {epochs: 6, precision: float32}}
 methods:
   softmax: {head: {name: softmax}}
   clm: {head: {name: clm}}
