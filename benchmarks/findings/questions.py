@@ -51,6 +51,13 @@ def with_few_ranks(track: Track) -> Track:
     return track.only([t for t in track.tasks if t not in MANY_RANKS.values()], track.methods)
 
 
+def mae_columns(track: Track) -> dict[str, dict[str, Comparison]]:
+    return {
+        "MAE, customary decoders": track.pooled("mae_customary"),
+        "MAE, the median for all": track.pooled("mae_median"),
+    }
+
+
 def kappa_tables(track: Track) -> list[Table]:
     """Give each method's mean difference from softmax, and its kappa on each data set."""
     pooled = highest_first(track.pooled("qwk"))
@@ -82,10 +89,6 @@ def decoders(track: Track) -> Section:
         "The kappa rule for all": shared,
     }
     few = with_few_ranks(track)
-    errors = {
-        "MAE, customary decoders": few.pooled("mae_customary"),
-        "MAE, the median for all": few.pooled("mae_median"),
-    }
     columns = ("qwk_customary", "qwk", "mae_customary", "mae_median")
     softmax = [track.means(column).loc[BASELINE] for column in columns]
     rows = [[task, *(number(scores[task]) for scores in softmax)] for task in track.tasks]
@@ -97,7 +100,7 @@ def decoders(track: Track) -> Section:
     }
     blocks = [
         forest("decoders", f"Means over {len(track.tasks)} data sets", KAPPA, kappas),
-        side_by_side("Each method minus softmax", kappas | errors, CUSTOMARY),
+        side_by_side("Each method minus softmax", kappas | mae_columns(few), CUSTOMARY),
         Table("The same softmax runs under each decoder", header, rows),
         forest("gp", "The GP's MAE, by its median", "the GP's test MAE minus softmax's", gp),
     ]
@@ -168,10 +171,7 @@ def end_to_end(scratch: Track, frozen: Track) -> Section:
         "The kappa rule for all": shared,
         "The same, on frozen features": frozen.only(scratch.tasks, scratch.methods).pooled("qwk"),
     }
-    few = with_few_ranks(scratch)
-    others = {
-        "MAE, customary decoders": few.pooled("mae_customary"),
-        "MAE, the median for all": few.pooled("mae_median"),
+    others = mae_columns(with_few_ranks(scratch)) | {
         "ECE": scratch.pooled("ece"),
         "ECE after scaling": scratch.pooled("ece_scaled"),
     }
