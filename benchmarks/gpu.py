@@ -23,12 +23,13 @@ from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 from benchmarks.tape import graphs_on
+from ordbench.bench.execute import run_trial
 from ordbench.bench.model import Model
 from ordbench.bench.model.model import has_bfloat16
-from ordbench.bench.planning.planner import plan_sweep
-from ordbench.bench.store import History, Store, Trial
-from ordbench.bench.training.trainer import run_trial
-from ordbench.data.building.importing import import_dataset
+from ordbench.bench.planning import plan_sweep
+from ordbench.bench.store import History, Store
+from ordbench.bench.trial import Trial
+from ordbench.data.importing import import_dataset
 from ordbench.data.listing import Item, Listing
 from ordbench.data.manifest import Dataset
 from ordbench.data.shards import read_rows

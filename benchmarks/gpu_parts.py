@@ -14,12 +14,13 @@ import numpy as np
 import ordbench
 from benchmarks import gpu
 from benchmarks.tape import graphs_on
+from ordbench.bench.execute import run_trial
 from ordbench.bench.planning.planner import Planner
 from ordbench.bench.running.progress import Observer
-from ordbench.bench.store import History, Result, Store, Trial
+from ordbench.bench.store import History, Result, Store
 from ordbench.bench.store.selection import load_results
 from ordbench.bench.training.options import GpuMode
-from ordbench.bench.training.trainer import run_trial
+from ordbench.bench.trial import Trial
 from ordbench.data.manifest import Dataset
 from ordbench.data.workers import usable_cores
 from ordbench.errors import describe_error

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, ndtri
 
-from ordbench.bench.store import Epoch, History, Plan, Result, Store, Trial
+from ordbench.bench.store import Epoch, History, Plan, Result, Store
 from ordbench.bench.store.plan import Candidate, Entry, PlannedData, PlannedFold, PlannedSearch
 from ordbench.bench.store.selection import choose
-from ordbench.bench.store.trial import TrainSettings
+from ordbench.bench.trial import TrainSettings, Trial
 from ordbench.scoring.metrics import score_all
 from ordbench.scoring.predictions import Predictions
 from ordbench.seeds import derive_seed

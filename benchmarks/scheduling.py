@@ -18,7 +18,7 @@ import psutil
 
 from ordbench.bench.store import Store
 from ordbench.bench.store.selection import load_results
-from ordbench.data.building.importing import import_dataset
+from ordbench.data.importing import import_dataset
 from ordbench.data.listing import Item, Listing
 
 SWEEP = """

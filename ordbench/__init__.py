@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ordbench import deprecated  # noqa: F401  Importing it makes the old paths work.
 from ordbench.api import *  # noqa: F403
 from ordbench.api import __all__ as _commands
 from ordbench.bench.running.progress import Observer

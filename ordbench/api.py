@@ -136,8 +136,8 @@ def shard(
         like: Take the size, framing and ranks from this data set.
     """
     from ordbench.data.building.destination import check_destination
-    from ordbench.data.building.importing import ImportOptions, import_dataset
     from ordbench.data.images import parse_size
+    from ordbench.data.importing import ImportOptions, import_dataset
     from ordbench.data.manifest import Dataset
     from ordbench.remote import locate
 

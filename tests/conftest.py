@@ -8,8 +8,8 @@ from hypothesis import settings
 
 from ordbench.bench.store import Store
 from ordbench.cli import main
-from ordbench.data.building import importing
-from ordbench.data.building.importing import ImportOptions, import_dataset
+from ordbench.data import importing
+from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.loopback import NO_TELEMETRY
 from tests.support import graded_listing, without_progress
 

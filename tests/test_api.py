@@ -15,7 +15,7 @@ import typer
 
 import ordbench
 from ordbench import api
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.cli import app
 from ordbench.heads.clm import CumulativeLink
 from ordbench.heads.softmax import Softmax

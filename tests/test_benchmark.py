@@ -12,7 +12,7 @@ from benchmarks.findings.__main__ import files
 from benchmarks.findings.collect import collect
 from benchmarks.findings.tracks import Track
 from benchmarks.made_up import MadeUp, Spec
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.heads import HEADS, LOSSES
 from tests.support import DOC_FILES, ROOT
 

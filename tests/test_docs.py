@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 from ordbench.backbones import BACKBONES
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.store import Store
 from ordbench.bench.store.selection import trials_left
-from ordbench.bench.store.trial import TrainSettings
+from ordbench.bench.trial import TrainSettings
 from ordbench.data.loading.augment import PRESETS, Augment
 from ordbench.heads import HEADS, LOSSES
 from tests.support import DOC_FILES as FILES

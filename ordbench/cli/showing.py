@@ -15,9 +15,10 @@ from ordbench.reports.tables import Table
 if TYPE_CHECKING:
     from ordbench.bench.results.report import Report
     from ordbench.bench.running.costs import Outlook
-    from ordbench.bench.store import Failure, Placed, Result, Trial
+    from ordbench.bench.store import Failure, Placed, Result
     from ordbench.bench.store.cleaning import UnusedFile
     from ordbench.bench.store.status import Status
+    from ordbench.bench.trial import Trial
     from ordbench.data.manifest import Dataset
 
 MOST_LISTED = 20

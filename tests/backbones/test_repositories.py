@@ -12,7 +12,7 @@ import torch
 
 import ordbench
 from ordbench.backbones import create_backbone
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.errors import InputError
 from ordbench.testing import check_backbone
 from tests.support import run_in_process, write_sweep

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from ordbench.bench.execute import run_trial
 from ordbench.bench.store import History, Store
 from ordbench.bench.store.paths import CHECKPOINT
 from ordbench.bench.training import checkpoints
-from ordbench.bench.training.trainer import run_trial
 from ordbench.heads import HEADS
 from tests.support import first_trial
 

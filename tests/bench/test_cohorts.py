@@ -11,7 +11,7 @@ from PIL import Image
 
 import ordbench
 from ordbench.bench.store import Result, Store
-from ordbench.data.building.importing import ImportOptions, import_dataset
+from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.data.listing import Item, Listing
 from tests.support import Recorder, graded_listing, graded_pixels, run_in_process, write_sweep
 

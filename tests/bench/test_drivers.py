@@ -11,15 +11,16 @@ from contextlib import ExitStack
 import pytest
 import torch
 
+from ordbench.bench.execute import run_trial
 from ordbench.bench.running import scheduler as scheduling
 from ordbench.bench.running.failures import death, failure_from
 from ordbench.bench.running.resources import RunOptions, TrialResources
 from ordbench.bench.running.worker import WorkerConfig, work
-from ordbench.bench.store import Failure, Result, Store, Trial
+from ordbench.bench.store import Failure, Result, Store
 from ordbench.bench.store import filesystem as storage
 from ordbench.bench.store.leases import SILENT_SECONDS, beating, claim, live_drivers
 from ordbench.bench.store.status import status_of
-from ordbench.bench.training.trainer import run_trial
+from ordbench.bench.trial import Trial
 from ordbench.errors import InputError, StepError
 from tests.servers import s3_server
 from tests.support import (

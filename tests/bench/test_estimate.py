@@ -1,6 +1,6 @@
 import pytest
 
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.running.time_left import TimeLeft
 from ordbench.bench.store import Store
 from ordbench.bench.store.selection import trials_left

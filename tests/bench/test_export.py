@@ -8,7 +8,7 @@ from PIL import Image
 
 import ordbench
 from ordbench.bench.store import Result, Store
-from ordbench.data.building.importing import ImportOptions, import_dataset
+from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.data.listing import Item, Listing
 from ordbench.errors import InputError
 from tests.support import FIXTURES, graded_pixels, run_in_process, write_sweep

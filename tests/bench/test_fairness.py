@@ -5,7 +5,7 @@ import re
 import pytest
 
 import ordbench
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.planning.yaml_file import Document
 from ordbench.bench.results.from_store import planned_tasks
 from ordbench.reports.analysis.fairness import differences

@@ -11,13 +11,13 @@ from torch.utils._pytree import tree_leaves
 
 from benchmarks import gpu
 from benchmarks.tape import Tape, graphs_on
+from ordbench.bench.execute import run_trial
 from ordbench.bench.model import Model, model
 from ordbench.bench.store import History, Result, Store
 from ordbench.bench.training import cuda_graphs as replay
 from ordbench.bench.training import stopwatch, trainer
 from ordbench.bench.training.optimiser import Optimiser
 from ordbench.bench.training.stage import StageTrainer
-from ordbench.bench.training.trainer import run_trial
 from ordbench.data.loading import transfer
 from ordbench.data.loading.augment import Augment
 from ordbench.data.loading.batches import Reading, SplitImages

@@ -10,11 +10,11 @@ import safetensors.torch
 import torch
 
 from ordbench.backbones import create_backbone
+from ordbench.bench.execute import run_trial
 from ordbench.bench.model import TrialSettings
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.store.cleaning import find_unused
 from ordbench.bench.training import features
-from ordbench.bench.training.trainer import run_trial
 from ordbench.data.loading import shared_rows
 from ordbench.data.loading.augment import Augment
 from ordbench.data.loading.batches import SplitImages

@@ -5,12 +5,13 @@ import torch
 from torchvision.transforms.v2 import functional as vision
 
 from ordbench.backbones import create_backbone
+from ordbench.bench.execute import run_trial
 from ordbench.bench.model import snapshot
 from ordbench.bench.store import History
-from ordbench.bench.store.trial import TrainSettings
 from ordbench.bench.training.averaging import WeightAverage
 from ordbench.bench.training.optimiser import Optimiser
-from ordbench.bench.training.trainer import Trainer, run_trial
+from ordbench.bench.training.trainer import Trainer
+from ordbench.bench.trial import TrainSettings
 from ordbench.data.loading.augment import Augment
 from ordbench.errors import InputError
 from ordbench.heads import Update

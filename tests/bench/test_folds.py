@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.execute import run_trial
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.results.pictures import with_pictures
 from ordbench.bench.store import Result, Store
 from ordbench.bench.store.selection import trials_left
-from ordbench.bench.training.trainer import run_trial
 from ordbench.data.shards import decode, read_rows
 from ordbench.reports.analysis.analysis import analyse
 from ordbench.reports.figures.latent import samples

@@ -4,7 +4,7 @@ import pytest
 import safetensors.torch
 
 from ordbench.backbones import create_backbone
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.running.costs import Forecaster
 from ordbench.bench.store import Store
 from ordbench.bench.store.selection import load_results

@@ -13,12 +13,14 @@ import torch
 
 from ordbench import load_model
 from ordbench.bench.cluster.submission import stored_job
-from ordbench.bench.planning.planner import Planner, plan_sweep
+from ordbench.bench.execute import run_trial
+from ordbench.bench.planning import plan_sweep
+from ordbench.bench.planning.planner import Planner
 from ordbench.bench.results.from_store import gather
-from ordbench.bench.store import Failure, History, Result, Store, Trial
+from ordbench.bench.store import Failure, History, Result, Store
 from ordbench.bench.store.leases import claim
 from ordbench.bench.store.selection import ResultCache, trials_left
-from ordbench.bench.training.trainer import run_trial
+from ordbench.bench.trial import Trial
 from ordbench.data.loading.batches import SplitImages
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError

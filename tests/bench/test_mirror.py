@@ -6,7 +6,7 @@ import pytest
 
 import ordbench
 from benchmarks.made_up import MadeUp, Spec
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.store import Epoch, Failure, History, Store
 from ordbench.bench.tracking.experiment import Experiment
 from ordbench.bench.tracking.server import Server

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import ordbench
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.running.failures import failure_from
 from ordbench.bench.training.trainer import Trainer
-from ordbench.data.building.importing import import_dataset
+from ordbench.data.importing import import_dataset
 from ordbench.data.listing import Listing
 from ordbench.errors import InputError, TestSplitError
 from ordbench.heads import create_head

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from ordbench.bench.store.trial import TrainSettings
 from ordbench.bench.training.optimiser import Optimiser, schedule
+from ordbench.bench.trial import TrainSettings
 from ordbench.heads import Parameters, Update
 from tests.support import DEVICES
 

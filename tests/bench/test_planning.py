@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ordbench.bench.planning.planner import fresh_seeds, plan_sweep
-from ordbench.bench.store import Trial
-from ordbench.bench.store.trial import TrainSettings
+from ordbench.bench.planning import plan_sweep
+from ordbench.bench.planning.planner import fresh_seeds
+from ordbench.bench.trial import TrainSettings, Trial
 from ordbench.errors import InputError
 from tests.support import write_sweep
 

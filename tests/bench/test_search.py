@@ -11,14 +11,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ordbench.bench.planning import pruning
-from ordbench.bench.planning.planner import Planner, plan_sweep
+from ordbench.bench.planning import plan_sweep, pruning
+from ordbench.bench.planning.planner import Planner
 from ordbench.bench.planning.proposing import propose
 from ordbench.bench.planning.ranges import Range
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.running.failures import failure_from
-from ordbench.bench.store import History, Store, Trial
+from ordbench.bench.store import History, Store
 from ordbench.bench.store.selection import ResultCache, load_results
+from ordbench.bench.trial import Trial
 from ordbench.data.loading.batches import SplitImages
 from ordbench.errors import InputError
 from ordbench.heads import HEADS

@@ -1,6 +1,6 @@
 import pytest
 
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.store.selection import choose, load_results, trials_left
 from tests.support import made_up_result, write_sweep
 

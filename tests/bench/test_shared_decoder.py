@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ordbench
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.store import History, Result, Store
-from ordbench.data.building.importing import import_dataset
+from ordbench.data.importing import import_dataset
 from ordbench.data.listing import Item, Listing
 from ordbench.reports.render import build_report
 from ordbench.scoring.decoders import Decoder

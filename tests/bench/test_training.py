@@ -10,10 +10,11 @@ import pytest
 import safetensors.torch
 import torch
 
+from ordbench.bench.execute import run_trial
 from ordbench.bench.model import Model, snapshot
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.store import History, Result
-from ordbench.bench.training.trainer import Trainer, run_trial
+from ordbench.bench.training.trainer import Trainer
 from ordbench.data.loading import batches as loading
 from ordbench.data.loading.batches import SplitImages
 from ordbench.errors import InputError

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.running.demo import SWEEP, prepare_demo
 from tests.support import ROOT, ordbench
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.store import Failure
 from ordbench.bench.store.leases import claim
 from ordbench.bench.store.paths import CHECKPOINT

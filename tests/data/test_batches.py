@@ -55,7 +55,7 @@ def test_an_epoch_follows_from_its_seed_alone(dataset):
     [
         (["loading.batches", "loading.shared_rows"], ("scipy", "ordbench.data.building", "bs4")),
         (["listing", "importers"], ("numpy", "pandas", "bs4")),
-        (["shards", "tables", "building.importing", "importers.webdataset"], ("torch",)),
+        (["shards", "tables", "importing", "importers.webdataset"], ("torch",)),
     ],
 )
 def test_importing_a_module_loads_only_what_it_needs(modules, unwanted):

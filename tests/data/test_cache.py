@@ -7,8 +7,8 @@ import threading
 import numpy as np
 import pytest
 
-from ordbench.data.building import importing
-from ordbench.data.building.importing import import_dataset
+from ordbench.data import importing
+from ordbench.data.importing import import_dataset
 from ordbench.data.listing import Item, Listing
 from ordbench.data.loading import cache
 from ordbench.data.loading.cache import cached_pixels

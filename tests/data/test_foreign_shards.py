@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ordbench.data.building.importing import import_dataset
 from ordbench.data.importers import list_source
+from ordbench.data.importing import import_dataset
 from ordbench.data.listing import Labels
 from ordbench.data.loading.cache import cached_pixels
 from ordbench.errors import InputError

@@ -13,7 +13,7 @@ import webdataset
 from PIL import Image
 
 from ordbench.data.building import encoding
-from ordbench.data.building.importing import ImportOptions, import_dataset
+from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.data.listing import Item, Listing
 from ordbench.data.loading.cache import cached_pixels
 from ordbench.data.manifest import Dataset
@@ -149,7 +149,7 @@ import os, sys
 from pathlib import Path
 import numpy as np
 from ordbench.data.loading import cache
-from ordbench.data.building import importing
+from ordbench.data import importing
 from ordbench.data import listing
 items = [listing.Item(str(n), np.random.randint(0, 255, (64, 64, 3), np.uint8), str(n % 2))
          for n in range(100)]

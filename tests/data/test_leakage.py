@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from ordbench.data.building.importing import ImportOptions, import_dataset
 from ordbench.data.building.near_copies import Thumbnails
+from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.data.listing import Item, Listing
 
 

@@ -9,8 +9,8 @@ import s3fs
 
 from ordbench import load_runs, remote
 from ordbench.bench.store import Store
-from ordbench.data.building.importing import ImportOptions, import_dataset
 from ordbench.data.importers import download
+from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.data.loading.cache import cached_pixels
 from ordbench.data.loading.streaming import StreamedPixels
 from ordbench.data.manifest import Dataset

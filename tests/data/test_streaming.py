@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ordbench.data import shards
-from ordbench.data.building import importing
-from ordbench.data.building.importing import ImportOptions, import_dataset
+from ordbench.data import importing, shards
+from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.data.listing import SPLITS, Item, Listing
 from ordbench.data.loading.cache import CachedPixels, cached_pixels
 from ordbench.data.loading.sampling import steps_per_epoch

@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
-from ordbench.bench.planning.planner import Planner, plan_sweep
+from ordbench.bench.execute import run_trial
+from ordbench.bench.planning import plan_sweep
+from ordbench.bench.planning.planner import Planner
 from ordbench.bench.store import Store
-from ordbench.bench.training.trainer import run_trial
 from ordbench.errors import InputError
 from ordbench.heads import HEADS, create_head
 from tests.support import write_sweep

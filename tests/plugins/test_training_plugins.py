@@ -10,11 +10,12 @@ from sklearn.metrics import f1_score
 
 import ordbench
 from benchmarks.false_positives import AS_A_USERS, draw
-from ordbench.bench.planning.planner import plan_sweep
+from ordbench.bench.execute import run_trial
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.results.report import ReportRequest, report_of_sweep
 from ordbench.bench.store import History
 from ordbench.bench.tracking import values
-from ordbench.bench.training.trainer import Trainer, run_trial
+from ordbench.bench.training.trainer import Trainer
 from ordbench.errors import InputError, TestSplitError
 from ordbench.heads import HEADS, create_head
 from ordbench.scoring.user_metrics import ChosenMetric

@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field, model_validator
 
-from ordbench.bench.store import Trial
 from ordbench.bench.store.records import Scores
+from ordbench.bench.trial import Trial
 from ordbench.data.images import Framing
 from ordbench.files import Record
 from ordbench.plugins import Sources

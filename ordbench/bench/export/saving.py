@@ -12,7 +12,8 @@ from ordbench.backbones import BACKBONES
 from ordbench.bench.export.card import CARD, Card, Member
 from ordbench.bench.export.choosing import ExportOptions, choose_runs
 from ordbench.bench.model.weights import stored_state
-from ordbench.bench.store import Plan, Store, Trial
+from ordbench.bench.store import Plan, Store
+from ordbench.bench.trial import Trial
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError
 from ordbench.files import write_atomically

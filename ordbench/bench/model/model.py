@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from ordbench.backbones import Backbone, assemble
 from ordbench.bench.model.settings import TrialSettings
-from ordbench.bench.store import Trial
-from ordbench.bench.store.trial import Precision
+from ordbench.bench.trial import Precision, Trial
 from ordbench.data.loading.augment import Augment
 from ordbench.data.loading.batches import SplitFeatures, SplitImages
 from ordbench.data.manifest import Manifest

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ordbench.backbones import BACKBONES, Backbone
-from ordbench.bench.store.trial import TrainSettings, Trial
+from ordbench.bench.trial import TrainSettings, Trial
 from ordbench.data.loading.augment import Augment
 from ordbench.data.loading.user_augmentation import AUGMENTATIONS
 from ordbench.heads import HEADS, LOSSES, Head

@@ -7,7 +7,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from ordbench.bench.store import Store, Trial, paths
+from ordbench.bench.store import Store, paths
+from ordbench.bench.trial import Trial
 from ordbench.errors import InputError
 
 

@@ -89,15 +89,6 @@ class Planner:
             store.save_initial_weights(Path(path), digest)
 
 
-def plan_sweep(path: str | Path | Mapping[str, Any]) -> Plan:
-    """Plan a sweep without looking at any result, so a search has only its first random trials.
-
-    Args:
-        path: A sweep file, or a dict with the same keys.
-    """
-    return Planner.read(path).plan
-
-
 def _distinct(settings: Iterable[Setting]) -> list[Setting]:
     distinct: dict[str, Setting] = {}
     for setting in settings:

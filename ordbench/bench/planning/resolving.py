@@ -21,8 +21,7 @@ from ordbench.bench.planning.trying_out import (
     try_metric,
 )
 from ordbench.bench.planning.yaml_file import Place
-from ordbench.bench.store import Trial
-from ordbench.bench.store.trial import FEATURES_REVISION, TRAINING_REVISION, TrainSettings
+from ordbench.bench.trial import FEATURES_REVISION, TRAINING_REVISION, TrainSettings, Trial
 from ordbench.data.loading import batches as loading
 from ordbench.data.loading.augment import Augment, as_mapping
 from ordbench.data.loading.user_augmentation import AUGMENTATIONS

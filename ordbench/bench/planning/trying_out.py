@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ordbench.bench.store.trial import TrainSettings
+from ordbench.bench.trial import TrainSettings
 from ordbench.errors import SettingError, describe_error
 from ordbench.heads import Head, OrdinalLoss
 from ordbench.heads.losses.criterion import UnusableLossError

@@ -10,10 +10,11 @@ from statistics import fmean
 import numpy as np
 
 import ordbench
-from ordbench.bench.store import Failure, History, Plan, Result, Store, Trial
+from ordbench.bench.store import Failure, History, Plan, Result, Store
 from ordbench.bench.store.plan import Candidate, Entry
 from ordbench.bench.store.records import Bootstrap
 from ordbench.bench.store.selection import choose, load_results, out_of_memory, trials_left_after
+from ordbench.bench.trial import Trial
 from ordbench.errors import InputError, count, some, unknown
 from ordbench.reports.results import (
     Curve,

@@ -14,11 +14,12 @@ from ordbench.bench.model import TrialSettings, require_precision
 from ordbench.bench.model.model import FEATURES_AT_ONCE, Model
 from ordbench.bench.running.executor import resources_here
 from ordbench.bench.running.resources import RunOptions
-from ordbench.bench.store import Plan, Result, Trial
+from ordbench.bench.store import Plan, Result
 from ordbench.bench.store.selection import TrialsLeft, trials_left_after
 from ordbench.bench.training.features import Precomputed, batch_for
 from ordbench.bench.training.stage import StageTrainer
 from ordbench.bench.training.stopwatch import Stopwatch
+from ordbench.bench.trial import Trial
 from ordbench.data.loading.augment import Augment
 from ordbench.data.loading.batches import SplitFeatures, SplitImages
 from ordbench.data.loading.cache import CachedPixels

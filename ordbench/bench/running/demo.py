@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ordbench.data.building.importing import ImportOptions, import_dataset
 from ordbench.data.importers.damage import GRADES, NOTE, damaged_patches
+from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.data.manifest import MANIFEST
 from ordbench.files import write_atomically
 

@@ -7,8 +7,9 @@ import torch
 
 from ordbench.bench.model import TrialSettings
 from ordbench.bench.model.weights import frozen_backbone_of
-from ordbench.bench.store import Plan, Store, Trial, paths
+from ordbench.bench.store import Plan, Store, paths
 from ordbench.bench.training.features import FrozenBackbone
+from ordbench.bench.trial import Trial
 from ordbench.data.loading.batches import Reading, SplitImages
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError

@@ -8,7 +8,8 @@ import torch
 from ordbench.bench.model import TrialSettings, build_backbone, require_precision
 from ordbench.bench.running.gpus import gpus_here
 from ordbench.bench.running.resources import RunOptions
-from ordbench.bench.store import Plan, Store, Trial
+from ordbench.bench.store import Plan, Store
+from ordbench.bench.trial import Trial
 from ordbench.data.loading.cache import cached_pixels
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError, describe_error

@@ -11,8 +11,9 @@ from ordbench.errors import count
 
 if TYPE_CHECKING:
     from ordbench.bench.results.report import Report
-    from ordbench.bench.store import Failure, Placed, Plan, Result, Trial
+    from ordbench.bench.store import Failure, Placed, Plan, Result
     from ordbench.bench.store.selection import TrialsLeft
+    from ordbench.bench.trial import Trial
     from ordbench.data.manifest import Dataset
 
 

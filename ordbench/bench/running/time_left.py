@@ -3,8 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ordbench.bench.store import Plan, Trial
+from ordbench.bench.store import Plan
 from ordbench.bench.store.selection import TrialsLeft
+from ordbench.bench.trial import Trial
 
 
 @dataclass

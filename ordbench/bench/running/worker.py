@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 from ordbench.bench.running.gpus import BUILD_REMEDY, has_gpu_hardware
 from ordbench.bench.running.resources import RunOptions, TrialResources
-from ordbench.bench.store import Result, Store, Trial
+from ordbench.bench.store import Result, Store
 from ordbench.bench.store.leases import Claim
 from ordbench.bench.training.options import TrainerOptions
 from ordbench.bench.training.stopwatch import Stopwatch
 from ordbench.bench.training.versions import Versions, differences
+from ordbench.bench.trial import Trial
 from ordbench.data.manifest import Dataset
 from ordbench.errors import StepError
 from ordbench.remote import locate

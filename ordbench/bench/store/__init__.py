@@ -3,6 +3,5 @@
 from ordbench.bench.store.plan import Placed, Plan
 from ordbench.bench.store.records import Epoch, Failure, History, Result
 from ordbench.bench.store.store import Store
-from ordbench.bench.store.trial import Trial
 
-__all__ = ["Epoch", "Failure", "History", "Placed", "Plan", "Result", "Store", "Trial"]
+__all__ = ["Epoch", "Failure", "History", "Placed", "Plan", "Result", "Store"]

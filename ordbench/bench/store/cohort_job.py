@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ordbench.bench.store import paths
-from ordbench.bench.store.trial import Trial
+from ordbench.bench.trial import Trial
 from ordbench.data.cohort import Cohort
 
 

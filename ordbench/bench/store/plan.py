@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
-from ordbench.bench.store.trial import Trial
+from ordbench.bench.trial import Trial
 from ordbench.files import Record
 from ordbench.reports.settings import ReportSettings
 from ordbench.scoring.metrics import METRICS, built_in_metric

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ordbench.bench.store.plan import Candidate, Entry, Plan
 from ordbench.bench.store.records import Failure, Result
 from ordbench.bench.store.store import Store
-from ordbench.bench.store.trial import Trial
+from ordbench.bench.trial import Trial
 from ordbench.errors import InputError
 from ordbench.scoring.metrics import METRICS
 from ordbench.scoring.scorers import Scorer

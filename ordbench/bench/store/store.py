@@ -12,7 +12,7 @@ from ordbench.bench.store import paths
 from ordbench.bench.store.filesystem import Storage
 from ordbench.bench.store.plan import Plan
 from ordbench.bench.store.records import Bootstrap, Failure, History, Result
-from ordbench.bench.store.trial import Trial
+from ordbench.bench.trial import Trial
 from ordbench.data.workers import map_in_order
 from ordbench.errors import InputError, unknown
 from ordbench.files import Record, cache_folder, file_digest, parse_record, write_atomically

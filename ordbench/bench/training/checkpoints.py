@@ -14,8 +14,8 @@ from torch import Tensor
 from ordbench.bench.model import Model
 from ordbench.bench.model.weights import metadata, snapshot
 from ordbench.bench.store import Epoch, History, Store, paths
-from ordbench.bench.store.trial import TrainSettings
 from ordbench.bench.training.options import CHECKPOINT_SECONDS
+from ordbench.bench.trial import TrainSettings
 from ordbench.files import Record, parse_record
 
 Tensors = dict[str, Tensor]

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from ordbench.backbones.base import Backbone
 from ordbench.backbones.small_maps import multiply_small_maps
 from ordbench.bench.model import TrialSettings, build_backbone, embed, snapshot
-from ordbench.bench.store import Store, Trial, paths
+from ordbench.bench.store import Store, paths
 from ordbench.bench.training.versions import libraries
+from ordbench.bench.trial import Trial
 from ordbench.data.loading.augment import Augment
 from ordbench.data.loading.batches import SplitFeatures, SplitImages
 from ordbench.data.loading.cache import FEATURES, CachedPixels

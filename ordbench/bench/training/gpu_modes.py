@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from ordbench.bench.model import Model
-from ordbench.bench.store.trial import TrainSettings
 from ordbench.bench.training.cuda_graphs import WARM_UP_STEPS
 from ordbench.bench.training.options import GpuMode
 from ordbench.bench.training.stage import StageTrainer
+from ordbench.bench.trial import TrainSettings
 from ordbench.data.loading.batches import SplitImages
 from ordbench.errors import describe_error
 

@@ -8,10 +8,11 @@ import torch
 from ordbench.backbones.small_maps import multiply_small_maps
 from ordbench.bench.model import Model, TrialSettings, build_backbone, require_precision
 from ordbench.bench.model.weights import frozen_backbone_of, needed_to_predict, stored_state
-from ordbench.bench.store import Result, Store, Trial
+from ordbench.bench.store import Result, Store
 from ordbench.bench.store.cohort_job import CohortJob
 from ordbench.bench.training.features import FrozenBackbone, Precomputed
 from ordbench.bench.training.options import TrainerOptions
+from ordbench.bench.trial import Trial
 from ordbench.data.loading.batches import SplitImages
 from ordbench.data.loading.cache import CachedPixels
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn, optim
 
 from ordbench.backbones.base import Backbone
-from ordbench.bench.store.trial import TrainSettings
+from ordbench.bench.trial import TrainSettings
 from ordbench.heads.base import Parameters, Update
 
 

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from ordbench.bench.model import Model, embed
-from ordbench.bench.store.trial import TrainSettings
 from ordbench.bench.training.averaging import WeightAverage
 from ordbench.bench.training.checkpoints import Resumable
 from ordbench.bench.training.cuda_graphs import GraphedStep
 from ordbench.bench.training.optimiser import Optimiser
 from ordbench.bench.training.stopwatch import Stopwatch
+from ordbench.bench.trial import TrainSettings
 from ordbench.data.loading.batches import Batch, SplitImages
 from ordbench.data.loading.sampling import Sampling, steps_per_epoch
 from ordbench.data.loading.user_augmentation import call_seeded

@@ -13,15 +13,16 @@ import torch
 
 from ordbench.bench.model import Model, TrialSettings, require_precision, snapshot
 from ordbench.bench.model.settings import selection_metric
-from ordbench.bench.store import Epoch, Failure, Result, Store, Trial
+from ordbench.bench.store import Epoch, Failure, Result, Store
 from ordbench.bench.store.records import Bootstrap, Scores
 from ordbench.bench.training.checkpoints import Checkpoints, Position
 from ordbench.bench.training.features import FrozenBackbone, Precomputed
 from ordbench.bench.training.gpu_modes import FAST_MODES, fastest_mode
-from ordbench.bench.training.options import GpuMode, TrainerOptions
+from ordbench.bench.training.options import TrainerOptions
 from ordbench.bench.training.stage import StageTrainer, sampling
 from ordbench.bench.training.stopwatch import Stopwatch
 from ordbench.bench.training.versions import result_versions
+from ordbench.bench.trial import Trial
 from ordbench.data.listing import Split
 from ordbench.data.loading.batches import Reading, SplitImages
 from ordbench.data.manifest import Dataset
@@ -309,24 +310,3 @@ class Trainer:
 def _is_pruned(position: Position, thresholds: Sequence[float | None]) -> bool:
     threshold = thresholds[position.epochs - 1] if 0 < position.epochs <= len(thresholds) else None
     return threshold is not None and (position.best is None or position.best < threshold)
-
-
-def run_trial(
-    trial: Trial,
-    dataset: Dataset,
-    store: Store,
-    device: str = "cpu",
-    threads: int = 1,
-    on_progress: Callable[[float], None] = lambda fraction: None,
-    loader_workers: int = TrainerOptions.loader_workers,
-    checkpoint_seconds: float = TrainerOptions.checkpoint_seconds,
-    before_saving: Callable[[], None] = lambda: None,
-    gpu_mode: GpuMode = "plain",
-    shares_features: bool = False,
-    watch: Stopwatch | None = None,
-) -> Result:
-    """Train, score and store a trial. `Trainer`, `Trainer.run` and `TrainerOptions` say more."""
-    options = TrainerOptions(
-        device, threads, loader_workers, checkpoint_seconds, gpu_mode, shares_features
-    )
-    return Trainer(trial, dataset, store, options, watch).run(on_progress, before_saving)
