@@ -107,7 +107,7 @@ def shard(
         out: The folder to create, or an s3:// URL.
         format: One of `ordbench list formats`. By default it is detected.
         skip_bad: Leave out and record the images that cannot be imported.
-        overwrite: Replace a data set that is already there.
+        overwrite: Replace a data set that is already there, and for `init` the sweep file too.
         exclude: Leave out the files or folders of this name, which may hold * and ?. Repeatable.
         size: Resize every image to a square with this side, or to HEIGHTxWIDTH.
         fit: How images of other shapes are brought to that size.
@@ -211,6 +211,7 @@ def inspect(
     *,
     fold: Annotated[int, Ge(0)] = 0,
     sheet: Location | None = None,
+    overwrite: bool = False,
     verify: bool | None = None,
     observer: Observer = PRINTING,
 ) -> "Dataset":
@@ -220,10 +221,11 @@ def inspect(
         dataset: A folder or URL made by `ordbench shard`.
         fold: The fold to count.
         sheet: Copy the contact sheet to this PNG file.
+        overwrite: Replace that file even if it is your own, or you have edited it.
         verify: Check each shard's digest. By default only if the data set is not at a URL.
     """
+    from ordbench.bench.store.outputs import save_file
     from ordbench.data.manifest import CONTACT_SHEET, Dataset
-    from ordbench.files import write_atomically
     from ordbench.remote import locate
 
     opened = Dataset.open(locate(str(dataset)))
@@ -233,13 +235,11 @@ def inspect(
         with observer.counting("Checking files", len(opened.manifest.shards) + 1) as advance:
             opened.verify(advance)
     if copy := _path(sheet):
-        if copy.is_file() and copy.stat().st_size and copy.suffix.lower() != ".png":
-            raise InputError(f"--sheet {sheet} exists, and is no PNG file. Name a new one.")
         try:
             content = (opened.folder / CONTACT_SHEET).read_bytes()
         except FileNotFoundError:
             raise InputError(f"{dataset} has no {CONTACT_SHEET}. Import it again.") from None
-        write_atomically(copy, content)
+        save_file(copy, "--sheet", overwrite, content)
     return opened
 
 
@@ -422,6 +422,7 @@ def report(
     store: Location = DEFAULT_STORE,
     *,
     out: Location | None = None,
+    overwrite: bool = False,
     metric: MetricChoice | None = None,
     baseline: str | None = None,
     focus: str | None = None,
@@ -445,6 +446,7 @@ def report(
         sweep: A sweep file, or a sweep's name in the store.
         store: The result store.
         out: Write the report to this folder, and not into the store.
+        overwrite: Replace files in that folder even if they are your own, or you have edited them.
         metric: The metric to test, which may be file.py:Class. The chosen epochs and settings stay.
         baseline: The method that the others are compared with.
         focus: Your own method, which is also compared with each rival and with the best one.
@@ -474,6 +476,7 @@ def evaluate(
     store: Location = DEFAULT_STORE,
     *,
     task: Several = None,
+    allow_leakage: bool = False,
     in_process: bool = False,
     cores: Cores = None,
     address: str | None = None,
@@ -489,6 +492,7 @@ def evaluate(
         dataset: A data set made by `shard`, usually with --test-only. Its test images are scored.
         store: The result store.
         task: Score only this task. Repeatable.
+        allow_leakage: Also score the images and patients that the models were trained or chosen on.
         in_process: Score one run after another in this process, without Ray.
         cores: Use at most this many of this machine's cores. By default all.
         address: On a node of a cluster, host:port or auto.
@@ -507,7 +511,7 @@ def evaluate(
     found, opened, request = _asked_report(sweep, store, flags, observer, scores_images=True)
     place = locate(str(dataset))
     cohort = Dataset.open(place.resolve() if isinstance(place, Path) else place)
-    evaluation = Evaluation(found, opened, cohort, request, _each(task))
+    evaluation = Evaluation(found, opened, cohort, request, _each(task), allow_leakage)
     return launch_evaluation(evaluation, options, observer)
 
 
@@ -516,6 +520,7 @@ def compare(
     table: "Location | DataFrame",
     *,
     out: Location | None = None,
+    overwrite: bool = False,
     metric: MetricChoice = "qwk",
     baseline: str | None = None,
     focus: str | None = None,
@@ -524,6 +529,8 @@ def compare(
     pairs: str | None = None,
     margin: Positive = None,
     higher_is_better: bool | None = None,
+    finished: Names = None,
+    split: Literal["test", "val"] = "test",
     test_over_train: Positive = None,
     figures: bool | None = None,
     method_col: str | None = None,
@@ -542,6 +549,7 @@ def compare(
     Args:
         table: A table with one row per run or per prediction, such as a tracker's export.
         out: The folder for the report.
+        overwrite: Replace files in that folder even if they are your own, or you have edited them.
         metric: A column of scores, or a metric to compute from the predictions.
         baseline: The method that the others are compared with. Without one, every pair is.
         focus: Your own method, which is also compared with each rival and with the best one.
@@ -549,7 +557,9 @@ def compare(
         ranks: How many ranks the scale has.
         pairs: Which methods are compared within a task: baseline or all.
         margin: A difference within this is too small to matter.
-        higher_is_better: The direction of a metric of your own.
+        higher_is_better: The direction of a metric that is not built in, which needs it.
+        finished: Unusual states that mean that a run has finished, as a,b.
+        split: The rows to score, if the table has a column of splits.
         test_over_train: With folds, the number of test images per training image.
         figures: Draw figures.
         method_col: The column of methods.
@@ -574,8 +584,10 @@ def compare(
         *(metric, baseline, columns, ranks, family, margin, higher_is_better, test_over_train),
         focus=focus,
         columns=named,
+        finished=_names(finished or ()),
+        split=split,
     )
-    return report_of_table(table, request, _path(out), figures is not False)
+    return report_of_table(table, request, _path(out), figures is not False, overwrite)
 
 
 @checked
@@ -628,6 +640,7 @@ def predict(
     images: "Any",
     *,
     out: Location | None = None,
+    overwrite: bool = False,
     device: str = "cpu",
     skip_bad: bool = False,
     trust_code: bool = False,
@@ -639,19 +652,22 @@ def predict(
         model: A folder that `export` wrote.
         images: Image files, or folders of them.
         out: The CSV file to write.
+        overwrite: Replace that file even if it is your own, or you have edited it.
         device: Where the model runs, such as cuda.
         skip_bad: Leave out the images that cannot be read.
         trust_code: Allow the model's plug-ins to run.
     """
-    from ordbench.bench.export.grades_file import check_destination, write_grades
     from ordbench.bench.export.grading import load_model
+    from ordbench.bench.store.outputs import check_file, save_file
+    from ordbench.reports.csv_files import as_csv
 
     if file := _path(out):
-        check_destination(file)
+        check_file(file, "--out", overwrite)
     on_bad = (lambda problem: observer.warn(f"Left out: {problem}.")) if skip_bad else None
     frame = load_model(model, device, trust_code).predict(images, on_bad, observer.warn)
     if file:
-        write_grades(file, frame)
+        rows = [[*frame.columns], *frame.itertuples(index=False)]
+        save_file(file, "--out", overwrite, as_csv(rows))
     return frame
 
 
@@ -800,6 +816,7 @@ def _asked_report(
         by=_each(flags.get("by")),
         metadata=flags.get("metadata"),
         image_col=flags.get("image_col"),
+        overwrite=bool(flags.get("overwrite")),
     )
     return found, opened, request
 

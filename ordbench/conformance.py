@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from ordbench.errors import describe_error
+from ordbench.torch_state import default_torch_state
 
 Subject = TypeVar("Subject")
 
@@ -31,10 +32,10 @@ def require(condition: object, problem: str) -> None:
 
 
 def run_checks(checks: Iterable[Callable[[Subject], None]], subject: Subject) -> Iterator[Finding]:
-    """Run each check with a fixed seed, and leave the caller's random state alone."""
+    """Run each check with a fixed seed, and leave the caller's torch state alone."""
     for check in checks:
         problem = None
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        with default_torch_state():
             torch.manual_seed(0)
             try:
                 check(subject)

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import platformdirs
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -23,6 +23,10 @@ class Record(BaseModel):
 
     format: int = 1
 
+    @staticmethod
+    def migrate(values: dict[str, Any]) -> None:
+        """In a record with several formats, change an earlier one's JSON values to the newest's."""
+
     def to_bytes(self) -> bytes:
         return self.model_dump_json(indent=1).encode() + b"\n"
 
@@ -32,8 +36,12 @@ R = TypeVar("R", bound=Record)
 
 def parse_record(kind: type[R], content: bytes, where: object, remedy: str) -> R:
     try:
-        version = json.loads(content)["format"]
-        if version <= kind.model_fields["format"].default:
+        values = json.loads(content)
+        version, newest = values["format"], kind.model_fields["format"].default
+        if version < newest:
+            kind.migrate(values)
+            content = json.dumps(values | {"format": newest}).encode()
+        if version <= newest:
             return kind.model_validate_json(content)
     except (ValueError, KeyError, TypeError, ValidationError):
         raise InputError(f"{where} is damaged or was not written by ordbench. {remedy}") from None

@@ -1,4 +1,8 @@
-"""A trial: one model to train, fully described, and named by a hash of that description."""
+"""A trial: one model to train, fully described, and named by a hash of that description.
+
+An id leaves out what equals a default in this file. So a default here never changes its meaning:
+to change what a sweep gets by default, let the planner write the new value out.
+"""
 
 import hashlib
 import json
@@ -23,7 +27,7 @@ class TrainSettings(Settings):
     epochs: PositiveInt = 20
     """The epochs of each stage."""
     batch_size: PositiveInt = 64
-    sampling: Literal["auto", "plain", "balanced", "every_rank"] = "auto"
+    sampling: Literal["auto", "plain", "balanced", "every_rank"] = "plain"
     """`auto` is what the head asks for."""
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     momentum: float = Field(0.9, ge=0, lt=1)
@@ -89,6 +93,8 @@ class Trial(Record):
     """For each epoch of the last stage, the `Scorer.sort_key` that it must reach to go on."""
     decoder: str = OWN
     """The rule that `select.decoder` stands for, or `own` if the head keeps its own."""
+    standardised: bool = False
+    """Whether a frozen backbone's features are standardised by the training split's moments."""
 
     @property
     def train(self) -> TrainSettings:
@@ -123,6 +129,11 @@ class Trial(Record):
         trial = cls(id="", options=complete, **fields)
         described = trial.model_dump(exclude={"id", "options"}, exclude_defaults=True)
         described["options"] = {name: settings.changed() for name, settings in options.items()}
+        # An id without `sampling` has always meant `auto`, whatever the default is.
+        train = described["options"]["train"]
+        train["sampling"] = complete["train"]["sampling"]
+        if train["sampling"] == "auto":
+            del train["sampling"]
         if trial.plugins:
             described["plugins"] = {kind: plugin.digest for kind, plugin in trial.plugins.items()}
         if trial.weights_digest:

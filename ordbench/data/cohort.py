@@ -26,6 +26,10 @@ class Overlap:
     match: str
     """The training image that it is a copy of, or the id."""
 
+    def __str__(self) -> str:
+        relation = "is a copy of" if self.kind == "image" else "is of the patient"
+        return f"{self.image} {relation} {self.match}"
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -105,9 +109,12 @@ class Cohort:
         original = dict(zip(copies, ours.images[seen], strict=False))
         has_groups = training.manifest.grouped and self.dataset.manifest.grouped
         groups = {group.casefold() for group in ours.groups[seen]} if has_groups else set()
-        for row, copy in zip(rows, copies[len(seen) :], strict=True):
-            if copy in original:
-                yield Overlap(theirs.images[row], "image", original[copy])
+        matches = [original.get(copy) for copy in copies[len(seen) :]]
+        if self.dataset.manifest.grouped:  # One copy shows that training has had the patient.
+            groups |= {theirs.groups[r].casefold() for r, m in zip(rows, matches, strict=True) if m}
+        for row, match in zip(rows, matches, strict=True):
+            if match:
+                yield Overlap(theirs.images[row], "image", match)
             if theirs.groups[row].casefold() in groups:
                 yield Overlap(theirs.images[row], "group", theirs.groups[row])
 

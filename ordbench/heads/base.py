@@ -95,7 +95,7 @@ class Head(nn.Module, ABC):
         "train.lr": {"log": [1e-4, 3e-2]},
         "train.weight_decay": {"log": [1e-6, 1e-2]},
     }
-    """What a search tunes where the sweep file gives no space."""
+    """What a search tunes, for the keys that the sweep file leaves open."""
     prepare_images: int = 0
     """How many training images to pass to `prepare`. With 0, the trainer does not call it."""
     calibrates: bool = False

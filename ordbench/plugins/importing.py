@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from ordbench.errors import InputError, describe_error
-from ordbench.plugins.sources import Sources, is_installed, module_name
+from ordbench.plugins.sources import Sources, is_installed, module_name, path_of
 
 _IMPORTED: dict[tuple[Path, str, str], ModuleType] = {}
 _ROOTS: set[Path] = set()
@@ -24,18 +24,26 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getuse
 
 def import_sources(root: Path, sources: Sources) -> ModuleType:
     """Import the first of the files, once for each version of them."""
-    file = next(iter(sources.files))
-    key = (root, file, sources.digest)
+    key = (root, next(iter(sources.files)), sources.digest)
     if key not in _IMPORTED:
-        on_path = root not in _ROOTS and root in (Path(entry).resolve() for entry in sys.path)
-        try:
-            if file.startswith("ordbench/") or (on_path and is_installed(root)):
-                _IMPORTED[key] = importlib.import_module(module_name(file))
-            else:
-                _IMPORTED[key] = _Version(root, sources).main()
-        except (Exception, SystemExit) as error:
-            raise InputError(f"importing {root / file} failed{_describe(error, root)}") from None
+        _IMPORTED[key] = import_afresh(root, sources)
     return _IMPORTED[key]
+
+
+def forget_imports() -> None:
+    """Have every plug-in imported again, since this process may have changed its modules."""
+    _IMPORTED.clear()
+
+
+def import_afresh(root: Path, sources: Sources) -> ModuleType:
+    file = next(iter(sources.files))
+    on_path = root not in _ROOTS and root in (Path(entry).resolve() for entry in sys.path)
+    try:
+        if file.startswith("ordbench/") or (on_path and is_installed(root)):
+            return importlib.import_module(module_name(file))
+        return _Version(root, sources).main()
+    except (Exception, SystemExit) as error:
+        raise InputError(f"importing {root / file} failed{_describe(error, root)}") from None
 
 
 class _Version(MetaPathFinder, Loader):
@@ -78,7 +86,7 @@ class _Version(MetaPathFinder, Loader):
             return None
         spec = ModuleSpec(name, self)
         if is_package:
-            spec.submodule_search_locations = [str(self._root / name.replace(".", "/"))]
+            spec.submodule_search_locations = [str(path_of(self._root, name.replace(".", "/")))]
         return spec
 
     def exec_module(self, module: ModuleType) -> None:
@@ -86,8 +94,9 @@ class _Version(MetaPathFinder, Loader):
             self._run(self._files[module.__name__], module)
 
     def _run(self, file: str, module: ModuleType) -> None:
-        vars(module).update(__file__=str(self._root / file), __builtins__=self._builtins)
-        exec(compile(self._sources.files[file], self._root / file, "exec"), vars(module))
+        path = path_of(self._root, file)
+        vars(module).update(__file__=str(path), __builtins__=self._builtins)
+        exec(compile(self._sources.files[file], path, "exec"), vars(module))
 
     def _import(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0

@@ -3,9 +3,9 @@
 import hashlib
 import importlib.util
 import sys
-from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Self
 
 import psutil
@@ -13,9 +13,10 @@ from pydantic import BaseModel
 
 from ordbench.errors import InputError, unknown
 from ordbench.files import cache_folder, user_path
-from ordbench.plugins.importing import import_sources
-from ordbench.plugins.sources import Sources, module_file
+from ordbench.plugins.importing import import_afresh, import_sources
+from ordbench.plugins.sources import Sources, module_file, module_name, path_of
 from ordbench.plugins.standalone import Standalone
+from ordbench.plugins.values import differing_value
 
 _LIVE: dict[tuple[str, str], Standalone] = {}  # This process's own classes, by digest and name.
 
@@ -48,28 +49,45 @@ class Plugin(BaseModel, frozen=True):
         path = Path(getattr(module, "__file__", None) or "notebook").resolve()
         is_script = live.__module__ in ("__main__", "__mp_main__")
         if path.suffix == ".py" and hasattr(module, live.__qualname__) and not is_script:
-            return cls.find(f"{path.name}:{name}", path.parent)
+            return cls.find(f"{path.name}:{name}", path.parent)._checked_against(live)
         file = f"standalone_{name}.py"
         try:
             standalone = Standalone(live)
-            files, is_stale = _with_helpers(file, standalone.text, (path.parent, Path.cwd()))
+            files, is_stale = _with_helpers(file, standalone.text)
             plugin = cls.find(f"{file}:{name}", _unpack(Sources(files=files)))
-            standalone.check(getattr(import_sources(Path(plugin.root), plugin.sources()), name))
+            plugin.load_saved()
         except (InputError, SyntaxError) as error:
             raise InputError(
                 f"the class {name} cannot be saved as code: {error}. Move the class and what it "
                 "uses into a module file and import it, or pass values as options of its Config"
             ) from None
-        if not is_stale:
+        plugin._checked_against(live)
+        if is_stale:
+            _LIVE.pop((plugin.digest, name), None)
+        else:
             _LIVE[plugin.digest, name] = standalone
         return plugin
 
+    def _checked_against(self, live: type) -> Self:
+        modules = {*map(module_name, self.sources().files)}
+        if name := differing_value(live, self.load_saved(), modules):
+            raise InputError(self.differs_from_source(f"its source gives another {name!r}"))
+        return self
+
+    def differs_from_source(self, how: str) -> str:
+        return (
+            f"the class {self.name} in this process is not what its source defines: {how}. A "
+            "trial's id covers only the source. Write the change into it, or pass values as "
+            "options of its Config. If you have edited a file, reload it or restart Python"
+        )
+
     def sources(self) -> Sources:
         """Read the files. Raise InputError if they have changed since they were found."""
-        with suppress(OSError, InputError):
-            sources = Sources.gather(Path(self.root), self.file)
-            if sources.digest == self.digest:
-                return sources
+        for only_under_root in (True, False):  # A stored copy has all its files in one folder.
+            with suppress(OSError, InputError):
+                sources = Sources.gather(Path(self.root), self.file, None, only_under_root)
+                if sources.digest == self.digest:
+                    return sources
         raise InputError(
             f"{Path(self.root, self.file)} or a file that it imports changed after planning. "
             "Run the sweep again."
@@ -79,7 +97,13 @@ class Plugin(BaseModel, frozen=True):
         """Import the class. A script or notebook gets its own back, so that breakpoints work."""
         if (live := _LIVE.get((self.digest, self.name))) and live.is_current():
             return live.cls
-        module = import_sources(Path(self.root), self.sources())
+        return self._class_in(import_sources(Path(self.root), self.sources()))
+
+    def load_saved(self) -> object:
+        """Import the class from its source alone, as a new worker would."""
+        return self._class_in(import_afresh(Path(self.root), self.sources()))
+
+    def _class_in(self, module: ModuleType) -> object:
         if not hasattr(module, self.name):
             classes = [name for name, value in vars(module).items() if isinstance(value, type)]
             raise InputError(f"{self.file}: {unknown('class', self.name, classes)}")
@@ -98,14 +122,13 @@ class Plugin(BaseModel, frozen=True):
         return self.model_copy(update={"root": str(_unpack(copy)), "file": next(iter(copy.files))})
 
 
-def _with_helpers(file: str, text: str, folders: Container[Path]) -> tuple[dict[str, str], bool]:
+def _with_helpers(file: str, text: str) -> tuple[dict[str, str], bool]:
     """Add the user's modules that a file imports. Say if this process may hold an older version."""
-    files, edits = {file: text}, [0.0]
-    for root in (Path(entry).resolve() for entry in reversed(sys.path)):
-        if root in folders:
-            files |= (here := Sources.gather(root, file, text).files)
-            edits += [(root / helper).stat().st_mtime for helper in here if helper != file]
-    return files, max(edits) > psutil.Process().create_time() + 1  # Linux rounds that time down.
+    folder = cache_folder() / "plugins"  # It holds no module, so they are found as Python does.
+    files = Sources.gather(folder, file, text).files
+    edits = (path_of(folder, helper).stat().st_mtime for helper in files if helper != file)
+    started = psutil.Process().create_time() + 1  # Linux rounds that time down.
+    return files, max(edits, default=0) > started
 
 
 def _unpack(sources: Sources) -> Path:

@@ -5,14 +5,20 @@ import hashlib
 import importlib.util
 import io
 import json
+import sys
 import sysconfig
 import tokenize
 from collections.abc import Iterator
+from functools import cache
+from importlib.abc import Loader
 from pathlib import Path, PurePosixPath
 from typing import Self
 
 from ordbench.errors import InputError
 from ordbench.files import Record, write_atomically
+
+_LIBRARIES = ("torch", "torchvision", "timm", "transformers", "gpytorch", "numpy", "scipy")
+"""Even where these are installed from a clone, they are no part of a plug-in."""
 
 
 class Sources(Record):
@@ -20,20 +26,31 @@ class Sources(Record):
     """Each file's text, by its path from the import root. The plug-in's file comes first."""
 
     @classmethod
-    def gather(cls, root: Path, file: str, text: str | None = None) -> Self:
-        """Read `file`, unless its `text` is given, and all that it imports from under `root`.
+    def gather(
+        cls, root: Path, file: str, text: str | None = None, only_under_root: bool = False
+    ) -> Self:
+        """Read `file`, unless its `text` is given, and all the user's files that it imports.
 
-        Other installed packages are left out. So is ordbench, which has revision numbers instead.
+        Those are under `root`, or wherever else Python finds them outside its installed packages.
         """
-        package = PurePosixPath(file).parts[0]
+        package = PurePosixPath(file).parts[0].removesuffix(".py")
         takes_all = not is_installed(root)
+
+        @cache
+        def folders(top: str) -> list[Path]:
+            if top == "ordbench" or not (takes_all or top == package):
+                return []  # ordbench has revision numbers instead.
+            return _folders_of(top, root) if takes_all and not only_under_root else [root]
+
         files = {file: text or _read(root / file)}
         for name in (queue := [file]):
-            for imported in _imported_files(root, name, files[name]):
-                top = PurePosixPath(imported).parts[0]
-                if imported not in files and top != "ordbench" and (takes_all or top == package):
-                    files[imported] = _read(root / imported)
-                    queue.append(imported)
+            for module in _imported_modules(root, name, files[name]):
+                for folder in folders(module.partition(".")[0]):
+                    if imported := module_file(folder, module):
+                        if imported not in files:
+                            files[imported] = _read(folder / imported)
+                            queue.append(imported)
+                        break
         return cls(files=files)
 
     @property
@@ -56,6 +73,28 @@ def is_installed(root: Path) -> bool:
     )
 
 
+def path_of(root: Path, file: str) -> Path:
+    """Say where one of a plug-in's files is: under `root`, or where else Python finds it."""
+    if (root / file).exists():
+        return root / file
+    paths = (folder / file for folder in _folders_of(module_name(file).partition(".")[0], root))
+    return next((path for path in paths if path.exists()), root / file)
+
+
+def _folders_of(top: str, root: Path) -> list[Path]:
+    """List the folders that a top-level module may be imported from, without installed packages."""
+    if module_file(root, top) or top in _LIBRARIES or not top:
+        return [root]
+    # importlib.util.find_spec would answer with whatever module of that name was imported last.
+    finders = (finder for finder in sys.meta_path if not isinstance(finder, Loader))
+    spec = next(filter(None, (finder.find_spec(top, None) for finder in finders)), None)
+    if spec is None or not (spec.submodule_search_locations or spec.has_location):
+        return [root]
+    places = spec.submodule_search_locations or [str(spec.origin)]
+    folders = (Path(place).resolve().parent for place in places)
+    return [root, *(folder for folder in folders if not is_installed(folder))]
+
+
 def module_file(root: Path, module: str) -> str | None:
     """Return the path from `root` to the source of a module or package."""
     stem = module.replace(".", "/")
@@ -74,8 +113,8 @@ def _read(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8") from None
 
 
-def _imported_files(root: Path, file: str, text: str) -> Iterator[str]:
-    """Yield the files that `text` imports, and the `__init__.py` of each package on the way."""
+def _imported_modules(root: Path, file: str, text: str) -> Iterator[str]:
+    """Yield the modules that `text` may import, and each package on the way."""
     try:
         tree = ast.parse(text)
     except SyntaxError as error:
@@ -91,5 +130,4 @@ def _imported_files(root: Path, file: str, text: str) -> Iterator[str]:
             modules += [[*parent, alias.name] for alias in node.names]
     for parts in modules:
         for depth in range(1, len(parts) + 1):
-            if path := module_file(root, ".".join(parts[:depth])):
-                yield path
+            yield ".".join(parts[:depth])

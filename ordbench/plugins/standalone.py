@@ -13,6 +13,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ordbench.errors import InputError
+from ordbench.plugins.values import functions_in, literal
 
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef)
 
@@ -32,14 +33,9 @@ class Standalone:
         """Say whether the globals that the class uses still hold the same objects."""
         return all(namespace.get(name) is self._values[name] for namespace, name in self._globals)
 
-    def check(self, imported: object) -> None:
-        """Refuse a class with other defaults than its text gives: it would get a wrong trial id."""
-        if names := sorted(dict(_defaults(self.cls) ^ _defaults(imported))):
-            raise InputError(f"its source now gives another {names[0]!r} than the class has")
-
     def _define(self, value: Any) -> None:
         """Add what a `class` or `def` needs at once, then itself, then what its calls need."""
-        functions = list(_functions(value, value.__qualname__))
+        functions = list(functions_in(value, value.__qualname__))
         namespace = functions[0].__globals__ if functions else vars(sys.modules[value.__module__])
         text = ast.unparse(_definition(value, functions, namespace))
         scope = namespace | _local_variables(value, functions)
@@ -61,7 +57,7 @@ class Standalone:
         self._values[name] = value
         if inspect.ismodule(value):
             self._statements.append(f"import {value.__name__} as {name}")
-        elif text := _literal(value):
+        elif text := literal(value):
             self._statements.append(f"{name} = {text}")
         elif statement := _from_import(name, value, namespace):
             self._statements.append(statement)
@@ -72,35 +68,6 @@ class Standalone:
         else:
             self._add(value.__name__, value, namespace)
             self._statements.append(f"{name} = {value.__name__}")
-
-
-def _literal(value: object) -> str | None:
-    """Write a plain value as code that is the same in every process. Others give None."""
-    with suppress(ValueError, SyntaxError, TypeError):
-        tree = ast.parse(repr(value), mode="eval")
-        if type(ast.literal_eval(tree)) is type(value):
-            for node in (node for node in ast.walk(tree) if isinstance(node, ast.Set)):
-                node.elts.sort(key=ast.dump)
-            return ast.unparse(tree)
-    return None
-
-
-def _defaults(cls: Any) -> set[tuple[str, str]]:
-    """Collect a class's plain attributes, and the defaults of its options and methods."""
-    values = {name: value for name, value in inspect.getmembers_static(cls) if name[:2] != "__"}
-    values |= {f"Config.{name}": field.default for name, field in cls.Config.model_fields.items()}
-    values |= {f.__name__: f.__defaults__ for f in _functions(cls, cls.__qualname__)}
-    return {(name, text) for name, value in values.items() if (text := _literal(value))}
-
-
-def _functions(value: Any, qualname: str) -> Iterator[FunctionType]:
-    """Yield the functions that were written inside the definition `qualname`, unwrapped."""
-    value = inspect.unwrap(getattr(value, "fget", value))  # `fget` is a property's function.
-    if isinstance(value, type) and value.__qualname__.startswith(qualname):
-        for member in vars(value).values():
-            yield from _functions(member, f"{value.__qualname__}.")
-    elif isinstance(value, FunctionType) and value.__code__.co_qualname.startswith(qualname):
-        yield value
 
 
 def _sources(namespace: dict[str, Any]) -> Iterator[ast.Module]:

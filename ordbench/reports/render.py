@@ -1,16 +1,13 @@
-"""Renders a report's files, and saves them."""
+"""Renders a report's files."""
 
 import base64
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from ordbench.errors import InputError
-from ordbench.files import write_atomically
 from ordbench.reports.analysis.analysis import Analysis, analyse
 from ordbench.reports.content import layout, methods_text
 from ordbench.reports.csv_files import csv_files
@@ -37,16 +34,6 @@ class Report:
         svgs = {f"figures/{figure.name}.svg": figure.svg for figure in self.figures}
         return {**pdfs, **svgs, **self.texts}
 
-    def save(self, folder: Path) -> None:
-        """Write the files into `folder`, and remove those that only an earlier report had."""
-        if folder.is_file():
-            raise InputError(f"{folder} is a file. Give a folder to --out.")
-        files = self.files
-        for name in _earlier_files(folder) - files.keys():
-            (folder / name).unlink(missing_ok=True)
-        for name, data in files.items():
-            write_atomically(folder / name, data.encode() if isinstance(data, str) else data)
-
 
 def build_report(results: Results, with_figures: bool = True) -> Report:
     has_names = results.settings.names != Names()
@@ -72,23 +59,6 @@ def render(analysis: Analysis, with_figures: bool = True, shown: Analysis | None
 
 def markdown_page(name: str, sections: Sequence[Section]) -> str:
     return _fill("report.md", name, sections, finalize=escape_markdown)
-
-
-def figure_files(markdown: str) -> set[str]:
-    """List the figure files that belong to the report with this report.md."""
-    names = re.findall(r"^!\[.*\]\(figures/([a-z0-9-]+)\.svg\)$", markdown, re.MULTILINE)
-    return {f"figures/{name}.{kind}" for name in names for kind in ("pdf", "svg")}
-
-
-def _earlier_files(folder: Path) -> set[str]:
-    """Find an earlier report's figures and tables, which may be private or no longer true."""
-    markdown, tables = (
-        path.read_text("utf-8", "replace") if path.is_file() else ""
-        for path in (folder / "report.md", folder / "tables.tex")
-    )
-    labels = re.findall(r"\\label\{tab:([a-z0-9-]+)\}", tables)
-    optional = {"subgroups.csv", "subgroup_gaps.csv", "overlap.csv"} if tables else set()
-    return figure_files(markdown) | {f"tables/{label}.tex" for label in labels} | optional
 
 
 def _fill(template: str, name: str, sections: Sequence[Section], **escaping: Any) -> str:

@@ -38,6 +38,8 @@ class Recipe:
     """The height and width of the stored images."""
     share: float = 1.0
     read: str = "cache"
+    standardised: bool = False
+    """Whether a frozen backbone's features were standardised."""
     sampling: Sequence[str] = ("plain",)
     """How each stage of training draws its batches."""
     built_in_rule: str = ""
@@ -167,7 +169,7 @@ class Summary:
     mean: float
     sd: float
     n: int
-    """The number of seeds, or of folds, behind the mean and the SD."""
+    """The number of seeds, or of folds, that have a score."""
     runs: int
 
 
@@ -214,26 +216,63 @@ class Task:
         rules = (run.recipe.shared_rule for run in final_first if run.recipe)
         return next((rule for rule in rules if rule != OWN), OWN)
 
+    def with_runs(self, change: Callable[[Run], Run]) -> Self:
+        return replace(
+            self, methods=[replace(m, runs=[*map(change, m.runs)]) for m in self.methods]
+        )
+
     def rank_names(self, ranks: int) -> Sequence[str]:
         """Return the ranks' names, or their numbers if the task's scale has another size."""
         return self.ranks if len(self.ranks) == ranks else [str(rank) for rank in range(ranks)]
 
     def best_on_validation(
         self, metric: str, fold: Label, scorers: Mapping[str, Scorer] = METRICS
-    ) -> Method:
-        """Choose a method by the mean of its final runs. The floor wins only if it is alone."""
-        methods = self.contenders or self.methods
-        key = scorers[metric].sort_key_of_runs
-        return max(methods, key=lambda m: key(run.val.get(metric) for run in m.finished(fold)))
+    ) -> Method | None:
+        """Choose a method by the mean of its final runs. The floor wins only if it is alone.
 
-    def summarise(self, runs: Sequence[Run], split: Scored, metric: str) -> Summary:
-        """Take the mean and SD over the seeds, or with several folds over the folds' means."""
+        Among several methods without any validation score, none is chosen.
+        """
+
+        def key(method: Method) -> tuple[int, float]:
+            return scorers[metric].sort_key_of_runs(
+                r.val.get(metric) for r in method.finished(fold)
+            )
+
+        methods = self.contenders or self.methods
+        best = max(methods, key=key)
+        return best if key(best)[0] or len(methods) == 1 else None
+
+    def has_all_scores(
+        self, runs: Sequence[Run], metric: str, split: Scored = "test", folds: Sequence[Label] = ()
+    ) -> bool:
+        """Say whether each fold has some of these runs, and each of the runs has a score.
+
+        By default all the task's `folds` count. One is passed over if its images leave the metric
+        undefined for every method.
+        """
+        lacking = {run.fold for run in runs if getattr(run, split).get(metric) is None}
+        lacking |= set(folds or self.folds) - {run.fold for run in runs}
+        return all(self._is_undefined(metric, split, fold) for fold in lacking)
+
+    def _is_undefined(self, metric: str, split: Scored, fold: Label) -> bool:
+        finals = [[run for run in method.headline if run.fold == fold] for method in self.methods]
+        scores = [getattr(run, split) for runs in finals for run in runs]
+        return all(finals) and all(found and found.get(metric) is None for found in scores)
+
+    def summarise(
+        self, runs: Sequence[Run], split: Scored, metric: str, folds: Sequence[Label] = ()
+    ) -> Summary:
+        """Take the mean and SD over the seeds, or with several folds over the folds' means.
+
+        There is none if a run lacks its score. The runs that are left tend to be the better ones.
+        """
         scored = [(run.fold, getattr(run, split).get(metric)) for run in runs]
         scored = [(fold, value) for fold, value in scored if value is not None]
         values = fold_means(scored) if self.is_folded else [value for _, value in scored]
-        mean = float(np.mean(values)) if values else np.nan
+        if not values or not self.has_all_scores(runs, metric, split, folds):
+            return Summary(np.nan, np.nan, len(values), len(scored))
         sd = float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
-        return Summary(mean, sd, len(values), len(scored))
+        return Summary(float(np.mean(values)), sd, len(values), len(scored))
 
 
 @dataclass(frozen=True)
@@ -308,11 +347,7 @@ class Results:
 
     def with_runs(self, change: Callable[[Run], Run]) -> Self:
         """Return a copy in which each run is replaced by what `change` makes of it."""
-        tasks = [
-            replace(task, methods=[replace(m, runs=[*map(change, m.runs)]) for m in task.methods])
-            for task in self.tasks
-        ]
-        return replace(self, tasks=tasks)
+        return replace(self, tasks=[task.with_runs(change) for task in self.tasks])
 
 
 def fold_means(values: Iterable[tuple[Label, float]]) -> list[float]:

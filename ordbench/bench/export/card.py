@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field
 
+from ordbench.bench.store.migrations import migrate_model
 from ordbench.bench.store.records import Scores
 from ordbench.bench.trial import Trial
 from ordbench.data.images import Framing
@@ -22,7 +23,7 @@ class Member(BaseModel, frozen=True):
 
 
 class Card(Record):
-    format: int = 2
+    format: int = 3
     sweep: str
     task: str
     method: str
@@ -37,16 +38,12 @@ class Card(Record):
     """None if validation was too small for that coverage, so that intervals hold every rank."""
     val: Scores
     temperature: float | None = None
-    """Fitted on validation. It is None without probabilities, and in a model of format 1."""
+    """Fitted on validation. Without one, there are no calibrated probabilities."""
     plugins: dict[str, Sources] = Field(default_factory=dict)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_1(cls, values: Any) -> Any:
-        """Format 1 named a rule, which applied only to an ensemble."""
-        if isinstance(values, dict) and isinstance(rule := values.get("decoder"), str):
-            return values | {"decoder": {"rule": rule} if values.get("members", [])[1:] else {}}
-        return values
+    @staticmethod
+    def migrate(values: dict[str, Any]) -> None:
+        migrate_model(values)
 
     def summary(self, folder: object) -> str:
         seeds = ", ".join(str(member.trial.seed) for member in self.members)

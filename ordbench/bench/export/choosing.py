@@ -43,12 +43,22 @@ def choose_runs(results: Results, options: ExportOptions) -> Choice:
             raise InputError(
                 f"no method is chosen yet, as {some(left)} still {lack} runs. {remedy}"
             )
-        name = task.best_on_validation(metric, fold, scorers).name
+        if (winner := task.best_on_validation(metric, fold, scorers)) is None:
+            raise InputError(
+                f"no method is chosen, as no run has a validation {metric}. Give --method, or "
+                "run the sweep with another select.metric."
+            )
+        name = winner.name
     if not (runs := _one("method", name, methods).finished(fold)):
         raise InputError(f"{name} has no finished final run on {task.name}. See `ordbench status`.")
     if options.seed is not None:
         runs = [_one("seed", options.seed, {run.seed: run for run in runs})]
     best = max(runs, key=lambda run: scorers[metric].sort_key_of_runs([run.val.get(metric)]))
+    if best.val.get(metric) is None and runs[1:] and not options.ensemble:
+        raise InputError(
+            f"no run of {name} is chosen, as none has a validation {metric}. "
+            "Give --seed or --ensemble."
+        )
     return Choice(task.name, name, runs if options.ensemble else [best])
 
 

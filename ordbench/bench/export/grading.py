@@ -33,6 +33,7 @@ from ordbench.files import parse_record, user_path
 from ordbench.reports.analysis import rescoring
 from ordbench.scoring.ensembles import averaged
 from ordbench.scoring.temperature import scaled
+from ordbench.torch_state import default_torch_state
 
 Input = str | Path | Image.Image | NDArray[Any]
 Named = tuple[str, Path | Image.Image | NDArray[Any]]
@@ -40,6 +41,7 @@ BATCH = 32
 _REMEDY = "Copy the model again, or export it again."
 
 
+@default_torch_state()
 def load_model(folder: str | Path, device: str = "cpu", trust_code: bool = False) -> "Grader":
     """Load an exported model.
 
@@ -116,6 +118,7 @@ class Grader:
         except (*UNREADABLE, TypeError) as error:
             return f"{named[0]} cannot be read: {error}"
 
+    @default_torch_state()
     def _grade(self, batch: list[tuple[str, NDArray[np.uint8]]]) -> pd.DataFrame:
         card = self.card
         names = np.array([name for name, _ in batch], object)
@@ -174,8 +177,7 @@ def _load(folder: Path, card: Card, member: Member, device: torch.device) -> Mod
     trial = member.trial.for_prediction()
     plugins = {kind: p.on_this_node(card.plugins[kind]) for kind, p in trial.plugins.items()}
     trial = trial.model_copy(update={"plugins": plugins})
-    with torch.random.fork_rng(devices=[]):  # Building seeds torch.
-        model = Model.of(TrialSettings.of(trial), trial.seed, card.framing.size, card.rank_counts)
+    model = Model.of(TrialSettings.of(trial), trial.seed, card.framing.size, card.rank_counts)
     model.load_state_dict(needed_to_predict(safetensors.torch.load(content), trial))
     model.precision = model.precision if has_bfloat16(device) else "float32"
     return model.to(device).eval()

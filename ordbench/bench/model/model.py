@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ordbench.backbones import Backbone, assemble
+from ordbench.bench.model.scaler import FeatureScaler
 from ordbench.bench.model.settings import TrialSettings
 from ordbench.bench.trial import Precision, Trial
 from ordbench.data.loading.augment import Augment
@@ -25,10 +26,16 @@ FEATURES_AT_ONCE = 512
 
 class Model(nn.Module):
     def __init__(
-        self, backbone: Backbone, head: Head, augment: Augment, precision: Precision = "float32"
+        self,
+        backbone: Backbone,
+        head: Head,
+        augment: Augment,
+        precision: Precision = "float32",
+        scaler: FeatureScaler | None = None,
     ) -> None:
         super().__init__()
         self.backbone = backbone
+        self.scaler = scaler
         self.head = head
         self.augment = augment
         self.precision = precision
@@ -57,17 +64,32 @@ class Model(nn.Module):
         head = settings.head.kind(backbone.out_features, rank_counts, settings.head.config)
         if settings.train.class_weights:
             head.use_class_weights()
+        scaler = FeatureScaler(backbone.out_features) if settings.standardised else None
         if stand_in:
-            return cls(backbone, head, Augment())
-        return cls(backbone, head, settings.augment, settings.train.precision)
+            return cls(backbone, head, Augment(), scaler=scaler)
+        return cls(backbone, head, settings.augment, settings.train.precision, scaler)
 
     def stages(self) -> Sequence[Stage]:
         """Return the head's stages, without any that would only train a frozen backbone."""
         return [s for s in self.head.stages() if s.stand_in is None or not self.backbone.frozen]
 
+    def fit_scaler(self, train: SplitImages, batch_size: int) -> None:
+        if self.scaler:
+            self.scaler.fit(map(self._unscaled_features, train.in_order(batch_size)))
+
+    def training_features(self, images: Tensor) -> Tensor:
+        """Compute the head's input for images that are already augmented."""
+        return self._scaled(embed(self.backbone, images, self.precision))
+
     def features(self, images: Tensor) -> Tensor:
-        """Resize and crop stored images for evaluation, and compute their features."""
+        """Resize and crop stored images for evaluation, and compute the head's input."""
+        return self._scaled(self._unscaled_features(images))
+
+    def _unscaled_features(self, images: Tensor) -> Tensor:
         return evaluation_features(self.backbone, images, self.augment, self.precision)
+
+    def _scaled(self, features: Tensor) -> Tensor:
+        return self.scaler(features) if self.scaler else features
 
     def forward(self, images: Tensor) -> Prediction:
         return self.head.predict(self.features(images))

@@ -15,6 +15,7 @@ from ordbench.heads import HEADS, LOSSES, Head
 from ordbench.registry import Component
 from ordbench.scoring.user_metrics import METRIC_PLUGINS, ChosenMetric
 from ordbench.settings import Settings
+from ordbench.torch_state import default_torch_state
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,10 @@ class TrialSettings:
     augment: Augment
     weights_digest: str | None
     """The digest of the file that the backbone starts from, if there is one."""
+    standardised: bool
 
     @classmethod
+    @default_torch_state()  # Importing a plug-in may change it.
     def of(cls, trial: Trial) -> Self:
         """Load a stored trial's classes, and parse its options."""
         options, plugins = trial.options, trial.plugins
@@ -45,6 +48,7 @@ class TrialSettings:
             trial.train,
             Augment.parse(augment),
             trial.weights_digest,
+            trial.standardised,
         )
 
     def as_trial(self, metric: ChosenMetric, revisions: dict[str, int], **fields: Any) -> Trial:
@@ -71,6 +75,7 @@ class TrialSettings:
             revisions=revisions | raised,
             plugins={kind: part.plugin for kind, part in used.items() if part.plugin},
             weights_digest=self.weights_digest,
+            standardised=self.standardised,
             **fields,
         )
 
@@ -84,6 +89,7 @@ class TrialSettings:
         return bool(self.backbone.plugin) or not (self.is_pretrained or self.weights_digest)
 
 
+@default_torch_state()
 def selection_metric(trial: Trial) -> ChosenMetric:
     """Load the metric that chooses a stored trial's epoch."""
     if (plugin := trial.plugins.get("metric")) is None:

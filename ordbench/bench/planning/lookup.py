@@ -8,7 +8,11 @@ from typing import Any
 from ordbench.bench.planning.sweep import Sweep, is_a_name
 from ordbench.bench.store import Plan, Store
 from ordbench.bench.store.selection import ResultCache, trials_left
-from ordbench.errors import InputError, count
+from ordbench.data.manifest import Dataset
+from ordbench.errors import InputError, StepError, count
+from ordbench.files import file_digest, user_path
+from ordbench.plugins import Plugin
+from ordbench.remote import locate
 
 
 def find_plan(
@@ -25,26 +29,61 @@ def find_plan(
     if name not in store.sweeps() and not needs_results:
         return _planned(sweep, store)
     stored = store.plan(name)
-    if stored.origin == sweep.origin and not sweep.document.classes:
+    change = _known_change(sweep, stored)
+    if not change and _needs_no_planning(sweep, stored):
         return stored
     try:
         plan = _planned(sweep, store)
     except (InputError, ImportError) as error:  # A report needs neither the images nor torch.
-        if stored.origin and stored.origin.content != sweep.origin.content:
-            raise InputError(f"{error}\n{_differs(sweep)} {_by_name(name)}") from None
+        if change or sweep.document.classes:
+            raise InputError(f"{error}\n{_differs(sweep, change)} {_by_name(name)}") from None
         warn(
             f"Warning: this is about the last run of {name!r}, which may have been another "
             f"version of {sweep.document.path}. That cannot be checked here: {error}"
         )
         return stored
     if _trials(plan) != _trials(stored):
+        differs = _differs(sweep, change)
         if needs_results and (left := trials_left(plan, store).to_do):
             raise InputError(
-                f"{_differs(sweep)} The store lacks {count(left, 'trial')} of it, so run it "
-                f"first. {_by_name(name)}"
+                f"{differs} The store lacks {count(left, 'trial')} of it, so run it first. "
+                f"{_by_name(name)}"
             )
-        warn(f"Warning: {_differs(sweep)} This is about the file as it is now.")
+        warn(f"Warning: {differs} This is about the file as it is now.")
     return plan
+
+
+def _known_change(sweep: Sweep, stored: Plan) -> str:
+    """Name an input that has changed since the last run, as far as that shows without torch."""
+    origin, folder = stored.origin, sweep.document.path.parent
+    if origin and origin.content != sweep.origin.content:
+        return "it has been edited"
+    for plugin in _plugins(stored):
+        try:
+            plugin.sources()
+        except InputError:
+            if Path(plugin.root, plugin.file).exists():
+                return f"{plugin.file} or a file that it imports has been edited"
+    for path, digest in origin.weights.items() if origin else ():
+        if (file := folder / user_path(path)).is_file() and file_digest(file) != digest:
+            return f"{path} holds other weights"
+    for path, digest in origin.data.items() if origin else ():
+        with suppress(InputError, StepError):
+            if Dataset.open(locate(path, folder)).manifest.digest != digest:
+                return f"{path} holds other data"
+    return ""
+
+
+def _needs_no_planning(sweep: Sweep, stored: Plan) -> bool:
+    """Say whether `_known_change` has seen all that the plan depends on. Planning takes seconds."""
+    if stored.origin is None or stored.origin.weights or _plugins(stored):
+        return False
+    return (stored.origin.folder, stored.origin.code) == (sweep.origin.folder, sweep.origin.code)
+
+
+def _plugins(plan: Plan) -> set[Plugin]:
+    used = {plugin for placed in plan.placed() for plugin in placed.trial.plugins.values()}
+    return used | {record.plugin for record in plan.user_metrics.values() if record.plugin}
 
 
 def names_all_plugins(source: str | Path | Mapping[str, Any], plan: Plan, store: Store) -> bool:
@@ -52,8 +91,7 @@ def names_all_plugins(source: str | Path | Mapping[str, Any], plan: Plan, store:
 
     Giving such a file is asking to run them, while a name opens whatever the store holds.
     """
-    used = {p.digest for placed in plan.placed() for p in placed.trial.plugins.values()}
-    used |= {record.plugin.digest if record.plugin else "" for record in plan.user_metrics.values()}
+    used = {plugin.digest for plugin in _plugins(plan)}
     if not used or is_a_name(source, store):
         return False
     with suppress(InputError, ImportError):
@@ -93,8 +131,9 @@ def _trials(plan: Plan) -> list[object]:
     return described
 
 
-def _differs(sweep: Sweep) -> str:
-    return f"{sweep.document.path} differs from the sweep {sweep.top.name!r} as it was last run."
+def _differs(sweep: Sweep, change: str) -> str:
+    differs = f"{sweep.document.path} differs from the sweep {sweep.top.name!r} as it was last run"
+    return f"{differs}, since {change}." if change else f"{differs}."
 
 
 def _by_name(name: str) -> str:

@@ -33,6 +33,7 @@ class Planner:
         fresh = fresh_seeds(top.seeds) if top.select.reseed else []
         entries: list[Entry] = []
         data: dict[str, PlannedData] = {}
+        search_files: dict[str, str] = {}
         for task, method in itertools.product(sweep.tasks, sweep.methods):
             merged = list(combinations(sweep, task, method))
             resolve = partial(resolver.resolve, task, method)
@@ -42,7 +43,7 @@ class Planner:
             for fold in _folds(sweep, task, [setting.dataset for setting in settings]):
                 entry = Entry(task=task, method=method, fold=fold, candidates=())
                 if space and not space.is_a_point:
-                    search = Search(entry, space, top, fresh or top.seeds)
+                    search = Search(entry, space, top, fresh or top.seeds, search_files)
                     self.searches[len(entries)] = search
                     entries.append(search.entry)
                 else:
@@ -56,7 +57,7 @@ class Planner:
             data=data,
             entries=tuple(entries),
             report=resolver.report,
-            origin=sweep.origin,
+            origin=resolver.origin,
             user_metrics={
                 m.name: MetricRecord.of(m.component) for m in metrics.values() if m.component
             },

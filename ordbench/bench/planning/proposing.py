@@ -21,10 +21,7 @@ _BRANCH = "branch"
 
 
 def propose(
-    spaces: Sequence[Space],
-    earlier: Sequence[tuple[Point, float | None]],
-    seed: int,
-    at_random: bool,
+    spaces: Sequence[Space], earlier: Sequence[tuple[Point, float | None]], seed: int
 ) -> Point:
     """Propose a point by TPE. A higher score is better, and one that is not finite is worst.
 
@@ -33,16 +30,11 @@ def propose(
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-        sampler = (
-            optuna.samplers.RandomSampler(seed % 2**32)
-            if at_random
-            else optuna.samplers.TPESampler(
-                seed=seed % 2**32, n_startup_trials=1, multivariate=False, constant_liar=True
-            )
+        sampler = optuna.samplers.TPESampler(
+            seed=seed % 2**32, n_startup_trials=1, multivariate=False, constant_liar=True
         )
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    if not at_random:
-        study.add_trials(_as_optuna_trial(spaces, point, score) for point, score in earlier)
+    study.add_trials(_as_optuna_trial(spaces, point, score) for point, score in earlier)
     trial = study.ask()
     branch = trial.suggest_categorical(_BRANCH, range(len(spaces)))
     return branch, {key: _suggest(trial, key, d) for key, d in spaces[branch].items()}

@@ -21,6 +21,18 @@ class Range:
     def written(self) -> dict[str, list[Any]]:
         return {self.kind: list(self.values)}
 
+    def at(self, fraction: float) -> Any:
+        """Return the value that lies this fraction of the way, from 0 to just under 1, along it."""
+        if self.kind == "choice":
+            return self.values[int(fraction * len(self.values))]
+        is_whole = self.kind.endswith("int")
+        low, high = self.values
+        if is_whole:  # Each end gets as much of the range as any other number.
+            low, high = low - 0.5, high + 0.5
+        is_log = self.kind.startswith("log")
+        value = low * (high / low) ** fraction if is_log else low + fraction * (high - low)
+        return math.floor(value + 0.5) if is_whole else self.rounded(value)
+
     def rounded(self, value: float) -> float:
         """Round a proposal, so that it is easy to retype and the same on every machine."""
         low, high = self.values

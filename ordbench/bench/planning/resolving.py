@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from ordbench.backbones import BACKBONES, Backbone
 from ordbench.bench.model.settings import TrialSettings
+from ordbench.bench.planning.live_classes import Shapes, require_same_numbers
 from ordbench.bench.planning.merging import Merged, nested
 from ordbench.bench.planning.sweep import Sweep
 from ordbench.bench.planning.trying_out import (
@@ -21,6 +22,7 @@ from ordbench.bench.planning.trying_out import (
     try_metric,
 )
 from ordbench.bench.planning.yaml_file import Place
+from ordbench.bench.store.plan import Origin
 from ordbench.bench.trial import FEATURES_REVISION, TRAINING_REVISION, TrainSettings, Trial
 from ordbench.data.loading import batches as loading
 from ordbench.data.loading.augment import Augment, as_mapping
@@ -30,6 +32,7 @@ from ordbench.errors import InputError, NoEffectError, SettingError, StepError
 from ordbench.files import file_digest, user_path
 from ordbench.heads import HEADS, LOSSES, Head
 from ordbench.plugins import Plugin
+from ordbench.plugins.importing import forget_imports
 from ordbench.registry import Component, Located, PluginRegistry, name_and_options, names_code
 from ordbench.remote import locate
 from ordbench.reports.settings import ReportSettings
@@ -37,6 +40,7 @@ from ordbench.scoring.decoders import OWN, can_decode, rule_for
 from ordbench.scoring.metrics import METRICS
 from ordbench.scoring.user_metrics import METRIC_PLUGINS, ChosenMetric
 from ordbench.settings import Settings
+from ordbench.torch_state import default_torch_state
 
 S = TypeVar("S", bound=Settings)
 
@@ -48,6 +52,8 @@ class DataSettings(Settings):
     share: float = Field(1.0, gt=0, le=1)
     views: int = Field(8, ge=0, le=1000)
     """How many augmented copies of a training image a frozen backbone caches. 0 caches nothing."""
+    standardise_features: bool = True
+    """Whether a frozen backbone's features reach the head with mean 0 and SD 1."""
 
 
 @dataclass(frozen=True)
@@ -109,10 +115,14 @@ class Resolver:
     """Reads each of a sweep's files once, however many settings name it."""
 
     def __init__(self, sweep: Sweep, resolved: ResolvedPaths) -> None:
+        forget_imports()
         self.sweep, self.resolved = sweep, resolved
         self.folder = sweep.document.path.parent
         self._open_dataset = cache(Dataset.open)
         self._classes: dict[str, type] = {}
+        self._live: dict[Plugin, type] = {}
+        """The classes that were given from Python, by the plug-ins that stand for them."""
+        self._compared: set[str] = set()
         self._tried: dict[str, HeadTraits] = {}
         registries: list[PluginRegistry[Any]] = [LOSSES, AUGMENTATIONS]
         self._installed = {r.kind: r.descriptions().keys() - r.entries.keys() for r in registries}
@@ -137,6 +147,17 @@ class Resolver:
         named = {"metric": names.get(("report", "metric")), "main_metrics": main}
         return report.model_copy(update=named)
 
+    @property
+    def origin(self) -> Origin:
+        """The sweep's origin, with the files that it has been found to name."""
+        data = {
+            path: self._open_dataset(locate(place)).manifest.digest
+            for path, place in self.resolved.data.items()
+        }
+        weights = {path: digest for path, (_, digest) in self.resolved.weights.items()}
+        return self.sweep.origin.model_copy(update={"data": data, "weights": weights})
+
+    @default_torch_state()
     def resolve(self, task: str, method: str, merged: Merged) -> Setting:
         @contextmanager
         def located(section: str) -> Iterator[dict[str, Any]]:
@@ -181,8 +202,19 @@ class Resolver:
         with located("data") as values:
             data = parse(self._data_settings, "data", values)
             dataset = self._dataset(data.path)
-            data.augment.output_size(dataset.manifest.size)
+            size = data.augment.output_size(dataset.manifest.size)
         metric, num_ranks = self.metrics["select", "metric"], len(dataset.manifest.ranks)
+        shapes = Shapes(dataset.manifest.folds[0].counts["train"], size)
+        with located("head"):
+            self._compare_with_source("loss", head.config.loss_component, shapes)
+            self._compare_with_source("head", head, shapes)
+        with located("backbone"):
+            self._compare_with_source("backbone", backbone, shapes)
+        with located("data"):
+            self._compare_with_source("augmentation", data.augment.custom, shapes)
+        for place, named in self.metrics.items():
+            with self._at(place):
+                self._compare_with_source("metric", named.component, shapes)
         with located("head"):
             traits = self._try_out(head, dataset)
             if metric.scorer.needs_probabilities and not traits.has_probabilities:
@@ -197,12 +229,25 @@ class Resolver:
         rule = rule_for(self.sweep.top.select.decoder, metric.scorer)
         if not can_decode(rule, traits.has_probabilities, traits.has_score):
             rule = OWN
-        elif head.plugin is None:  # Its own decoder now changes nothing, so it stays out of the id.
+        with located("head") as values:
+            self._require_a_choice_of_decoder(rule, values)
+        if rule != OWN and head.plugin is None:  # Its own decoder then stays out of the id.
             default = {"decoder": head.kind.Config.model_fields["decoder"].default}
             head = replace(head, config=head.config.model_copy(update=default))
             varied.pop("head.decoder", None)
-        settings = TrialSettings(head, backbone, train, data.augment, digest)
+        standardised = config.frozen and data.standardise_features
+        settings = TrialSettings(head, backbone, train, data.augment, digest, standardised)
         return Setting(varied, dataset, data, metric, settings, rule, sampling)
+
+    def _require_a_choice_of_decoder(self, rule: str, head: dict[str, Any]) -> None:
+        """Refuse to pass over a decoder that a head was given, unless the file asks for that."""
+        is_chosen = "decoder" in self.sweep.top.select.model_fields_set
+        if "decoder" in head and rule != OWN and not is_chosen:
+            raise SettingError(
+                ("decoder",),
+                f"has no effect, as the {rule} rule decodes every head by default. Leave it out, "
+                "or set select.decoder to own to give each head its own rule",
+            )
 
     def _head_options(self, kind: type[Head], values: dict[str, Any]) -> Head.Config:
         if kind.Config.takes_any_loss() and values.get("loss") is not None:
@@ -227,6 +272,7 @@ class Resolver:
             return registry.component(written, partial(self._load, registry))
         return written
 
+    @default_torch_state()  # Importing a plug-in may change it.
     def _load(self, registry: PluginRegistry[Any], name: object) -> Located:
         key = f"{registry.kind} {name!r}"
         if given := self.sweep.document.classes.get(str(name)):
@@ -234,9 +280,22 @@ class Resolver:
         if key not in self._classes:
             if plugin := self.resolved.plugins.get(key) or registry.find(name, self.folder):
                 self.resolved.plugins[key] = plugin
+                if isinstance(name, type):
+                    self._live[plugin] = name
             self._classes[key] = registry.load(plugin or name)
         plugin = self.resolved.plugins.get(key)
         return plugin.name if plugin else str(name), self._classes[key], plugin
+
+    def _compare_with_source(
+        self, kind: str, used: Component[Any, Any] | None, shapes: Shapes
+    ) -> None:
+        if (
+            used
+            and used.plugin in self._live
+            and (key := repr((used, shapes))) not in self._compared
+        ):
+            require_same_numbers(kind, self._live[used.plugin], used, shapes)
+            self._compared.add(key)
 
     def _dataset(self, path: str) -> Dataset:
         try:

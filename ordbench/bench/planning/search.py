@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ordbench.bench.planning import pruning
+from ordbench.bench.planning.even_points import even_point
 from ordbench.bench.planning.search_space import SearchSpace
 from ordbench.bench.planning.sweep import TopLevel
 from ordbench.bench.store import History, Store, paths
@@ -21,8 +22,8 @@ from ordbench.bench.store.selection import ResultCache, choose
 from ordbench.files import Record
 from ordbench.seeds import derive_seed
 
-RANDOM_WAVES = 2
-TRIES_FOR_A_NEW_POINT = 30
+EVEN_WAVES = 2
+TRIES_OF_TPE, TRIES_FOR_A_NEW_POINT = 2, 30
 _REMEDY = "Delete it, and the search is worked out again from its trials."
 
 
@@ -42,8 +43,14 @@ class Proposals(Record):
 
 class Search:
     def __init__(
-        self, entry: Entry, search_space: SearchSpace, top: TopLevel, final_seeds: Sequence[int]
+        self,
+        entry: Entry,
+        search_space: SearchSpace,
+        top: TopLevel,
+        final_seeds: Sequence[int],
+        taken: dict[str, str],
     ) -> None:
+        """`taken` has the task that each of the sweep's search files belongs to so far."""
         assert top.search is not None
         self._space, self._settings = search_space, top.search
         self._metric = search_space.corners[0].metric
@@ -60,7 +67,13 @@ class Search:
             [[(key, d.written()) for key, d in b.space.items()] for b in search_space.branches],
             (entry.fold, self._seed, top.search.wave, top.search.prune),
         )
-        self._name = paths.search(hashlib.sha256(repr(described).encode()).hexdigest()[:20])
+        # No name is part of the file's key, so a task that is renamed keeps its proposals.
+        key = hashlib.sha256(repr(described).encode()).hexdigest()[:20]
+        while taken.setdefault(key, entry.task) != entry.task:  # Two tasks are exactly alike.
+            key = hashlib.sha256(key.encode()).hexdigest()[:20]
+        self._name = paths.search(key)
+        data = search_space.corners[0].dataset.manifest.digest
+        self._points_seed = derive_seed(self._seed, "search", entry.task, data, entry.fold)
         self._proposals: list[Proposal] = []
         self._candidates: list[Candidate] = []
         self._tried: set[str] = set()
@@ -114,25 +127,27 @@ class Search:
     def _informed_by(self) -> int:
         """Count the earlier proposals whose scores the next one needs."""
         waves = len(self._proposals) // self._settings.wave
-        return waves * self._settings.wave if waves >= RANDOM_WAVES else 0
+        return waves * self._settings.wave if waves >= EVEN_WAVES else 0
 
     def _propose(self, scores: Sequence[float], curves: Sequence[Sequence[float]]) -> Proposal:
-        """Propose a new point. Methods with equal spaces start from the same random points."""
-        from ordbench.bench.planning.proposing import (
-            propose,  # A sweep without a search needs no Optuna.
-        )
-
-        spaces = [branch.space for branch in self._space.branches]
-        earlier = list(itertools.zip_longest((p.point for p in self._proposals), scores))
-        blind = not any(map(math.isfinite, scores))
+        """Propose a new point. Methods with equal spaces start from the same points."""
         for attempt in range(TRIES_FOR_A_NEW_POINT):
-            seed = derive_seed(self._seed, "search", len(self._proposals), attempt)
-            branch, values = propose(spaces, earlier, seed, at_random=blind or attempt > 1)
+            branch, values = self._point(scores, attempt)
             setting = self._space.setting(branch, values)
             if setting.key not in self._tried:
                 thresholds = pruning.thresholds(curves, setting.settings.train.epochs)
                 return Proposal(branch=branch, values=values, prune_below=thresholds)
         return self._proposals[0]  # The space is used up, and a repeat costs nothing.
+
+    def _point(self, scores: Sequence[float], attempt: int) -> tuple[int, dict[str, Any]]:
+        spaces = [branch.space for branch in self._space.branches]
+        number = len(self._proposals)
+        if attempt >= TRIES_OF_TPE or not any(map(math.isfinite, scores)):
+            return even_point(spaces, number, derive_seed(self._points_seed, attempt))
+        from ordbench.bench.planning.proposing import propose  # A short search needs no Optuna.
+
+        earlier = list(itertools.zip_longest((p.point for p in self._proposals), scores))
+        return propose(spaces, earlier, derive_seed(self._points_seed, number, attempt))
 
     def _add(self, proposal: Proposal) -> None:
         setting = self._space.setting(*proposal.point)

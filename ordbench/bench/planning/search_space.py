@@ -13,8 +13,16 @@ from ordbench.bench.planning.ranges import Range, read_range
 from ordbench.bench.planning.resolving import Setting
 from ordbench.bench.planning.sweep import Sweep
 from ordbench.errors import InputError
+from ordbench.heads import Head
+from ordbench.settings import Space
 
 MOST_CORNERS = 64
+ON_FROZEN_FEATURES: Space = {
+    "train.lr": {"log": [1e-4, 1e-2]},
+    "train.weight_decay": {"log": [3e-3, 1]},
+}
+"""These replace the ranges that a head inherits. On a frozen backbone, weight decay is all that
+keeps a linear head from overfitting, so it needs far more than a whole network does."""
 Resolve = Callable[[Merged], Setting]
 
 
@@ -28,11 +36,10 @@ class SearchSpace:
     @classmethod
     def explore(cls, sweep: Sweep, combinations: Sequence[Merged], resolve: Resolve) -> Self:
         assert sweep.top.search is not None
-        defaults = sweep.top.search.defaults
         branches: dict[str, Merged] = {}
         corners: dict[str, Setting] = {}
         for merged in combinations:
-            if defaults or (defaults is None and not merged.space):
+            if sweep.top.search.defaults:
                 merged = _with_defaults(merged, resolve)
             settings = [resolve(merged.at(values)) for values in _corners(merged.space)]
             branches.setdefault(repr([setting.key for setting in settings]), merged)
@@ -71,11 +78,14 @@ class SearchSpace:
 
 def _with_defaults(merged: Merged, resolve: Resolve) -> Merged:
     """Add the head's and the loss's ranges, for the keys that the file leaves open and matter."""
-    start = merged.at(next(_corners(merged.space)))
-    head = resolve(start).settings.head
+    corners = [merged.at(values) for values in _corners(merged.space)]
+    settings = resolve(corners[0]).settings
+    head = settings.head
     owners = filter(None, (head, head.config.loss_component))
     added = {}
     for name, key, written in [(o.name, *r) for o in owners for r in o.kind.search_space.items()]:
+        if settings.standardised and written == Head.search_space.get(key):
+            written = ON_FROZEN_FEATURES.get(key, written)
         try:
             span = read_range(key, written)
         except InputError as error:
@@ -83,7 +93,8 @@ def _with_defaults(merged: Merged, resolve: Resolve) -> Merged:
         section, _, option = key.partition(".")
         if not sets(merged.sections[section], option):
             with suppress(InputError):
-                if _has_effect(key, [resolve(start.at({key: v})) for v in span.values]):
+                tried = [resolve(c.at({key: value})) for c in corners for value in span.values]
+                if _has_effect(key, tried):
                     added[key] = span
     return merged.at(added)
 

@@ -14,6 +14,7 @@ from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator
 from ordbench.bench.planning.yaml_file import Document, Place
 from ordbench.bench.store import Store
 from ordbench.bench.store.plan import Origin
+from ordbench.bench.training.versions import source_digest
 from ordbench.errors import SettingError, shown, unknown
 from ordbench.files import user_path
 from ordbench.reports.settings import MetricName, ReportSettings
@@ -31,7 +32,7 @@ def _one_line(name: str) -> str:
 
 class Select(Settings):
     metric: MetricName = "qwk"
-    decoder: Literal["own", SharedName] = "own"
+    decoder: Literal["own", SharedName] = "auto"
     reseed: bool = True
 
 
@@ -41,8 +42,8 @@ class SearchSettings(Settings):
     wave: int = Field(4, ge=1, le=1000)
     """How many trials are proposed at once."""
     prune: bool = False
-    defaults: bool | None = None
-    """Whether to search the head's own space. By default only for a method without a `space`."""
+    defaults: bool = True
+    """Whether to search the default space of the head and its loss, beside the file's `space`."""
 
 
 class Layer(Settings):
@@ -118,7 +119,7 @@ class Sweep:
         folder = os.path.normpath(self.document.path.absolute().parent)
         texts = (json.dumps(self.document.content), json.dumps(folder))
         content, place = (hashlib.sha256(text.encode()).hexdigest()[:20] for text in texts)
-        return Origin(content=content, folder=place)
+        return Origin(content=content, folder=place, code=source_digest())
 
     @classmethod
     def read(cls, source: str | Path | Mapping[str, Any]) -> Self:

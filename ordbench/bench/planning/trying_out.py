@@ -36,16 +36,15 @@ class HeadTraits:
 
 @torch.no_grad()
 def try_head(head: ChosenHead, rank_counts: Sequence[int]) -> HeadTraits:
-    with torch.random.fork_rng(devices=[]):
-        try:
-            built = head.kind(WIDTH, rank_counts, head.config).eval()
-            output = built.predict(torch.randn(2, WIDTH))
-            stages = [(stage.batches, stage.stand_in is not None) for stage in built.stages()]
-            given = (output.log_probs is not None, output.score is not None)
-        except Exception as error:  # A plug-in may fail in any way.
-            problem = f"{head.name} fails on {WIDTH} features ({describe_error(error)})"
-            raise SettingError(("name",), f"{problem}. `ordbench check` says more") from None
-        _try_loss(head, built)
+    try:
+        built = head.kind(WIDTH, rank_counts, head.config).eval()
+        output = built.predict(torch.randn(2, WIDTH))
+        stages = [(stage.batches, stage.stand_in is not None) for stage in built.stages()]
+        given = (output.log_probs is not None, output.score is not None)
+    except Exception as error:  # A plug-in may fail in any way.
+        problem = f"{head.name} fails on {WIDTH} features ({describe_error(error)})"
+        raise SettingError(("name",), f"{problem}. `ordbench check` says more") from None
+    _try_loss(head, built)
     return HeadTraits(*given, stages)
 
 
@@ -73,19 +72,18 @@ def try_class_weights(head: ChosenHead, num_ranks: int) -> None:
     loss = head.config.loss_component
     if not (head.plugin or (loss and loss.plugin)):
         return
-    with torch.random.fork_rng(devices=[]):
-        features, ranks = _batch(num_ranks)
-        built = head.kind(WIDTH, [10 * 3 ** (k % 3) for k in range(num_ranks)], head.config).eval()
-        for part in (module for module in built.modules() if isinstance(module, OrdinalLoss)):
-            log_probs = torch.randn(len(ranks), num_ranks).log_softmax(1)
-            with_equal_weights = part.weighted(log_probs, ranks, torch.ones(num_ranks))
-            if not with_equal_weights.isclose(part(log_probs, ranks), 1e-3):
-                problem = "is no mean over images, so it has to define `weighted`"
-                raise SettingError(("class_weights",), f"{type(part).__name__} {problem}")
-        is_ignored = False
-        with suppress(Exception):  # As above.
-            plain = built.loss(features, ranks)
-            is_ignored = bool(built.use_class_weights().loss(features, ranks) == plain)
+    features, ranks = _batch(num_ranks)
+    built = head.kind(WIDTH, [10 * 3 ** (k % 3) for k in range(num_ranks)], head.config).eval()
+    for part in (module for module in built.modules() if isinstance(module, OrdinalLoss)):
+        log_probs = torch.randn(len(ranks), num_ranks).log_softmax(1)
+        with_equal_weights = part.weighted(log_probs, ranks, torch.ones(num_ranks))
+        if not with_equal_weights.isclose(part(log_probs, ranks), 1e-3):
+            problem = "is no mean over images, so it has to define `weighted`"
+            raise SettingError(("class_weights",), f"{type(part).__name__} {problem}")
+    is_ignored = False
+    with suppress(Exception):  # As above.
+        plain = built.loss(features, ranks)
+        is_ignored = bool(built.use_class_weights().loss(features, ranks) == plain)
     if is_ignored:
         problem = "ignores them. Pass its images' losses through `self.class_weighted`"
         raise SettingError(("class_weights",), f"the loss of {head.name} {problem}")

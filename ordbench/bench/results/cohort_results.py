@@ -1,14 +1,18 @@
 """Puts a cohort's stored predictions in the place of a sweep's test predictions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from ordbench.bench.store import Store, paths
 from ordbench.bench.store.cohort_job import CohortJob
 from ordbench.data.cohort import Cohort, Overlap
-from ordbench.errors import count, some
+from ordbench.errors import count
 from ordbench.reports.csv_files import as_csv
-from ordbench.reports.results import Results, Run, Scored, Task, by_key
+from ordbench.reports.results import Method, Results, Run, Scored, Task, by_key
 from ordbench.scoring.metrics import score_all
 from ordbench.scoring.predictions import Predictions
 
@@ -18,10 +22,11 @@ def on_cohort(
     store: Store,
     jobs: Mapping[str, CohortJob],
     overlaps: Mapping[str, Sequence[Overlap]],
+    allow_leakage: bool,
 ) -> Results:
     """Score the headline runs by `jobs`, which go by trial. `overlaps` go by task."""
 
-    def rescored(run: Run) -> Run:
+    def rescored(run: Run, left_out: Set[str]) -> Run:
         job = jobs.get(run.trial) if run.headline else None
         if job is None:
             return replace(run, test={}, collapsed=False, predictions=lambda split: None)
@@ -30,7 +35,10 @@ def on_cohort(
         def predictions(split: Scored) -> Predictions | None:
             if split == "val":
                 return run.predictions(split)
-            return store.predictions(run.trial, job.split) if is_stored else None
+            if not is_stored:
+                return None
+            stored = store.predictions(run.trial, job.split)
+            return stored.take(np.flatnonzero([image not in left_out for image in stored.image]))
 
         test = predictions("test")
         return replace(
@@ -45,15 +53,17 @@ def on_cohort(
     cohorts = [job.cohort for job in jobs.values()]
     manifest = cohorts[0].dataset.manifest
     tasks = []
-    for task in results.with_runs(rescored).tasks:
+    for task in results.tasks:
+        seen = set() if allow_leakage else {overlap.image for overlap in overlaps[task.name]}
+        task = task.with_runs(partial(rescored, left_out=seen))
         own = [jobs[r.trial].cohort for m in task.methods for r in m.headline if r.trial in jobs]
-        task = replace(task, on_cohort=True, data=[*_describe(own[:1]), *_as_trained(task)])
+        task = replace(task, on_cohort=True, data=[*_describe(own[:1], seen), *_as_trained(task)])
         tasks.append(
             _as_one_split(task) if task.is_folded and own[:1] and own[0].fold is None else task
         )
     rows = [[task, o.image, o.kind, o.match] for task in overlaps for o in overlaps[task]]
     caveats = [
-        *_overlap_caveats(overlaps),
+        *_overlap_caveats(overlaps, allow_leakage),
         *dict.fromkeys(filter(None, (c.note() for c in cohorts))),
     ]
     return replace(
@@ -66,11 +76,13 @@ def on_cohort(
     )
 
 
-def _describe(cohorts: Sequence[Cohort]) -> Iterator[str]:
+def _describe(cohorts: Sequence[Cohort], left_out: Set[str]) -> Iterator[str]:
     for cohort in cohorts:
-        manifest, rows = cohort.dataset.manifest, replace(cohort, fold=None).rows()
-        groups = len(set(cohort.dataset.index().groups[rows]))
-        part = "" if len(rows) == manifest.index.images else " They are its test split."
+        manifest, index = cohort.dataset.manifest, cohort.dataset.index()
+        tested = replace(cohort, fold=None).rows()
+        rows = [row for row in tested if index.images[row] not in left_out]
+        groups = len(set(index.groups[rows]))
+        part = "" if len(tested) == manifest.index.images else " They are from its test split."
         yield (
             f"The cohort {cohort.name} gives {count(len(rows), 'test image')} in "
             f"{count(groups, 'group')}.{part} {manifest.note}"
@@ -87,9 +99,16 @@ def _as_one_split(task: Task) -> Task:
     def moved(run: Run) -> Run:
         return replace(run, fold=0, replicate=f"fold {run.fold} seed {run.replicate}")
 
+    def with_every_fold(method: Method) -> Method:
+        """A fold without a chosen setting has no final runs, and must still count as missing."""
+        absent = set(task.folds) - {run.fold for run in method.headline}
+        slots = itertools.product(sorted(absent), task.seeds)
+        missing = [Run("", seed, fold, seed, {}, "missing", headline=True) for fold, seed in slots]
+        return replace(method, runs=[*map(moved, (*method.runs, *missing))])
+
     return replace(
         task,
-        methods=[replace(m, runs=[*map(moved, m.runs)]) for m in task.methods],
+        methods=[*map(with_every_fold, task.methods)],
         seeds=[f"fold {fold} seed {seed}" for fold in task.folds for seed in task.seeds],
         trained_seeds=task.seeds,
         folds=(0,),
@@ -97,18 +116,20 @@ def _as_one_split(task: Task) -> Task:
     )
 
 
-def _overlap_caveats(overlaps: Mapping[str, Sequence[Overlap]]) -> Iterator[str]:
+def _overlap_caveats(overlaps: Mapping[str, Sequence[Overlap]], scored: bool) -> Iterator[str]:
     for task, found in overlaps.items():
+        if not found:
+            continue
         by_kind = by_key((overlap.kind, overlap) for overlap in found)
-        where = f"the training or validation images of {task}"
-        if copies := {overlap.image: overlap.match for overlap in by_kind["image"]}:
-            examples = [f"{image} ≈ {match}" for image, match in copies.items()]
-            yield (
-                f"The cohort shares {count(len(copies), 'image')} with {where}, as copies or near "
-                f"copies, which flatters the scores: {some(examples, 2)}. See overlap.csv."
-            )
-        if groups := list(dict.fromkeys(overlap.match for overlap in by_kind["group"])):
-            yield (
-                f"The cohort shares the ids of {count(len(groups), 'group')} with {where}: "
-                f"{some(groups, 3)}. If they are the same patients, that flatters the scores."
-            )
+        copies = {overlap.image for overlap in by_kind["image"]}
+        patients = {overlap.match for overlap in by_kind["group"]}
+        shared = [f"{count(len(copies), 'image')} (as copies or near copies)"] if copies else []
+        shared += [count(len(patients), "patient")] if patients else []
+        images = count(len({overlap.image for overlap in found}), "image")
+        outcome = f"The scores leave out {images} for that."
+        if scored:
+            outcome = f"With --allow-leakage the scores include {images} that may flatter them."
+        yield (
+            f"The cohort shares {' and '.join(shared)} with the training or validation images of "
+            f"{task}. {outcome} See overlap.csv."
+        )

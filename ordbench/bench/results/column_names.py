@@ -20,9 +20,6 @@ USUAL_NAMES = {
 """By role, the first name that a table has counts."""
 _SETTING = re.compile(r"(?i)(params?|config|tags|user_attrs|hparams)[./_](.*[./])?")
 _SCORE = re.compile(r"(?i)(metrics|summary|values)[./_]")
-_SOUNDS_LOWER = re.compile(
-    r"loss|(?<!ref)err|mse|mae|nll|brier|regret|time|second|latency|perplexity|entropy|distance"
-)
 
 
 def without_prefix(name: str) -> str:
@@ -39,19 +36,7 @@ def metric_name(asked: str) -> str:
     )
 
 
-def built_in_metrics_in(name: str) -> list[str]:
-    """Find the metrics among the words of a name such as val/ECE_mean."""
-    words = re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return [word for word in words if word in METRICS]
-
-
-def sounds_higher_is_better(name: str) -> bool:
-    if _SOUNDS_LOWER.search(name.lower()):
-        return False
-    return all(METRICS[metric].higher_is_better for metric in built_in_metrics_in(name))
-
-
 def sounds_like_a_metric(name: str) -> bool:
-    words = set(re.findall("[a-z0-9]+", name.lower()))
+    words = re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
     others = {"acc", "auc", "f1", "kappa", "loss", "error", "mse", "rmse", "score", "value"}
-    return bool(built_in_metrics_in(name) or words & others)
+    return any(word in METRICS or word in others for word in words)

@@ -7,6 +7,7 @@ from pandas import DataFrame
 from ordbench.bench.results.from_table import Request as Request
 from ordbench.bench.results.from_table import read_results
 from ordbench.bench.results.report import Report
+from ordbench.bench.store.outputs import save_report_in
 from ordbench.errors import InputError
 from ordbench.files import user_path
 from ordbench.reports.analysis.analysis import analyse
@@ -14,7 +15,11 @@ from ordbench.reports.render import render
 
 
 def report_of_table(
-    table: str | Path | DataFrame, request: Request, out: Path | None, figures: bool
+    table: str | Path | DataFrame,
+    request: Request,
+    out: Path | None,
+    figures: bool,
+    overwrite: bool,
 ) -> Report:
     if isinstance(table, str | Path):
         table = user_path(table)
@@ -34,5 +39,5 @@ def report_of_table(
         return Report(built, None)
     if isinstance(table, Path) and table.resolve() in {(out / n).resolve() for n in built.files}:
         raise InputError(f"the report would overwrite {table}. Give another folder to --out.")
-    built.save(out)
+    save_report_in(out, built.files, overwrite)
     return Report(built, str(out))

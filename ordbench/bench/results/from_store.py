@@ -140,7 +140,6 @@ class _Stored:
             yield run
 
     def _recipe(self, trial: Trial, candidate: Candidate) -> Recipe:
-        recorded = candidate.sampling
         # A stored plan lacks the settings that were added later, which then had their defaults.
         options = trial.options | {"train": trial.train.model_dump()}
         return Recipe(
@@ -148,7 +147,8 @@ class _Stored:
             size=self.plan.data[trial.dataset].size,
             share=trial.share,
             read=trial.read,
-            sampling=_format_1_sampling(trial) if recorded is None else recorded,
+            sampling=candidate.sampling,
+            standardised=trial.standardised,
             built_in_rule=trial.built_in_rule,
             shared_rule=trial.decoder,
             sources={kind: plugin.digest for kind, plugin in trial.plugins.items()},
@@ -170,17 +170,6 @@ def _predictions(store: Store, run: Run, split: Scored) -> Predictions | None:
 def _bootstrap(store: Store, trial: str, metric: str) -> Floats | None:
     stored = store.load(trial, Bootstrap)
     return np.array(stored.values, float) if stored and stored.metric == metric else None
-
-
-def _format_1_sampling(trial: Trial) -> tuple[str, ...]:
-    """Work out each stage's sampling, which a plan of format 1 does not record."""
-    sampling = trial.options["train"].get("sampling", "auto")
-    if "head" in trial.plugins:
-        return (f"{trial.head}'s own" if sampling == "auto" else sampling,)
-    if sampling == "auto":
-        sampling = "every_rank" if trial.head == "cnnpor" else "plain"
-    pretrains = trial.head == "red_svm" or trial.options["head"].get("training") == "separate"
-    return (sampling,) * (2 if pretrains and not trial.options["backbone"].get("frozen") else 1)
 
 
 def _by(name: str, entries: Iterable[Entry]) -> dict[str, list[Entry]]:

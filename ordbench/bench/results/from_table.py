@@ -17,18 +17,17 @@ from ordbench.bench.results import tidying
 from ordbench.bench.results.column_names import (
     USUAL_NAMES,
     metric_name,
-    sounds_higher_is_better,
     without_prefix,
 )
 from ordbench.bench.results.prediction_table import PredictionRows
-from ordbench.bench.results.run_states import STATES, unfinished_rows
+from ordbench.bench.results.run_states import STATES, require_known_states, unfinished_rows
 from ordbench.bench.results.sheet import Sheet
 from ordbench.data.tables import bare_name, clean_id
 from ordbench.errors import InputError, count, unknown
 from ordbench.reports.analysis.grids import METHOD
-from ordbench.reports.results import Label, Method, Question, Results, Run, Task, by_key
+from ordbench.reports.results import Label, Method, Question, Results, Run, Scored, Task, by_key
 from ordbench.reports.settings import DEFAULT_MARGIN, Pairs
-from ordbench.scoring.metrics import METRICS
+from ordbench.scoring.metrics import METRICS, built_in_metric
 from ordbench.scoring.scorers import Scorer
 from ordbench.settings import describe_setting
 
@@ -52,6 +51,9 @@ class Request:
     focus: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     """The columns that flags such as --seed-col name, by role."""
+    finished: Sequence[str] = ()
+    """More states that mean that a run has finished."""
+    split: Scored = "test"
 
 
 class _Key(NamedTuple):
@@ -66,7 +68,8 @@ def read_results(path: Path | pd.DataFrame, request: Request) -> Results:
     """Read a table's file, or a DataFrame as if it had been saved as CSV."""
     sheet, has_predictions = _tidy_sheet(path, request)
     factors, every_row = _rows_by_run(sheet, request)
-    states, doubts = unfinished_rows(sheet)
+    states = unfinished_rows(sheet)
+    require_known_states(sheet, request.finished)
     # A run that was started again after a crash has both rows.
     finished = {key: block[states[block] == ""] for key, block in every_row.items()}
     rows = {key: block for key, block in finished.items() if len(block)}
@@ -102,8 +105,8 @@ def read_results(path: Path | pd.DataFrame, request: Request) -> Results:
         _task(name or report_name, task_runs, factors, described.get(name, []), request)
         for name, task_runs in by_task.items()
     ]
-    question, caveats = _question(tasks, metric, request, scorers)
-    caveats += [*sheet.caveats, *doubts, *_unpaired(every_row)]
+    question = _question(tasks, metric, request, scorers)
+    caveats = [*sheet.caveats, *_unpaired(every_row)]
     for index, task in enumerate(tasks):
         if question.pairs == "baseline" and all(m.name != question.baseline for m in task.methods):
             tasks[index] = replace(task, methods=[Method(question.baseline, []), *task.methods])
@@ -120,7 +123,7 @@ def _tidy_sheet(path: Path | pd.DataFrame, request: Request) -> tuple[Sheet, boo
     """Read the rows that count. Say whether they are predictions, and not runs."""
     usual = [name for names in USUAL_NAMES.values() for name in names]
     expected = [*usual, *request.factors, *request.columns.values(), request.metric]
-    sheet = replace(Sheet.read(path, expected), named=request.columns)
+    sheet = replace(Sheet.read(path, expected), named=request.columns, scored_split=request.split)
     for role in request.columns:
         sheet.role(role)
     sheet = tidying.final_rows(sheet, request.factors)
@@ -227,8 +230,9 @@ def _task(
     folds = _ordered(key.fold for key in runs)
     present = by_key(((k.task, k.method, k.levels), (k.fold, k.seed)) for k in runs)
     slots = {(key.fold, key.seed) for key in runs}
-    # A seed is missing only if the methods share their seeds, so that the table is mostly full.
+    # A seed is missing only if the methods share their seeds: most or one of them have them all.
     are_shared = 2 * len(runs) > len(present) * len(slots)
+    are_shared |= any(len(filled) == len(slots) for filled in present.values())
     if not are_shared or len(slots) < len(seeds) * len(folds):
         by_fold = by_key(((k.method, k.levels, k.fold), k.seed) for k in runs)
         seeds = max(map(_ordered, by_fold.values()), key=len)
@@ -262,30 +266,26 @@ def _task(
 
 def _question(
     tasks: Sequence[Task], metric: str, request: Request, scorers: Mapping[str, Scorer]
-) -> tuple[Question, list[str]]:
+) -> Question:
     names = dict.fromkeys(method.name for task in tasks for method in task.methods)
     for flag, name in (("--baseline", request.baseline), ("--focus", request.focus)):
         if name is not None and name not in names:
             raise InputError(f"{flag}: {unknown('method', name, names)}")
     higher = request.higher_is_better
-    caveats = []
-    if higher is None and metric in scorers:
-        higher = scorers[metric].higher_is_better
-    elif higher is None:
-        higher = sounds_higher_is_better(metric)
-        taken, other = ("higher", "lower") if higher else ("lower", "higher")
-        caveats.append(
-            f"{metric} is not a built-in metric, and {taken} is taken to be better. "
-            f"If that is wrong, give --{other}-is-better."
-        )
+    if higher is None:
+        if (known := scorers.get(metric) or built_in_metric(metric)) is None:
+            raise InputError(
+                f"{metric} is not a built-in metric, so say which way is better: "
+                "--higher-is-better or --lower-is-better."
+            )
+        higher = known.higher_is_better
     pairs = request.pairs or ("baseline" if request.baseline is not None else "all")
     is_grid_only = request.factors[1:] and request.baseline is None and request.pairs is None
     # A metric of unknown scale has no default margin.
     margin = request.margin or (DEFAULT_MARGIN if metric in scorers else None)
     baseline = request.baseline or next(iter(names))
     family: Any = "none" if is_grid_only else pairs
-    asked = Question(metric, higher, baseline, family, margin, focus=request.focus, scorers=scorers)
-    return asked, caveats
+    return Question(metric, higher, baseline, family, margin, focus=request.focus, scorers=scorers)
 
 
 def _as_number(text: str) -> float | str:

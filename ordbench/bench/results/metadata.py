@@ -13,11 +13,11 @@ from ordbench.data.building.groups import plain_spelling
 from ordbench.data.building.ranks import as_number
 from ordbench.data.image_files import is_image
 from ordbench.data.importers.columns import find_columns
-from ordbench.data.listing import Labels
+from ordbench.data.listing import SPLIT_NAMES, Labels, Split, split_named
 from ordbench.data.tables import Table, bare_name, clean_id, read_table
 from ordbench.errors import InputError, some, unknown
 from ordbench.files import user_path
-from ordbench.reports.results import Results, Task, by_key
+from ordbench.reports.results import Results, Scored, Task, by_key
 
 MOST_LEVELS = 30
 _NO_LEVEL = {"", "na", "n/a", "#n/a", "nan", "null"}
@@ -36,11 +36,15 @@ def with_levels(
     )
     columns = {table.header[index]: index for index in (_column(table, c, place) for c in by)}
     cells: Mapping[int, str] = table.frame[found["image"]].to_dict()
+    splits = _row_splits(metadata, table)
     tasks, caveats, examples = [], list(results.caveats), []
     for task in results.tasks:
-        images = _test_images(task)
+        images = _scored_images(task, "test")
         examples += images[:2]
-        if lines := _lines_by_image(images, cells, name):
+        # A row that fits a validation image as well may be about that one.
+        rivals = [] if task.on_cohort else _scored_images(task, "val")
+        matched = _lines_by_image(dict.fromkeys([*images, *rivals]), cells, splits, name)
+        if lines := {image: matched[image] for image in images if image in matched}:
             levels = {
                 c: _levels(lines, table.frame[i], f"{name}, column {c}") for c, i in columns.items()
             }
@@ -51,7 +55,8 @@ def with_levels(
     if not any(task.image_levels for task in tasks):
         raise InputError(
             f"{name} names none of the test images. It has {some([*cells.values()], 2)}, and their "
-            f"ids are like {some(examples, 2) or '(no run is finished)'}. Check --image-col."
+            f"ids are like {some(examples, 2) or '(no run is finished)'}. Give --metadata the "
+            "table of the test images, or check --image-col."
         )
     return replace(results, tasks=tasks, caveats=caveats)
 
@@ -100,45 +105,65 @@ def _column(table: Table, asked: str, place: str) -> int:
     return matches[0]
 
 
-def _test_images(task: Task) -> list[str]:
+def _scored_images(task: Task, split: Scored) -> list[str]:
     runs = (
         next((r for m in task.methods for r in m.finished(f) if r.test), None) for f in task.folds
     )
-    tests = (run.predictions("test") for run in runs if run)
-    return list(dict.fromkeys(image for test in tests if test for image in test.image))
+    found = (run.predictions(split) for run in runs if run)
+    return list(dict.fromkeys(image for part in found if part for image in part.image))
+
+
+def _row_splits(metadata: Metadata, table: Table) -> dict[int, Split | None]:
+    """Find the split that each row is about: by its column `split`, or by the table's own name."""
+    of_table = None
+    if not isinstance(metadata, pd.DataFrame):
+        path = user_path(metadata).absolute()
+        of_table = split_named(path.stem) or SPLIT_NAMES.get(path.parent.name.lower())
+    columns = [i for i, name in enumerate(table.header) if bare_name(name) == "split"]
+    cells = table.frame[columns[0]].to_dict() if columns else dict.fromkeys(table.frame.index, "")
+    return {line: split_named(cell) or of_table for line, cell in cells.items()}
 
 
 def _lines_by_image(
-    images: Iterable[str], cells: Mapping[int, str], name: str
+    images: Iterable[str], cells: Mapping[int, str], splits: Mapping[int, Split | None], name: str
 ) -> dict[str, list[int]]:
     """Match paths whose ends agree, since either side may have more folders or an extension.
 
-    The longest agreement counts, so test/1.png is never taken for train/1.png.
+    The longest agreement counts, so test/1.png is never taken for train/1.png. Nor does a row
+    about one split fit an image in another split's folder.
     """
     paths = {line: _parts(clean_id(cell)) for line, cell in cells.items()}
-    by_file = by_key((path[-1:], line) for line, path in paths.items())
+    by_cell = by_key((cell, line) for line, cell in cells.items())
+    by_path = by_key((path, line) for line, path in paths.items())
+    by_end = by_key((end, line) for line, path in paths.items() for end in _ends(path))
     lines = {}
     claimed: dict[int, str] = {}
     for image in images:
-        own = _parts(image)
-        shared = {line: min(len(own), len(paths[line])) for line in by_file[own[-1:]]}
-        fitting = {line: n for line, n in shared.items() if paths[line][-n:] == own[-n:]}
-        if exact := [line for line in fitting if cells[line] == image]:
+        if exact := by_cell.get(image):
             lines[image] = exact
             continue
-        if best := [line for line, n in fitting.items() if n == max(fitting.values())]:
-            lines[image] = best
-            if (other := claimed.setdefault(best[0], image)) != image:
-                raise InputError(
-                    f"{name}, line {best[0]}: {cells[best[0]]!r} could be {other} or {image}. "
-                    "Give the images' folders and extensions too."
-                )
+        own = _parts(image)
+        folders = {split_named(folder) for folder in own[:-1]} - {None}
+        # First come the rows that end in the whole id, and then those that are less and less of it.
+        for candidates in (by_end[own], *(by_path[end] for end in _ends(own)[1:])):
+            if fitting := [n for n in candidates if not folders or splits[n] in (None, *folders)]:
+                lines[image] = fitting
+                if (other := claimed.setdefault(fitting[0], image)) != image:
+                    raise InputError(
+                        f"{name}, line {fitting[0]}: {cells[fitting[0]]!r} could be {other} or "
+                        f"{image}. Give --metadata a table with the images' folders and extensions."
+                    )
+                break
     return lines
 
 
 def _parts(name: str) -> tuple[str, ...]:
     path = PurePosixPath(unicodedata.normalize("NFC", name).casefold().replace("\\", "/"))
     return (path.with_suffix("") if path.suffix and is_image(path.name) else path).parts or ("",)
+
+
+def _ends(path: tuple[str, ...]) -> list[tuple[str, ...]]:
+    return [path[start:] for start in range(len(path))]
 
 
 def _levels(lines: Mapping[str, Sequence[int]], column: pd.Series, place: str) -> dict[str, str]:

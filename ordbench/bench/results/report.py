@@ -15,6 +15,7 @@ from ordbench.bench.results.more_scores import (
 )
 from ordbench.bench.results.pictures import with_pictures
 from ordbench.bench.store import Plan, Store
+from ordbench.bench.store.outputs import save_report_in
 from ordbench.errors import InputError, SettingError, unknown
 from ordbench.reports import render
 from ordbench.reports.results import Results
@@ -71,6 +72,7 @@ class ReportRequest:
     by: Sequence[str] = ()
     metadata: "str | Path | DataFrame | None" = None
     image_col: str | None = None
+    overwrite: bool = False
 
     def __post_init__(self) -> None:
         if bool(self.by) != (self.metadata is not None):
@@ -104,7 +106,7 @@ def write_report(
     built = render.build_report(results, results.settings.figures)
     if request.out is None:
         return Report(built, store.save_report(results.name, built.files, cohort))
-    built.save(request.out)
+    save_report_in(request.out, built.files, request.overwrite)
     return Report(built, str(request.out))
 
 

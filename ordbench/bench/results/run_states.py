@@ -1,5 +1,7 @@
 """Reads which of another tool's runs have finished. A crashed run's score is not its result."""
 
+import shlex
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
@@ -7,7 +9,6 @@ from numpy.typing import NDArray
 
 from ordbench.bench.results.column_names import USUAL_NAMES
 from ordbench.bench.results.sheet import Sheet
-from ordbench.errors import some
 
 Unfinished = Literal["diverged", "pruned", "failed", "missing"]
 _FAILED = "failed fail failure crashed killed error errored aborted cancelled canceled timeout"
@@ -21,20 +22,45 @@ STATES: dict[str, Unfinished] = {
 _FINISHED = "done finished complete completed success successful succeeded terminated ok active"
 
 
-def unfinished_rows(sheet: Sheet) -> tuple[NDArray[np.object_], list[str]]:
-    """Give each unfinished row its state, a key of STATES, and others "". Add any caveats."""
+def unfinished_rows(sheet: Sheet) -> NDArray[np.object_]:
+    """Give each unfinished row its state, a key of STATES, and others an empty text."""
     states = np.full(len(sheet.frame), "", object)
-    caveats = []
-    named = [sheet.role("state")] if "state" in sheet.named else []
-    for column in named or map(sheet.find, (*USUAL_NAMES["state"], "lifecycle_stage")):
-        codes, labels = sheet.labels(column, required=False)
-        words = [label.lower().rpartition(".")[2] for label in labels]  # As in TrialState.FAIL.
+    for _, codes, words in _state_columns(sheet):
         found = np.array([word if word in STATES else "" for word in words], object)[codes]
         states = np.where(states == "", found, states)
-        if odd := [w for w in words if w and w not in STATES and w not in _FINISHED.split()]:
-            caveats.append(f"Runs in the state {some(odd)} are taken to have finished.")
     # Ray Tune's `done` can be false for every trial, and then says nothing.
     codes, labels = sheet.labels(sheet.find("done"), str.lower, required=False)
     if {"true", "false"} <= set(words := [label.lower() for label in labels]):
         states[(states == "") & (codes == words.index("false"))] = "not done"
-    return states, caveats
+    return states
+
+
+def require_known_states(sheet: Sheet, also_finished: Sequence[str]) -> None:
+    """Refuse a state that may or may not mean that the run has finished."""
+    finished = {*_FINISHED.split(), *map(_word, also_finished)}
+    for column, codes, words in _state_columns(sheet):
+        # Where only the failures are marked, an empty cell means that all went well.
+        if "" in words and finished.intersection(words):
+            problem = "is empty, unlike in other rows. Write finished or failed"
+            raise sheet.error(codes == words.index(""), column, problem)
+        if odd := [word for word in words if word and word not in {*STATES, *finished}]:
+            raise sheet.error(
+                codes == words.index(odd[0]),
+                column,
+                f"is no known state of a run. If it means finished, give --finished "
+                f"{shlex.quote(odd[0])}. If not, write failed in its place, or rename a column "
+                "that means something else",
+            )
+
+
+def _state_columns(sheet: Sheet) -> Iterator[tuple[int, NDArray[np.int32], list[str]]]:
+    """Yield each column of states, with each row's code and each code's word."""
+    named = [sheet.role("state")] if "state" in sheet.named else []
+    for column in named or map(sheet.find, (*USUAL_NAMES["state"], "lifecycle_stage")):
+        if column is not None:
+            codes, labels = sheet.labels(column, _word, required=False)
+            yield column, codes, list(map(_word, labels))
+
+
+def _word(state: str) -> str:
+    return state.lower().rpartition(".")[2]  # As in TrialState.FAIL.

@@ -33,6 +33,7 @@ class Sheet:
     """As in `Table`. The columns are categorical, so each distinct text is parsed only once."""
     named: Mapping[str, str] = field(default_factory=dict)
     """The columns that the user has named, by role."""
+    scored_split: str = "test"
     caveats: Sequence[str] = ()
     """What was assumed or left out in reading it."""
 

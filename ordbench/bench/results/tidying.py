@@ -68,34 +68,45 @@ def with_a_method_column(sheet: Sheet, metric: str) -> Sheet:
 
 
 def splits(sheet: Sheet) -> NDArray[np.str_]:
-    """Give each row's split. A column that names no split at all means something else."""
+    """Give each row's split, with `test` for the rows to score and `train` for those to leave out.
+
+    A column that names no split at all means something else.
+    """
     column = sheet.role("split")
     codes, labels = sheet.labels(column, str.lower, required=False)
     named = [split_named(label) or "" for label in labels]
     is_certain = "split" in sheet.named or (any(named) and column == sheet.find("split"))
     if column is None or not (is_certain or (all(named) and set(named) != {"train"})):
+        if sheet.scored_split == "val":
+            raise InputError(f"{sheet.name} has no column of splits. Leave --split out.")
         return np.full(len(codes), "test")
     rows = np.array(named)[codes]
     if "" in named:
         raise sheet.error(rows == "", column, "is not a split. Write train, val or test")
     if set(named) == {"train"}:
         raise InputError(f"{sheet.name} has only training rows, by its {sheet.header[column]}.")
-    return rows if "test" in named else np.where(rows == "val", "test", rows)
+    if sheet.scored_split not in named:
+        other = "val" if sheet.scored_split == "test" else "test"
+        raise InputError(
+            f"{sheet.name} has no {sheet.scored_split} rows, by its {sheet.header[column]}. "
+            f"To score its {other} rows, give --split {other}."
+        )
+    return rows if sheet.scored_split == "test" else np.where(rows == "val", "test", "train")
 
 
 def held_out_rows(sheet: Sheet, with_validation: bool) -> Sheet:
-    """Leave out the training rows. Without test rows, the validation rows take their place."""
+    """Leave out the training rows."""
     rows = splits(sheet)
     kept = replace(sheet, frame=sheet.frame[rows != "train" if with_validation else rows == "test"])
-    if {*map(split_named, kept.labels(kept.role("split"), required=False)[1])} == {"val"}:
-        caveat = "The table has no test rows, so the scores are those of its validation rows."
+    if sheet.scored_split == "val":
+        caveat = "The scores are those of the validation rows, although this report says test."
         return replace(kept, caveats=[*kept.caveats, caveat])
     return kept
 
 
 def identified_rows(sheet: Sheet, keys: Sequence[int], score: int | None) -> Sheet:
     """Leave out a tracker's parent runs, and runs that crashed before logging their settings."""
-    has_result = unfinished_rows(sheet)[0] == ""
+    has_result = unfinished_rows(sheet) == ""
     if score is not None:
         has_result &= (sheet.frame[score] != "").to_numpy()
     is_named = np.all([sheet.frame[column] != "" for column in keys], axis=0)

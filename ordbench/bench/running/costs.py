@@ -26,6 +26,7 @@ from ordbench.data.loading.cache import CachedPixels
 from ordbench.data.loading.sampling import steps_per_epoch
 from ordbench.data.manifest import Dataset
 from ordbench.remote import locate
+from ordbench.torch_state import default_torch_state
 
 STEPS, STEPS_ON_FEATURES = 3, 20
 _AFFECT_THE_PACE = {"batch_size", "sampling", "optimizer", "clip_norm", "precision"}
@@ -69,10 +70,9 @@ def outlook(plan: Plan, results: Mapping[str, Result], estimate_for: RunOptions 
     if estimate_for is None or not left.to_do:
         return Outlook(plan, left, by_method)
     resources, slots = resources_here(estimate_for)
-    threads_before = torch.get_num_threads()
-    forecaster = Forecaster(plan, "cuda" if resources.gpus else "cpu", resources.cpus)
-    costs = {(task, method): cost for task, method, cost in forecaster.methods(results)}
-    torch.set_num_threads(threads_before)
+    forecaster = Forecaster(plan, "cuda" if resources.gpus else "cpu")
+    with default_torch_state(resources.cpus):
+        costs = {(task, method): cost for task, method, cost in forecaster.methods(results)}
     if forecaster.shared.seconds:
         costs["", "(frozen backbones)"] = forecaster.shared
     return Outlook(plan, left, by_method, costs, forecaster.cached_bytes, min(slots, left.to_do))
@@ -97,13 +97,12 @@ class _Pace:
 class Forecaster:
     """Counts every epoch, whatever patience or pruning may save, and assumes an empty cache."""
 
-    def __init__(self, plan: Plan, device: str = "cpu", threads: int = 1) -> None:
+    def __init__(self, plan: Plan, device: str = "cpu") -> None:
         self._plan = plan
         self._device = torch.device(device)
         self._paces: dict[str, _Pace] = {}
         self._shared: dict[str, Cost] = {}
         self._cached: dict[str, float] = {}
-        torch.set_num_threads(threads)
 
     def methods(self, results: Mapping[str, Result]) -> Iterator[tuple[str, str, Cost]]:
         """Yield the cost left for each task and method. Unknown trials count as average ones."""
@@ -183,7 +182,7 @@ def _measure(trial: Trial, dataset: Dataset, device: torch.device) -> _Pace:
                 pace.frozen_width = model.features(images).cpu().shape[1]
         pace.frozen_image = (time.perf_counter() - started) / batch
         pace.frozen_weights = _bytes(model.backbone)
-        model = Model(Precomputed(pace.frozen_width), model.head, Augment())
+        model = Model(Precomputed(pace.frozen_width), model.head, Augment(), scaler=model.scaler)
         features = rng.random((FEATURES_AT_ONCE, 1, pace.frozen_width), dtype=np.float32)
         train = noise(SplitFeatures, features, STEPS_ON_FEATURES * size)
         val = noise(SplitFeatures, features, FEATURES_AT_ONCE)

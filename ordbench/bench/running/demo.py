@@ -12,8 +12,7 @@ SWEEP = """\
 # Edit this file and run `ordbench run` on it: only the new trials are trained.
 name: demo
 seeds: [0, 1, 2, 3, 4]
-select: {metric: qwk, decoder: auto}
-train: {epochs: 10, batch_size: 64, lr: 3e-3, sampling: plain}
+train: {epochs: 10, batch_size: 64, lr: 3e-3}
 tasks:
   damage:
     data: {path: shards, augment: flips}

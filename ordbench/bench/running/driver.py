@@ -4,8 +4,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
 
-import torch
-
 from ordbench.bench.planning.lookup import replacement_warnings
 from ordbench.bench.planning.planner import Planner
 from ordbench.bench.results.report import Report, ReportRequest, report_of_sweep
@@ -25,6 +23,7 @@ from ordbench.bench.tracking.processes import MirrorProcess
 from ordbench.bench.training.versions import versions
 from ordbench.errors import StepError, count
 from ordbench.files import user_path
+from ordbench.torch_state import default_torch_state
 
 
 class Driver:
@@ -80,8 +79,8 @@ class Driver:
         return report
 
     def train(self, executor: Executor) -> None:
-        """Train the missing trials, and close the executor. The caller's random state is kept."""
-        with executor, torch.random.fork_rng(devices=[]):
+        """Train the missing trials, and close the executor."""
+        with executor, default_torch_state():
             config = self._prepare(executor) if self.left.ready else None
             if config is None:
                 self.planner.share_files(self.store, weights=False)

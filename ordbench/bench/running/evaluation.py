@@ -3,8 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-import torch
-
 from ordbench.bench.export.saving import training_set
 from ordbench.bench.results.cohort_results import on_cohort
 from ordbench.bench.results.more_scores import require_code
@@ -32,6 +30,7 @@ class Evaluation:
     request: ReportRequest
     tasks: Sequence[str] = ()
     """The tasks to score; by default all."""
+    allow_leakage: bool = False
 
     def run(self, executor: Executor, options: RunOptions, observer: Observer) -> Report:
         """Score the runs that the store lacks on this cohort, and then report."""
@@ -43,6 +42,8 @@ class Evaluation:
         self._require_trust(every.values())
         make_cache_folder()
         overlaps = self._overlaps(jobs)
+        for task, found in () if self.allow_leakage else overlaps.items():
+            self._require_unseen_images(task, jobs[task], found)
         stored = (paths.predictions(trial, job.split) for trial, job in every.items())
         left = [
             j
@@ -55,7 +56,7 @@ class Evaluation:
         )
         if left:
             self._score(left, executor, options, observer)
-        results = on_cohort(results, self.store, every, overlaps)
+        results = on_cohort(results, self.store, every, overlaps, self.allow_leakage)
         return write_report(results, self.store, self.request, self.dataset.manifest.digest[:20])
 
     def _results(self) -> Results:
@@ -108,12 +109,26 @@ class Evaluation:
                 overlaps[task] += found[key]
         return overlaps
 
+    def _require_unseen_images(
+        self, task: str, jobs: Sequence[CohortJob], overlaps: Sequence[Overlap]
+    ) -> None:
+        seen = {overlap.image for overlap in overlaps}
+        images = self.dataset.index().images
+        cohorts = {job.cohort.fold: job.cohort for job in jobs}.values()
+        if any(seen.issuperset(images[cohort.rows()]) for cohort in cohorts):
+            raise InputError(
+                f"task {task!r}: no image of {self.dataset.folder} is left to score, as the models "
+                f"were trained or chosen on these images or patients: {overlaps[0]}. If equal ids "
+                "mean other patients, import the cohort with other ids. To score them all the "
+                "same, give --allow-leakage."
+            )
+
     def _score(
         self, jobs: Sequence[CohortJob], executor: Executor, options: RunOptions, observer: Observer
     ) -> None:
         on_cluster = options.address is not None
         options = options if on_cluster else for_gpus_here(options, observer.note)
-        with executor, torch.random.fork_rng(devices=[]):
+        with executor:
             config = WorkerConfig(
                 self.store.location,
                 {},

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 
-import torch
-
 from ordbench.bench.running.failures import failure_from
 from ordbench.bench.running.gpus import gpus_here
 from ordbench.bench.running.preflight import BackboneCheck
@@ -41,11 +39,9 @@ class Executor(ExitStack):
 
     def train(self, scheduler: Scheduler, config: WorkerConfig) -> None:
         """Train until the scheduler has nothing left."""
-        self.callback(torch.set_num_threads, torch.get_num_threads())
         for claim in scheduler.claims():
             try:
-                with torch.enable_grad():
-                    work(config, claim, partial(scheduler.advanced, claim.trial))
+                work(config, claim, partial(scheduler.advanced, claim.trial))
             except BdbQuit:  # The user has quit the debugger.
                 raise
             except Exception as error:
@@ -56,7 +52,6 @@ class Executor(ExitStack):
 
     def score(self, jobs: Sequence[CohortJob], config: WorkerConfig) -> Iterator[None]:
         """Score finished trials on a cohort, and yield after each."""
-        self.callback(torch.set_num_threads, torch.get_num_threads())
         for job in jobs:
             score(config, job)
             yield

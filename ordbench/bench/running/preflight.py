@@ -36,7 +36,7 @@ def backbone_checks(plan: Plan, trials: Sequence[Trial]) -> list[BackboneCheck]:
 
     def is_single(trial: Trial) -> bool:
         images = plan.data[trial.dataset].folds[trial.fold].images["train"]
-        is_drawn_singly = set(drawn[trial.id] or ()) - {"every_rank"}
+        is_drawn_singly = set(drawn[trial.id]) - {"every_rank"}
         return min(trial.train.batch_size, images) == 1 and bool(is_drawn_singly)
 
     def key(trial: Trial) -> str:

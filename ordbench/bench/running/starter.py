@@ -21,6 +21,7 @@ from ordbench.files import user_path, write_atomically
 from ordbench.remote import locate
 from ordbench.reports.analysis.comparison import FEWEST_GROUPS
 from ordbench.reports.wording import duration
+from ordbench.torch_state import default_torch_state
 
 FEWEST_TEST_IMAGES = 1000
 """With fewer, one split's intervals are wider than most gaps between heads."""
@@ -34,10 +35,8 @@ _SWEEP = """\
 {cost}
 name: {name}
 seeds: {seeds}
-select: {{metric: qwk, decoder: auto}}  # One rule turns every head's output into a rank.
-search: {{trials: 8}}  # Each head gets the same budget, for the same range.
-space: {{train.lr: {{log: {rates}}}}}
-train: {{epochs: {epochs}, batch_size: {batch}, sampling: plain}}
+search: {{trials: 8}}  # Each head gets the same budget to tune its rate, weight decay and options.
+{space}train: {{epochs: {epochs}, batch_size: {batch}}}
 tasks:
   {name}:
     # {splits}
@@ -136,13 +135,14 @@ def _splits(dataset: Dataset, observer: Observer) -> str:
     return text
 
 
+@default_torch_state()
 def _backbone(dataset: Dataset, observer: Observer) -> dict[str, object]:
     """Choose the backbone, with the epochs and the range of learning rates that suit it."""
     size = dataset.manifest.size
     from_scratch = {
         "reason": "A small network from scratch, which is quick on images of this size.",
         "backbone": "{name: small_cnn}",
-        "rates": "[3e-4, 3e-2]",
+        "space": "",
         "epochs": 20,
     }
     if max(size) <= LARGEST_FROM_SCRATCH:
@@ -158,7 +158,7 @@ def _backbone(dataset: Dataset, observer: Observer) -> dict[str, object]:
         return {
             "reason": reason,
             "backbone": f"{{{pretrained}}}",
-            "rates": "[3e-5, 3e-3]",
+            "space": "space: {train.lr: {log: [3e-5, 3e-3]}}  # Fine-tuning needs low rates.\n",
             "epochs": 10,
         }
     return from_scratch | {

@@ -1,5 +1,6 @@
 """Finding the files that no unfinished sweep needs. Results, reports and plans always stay."""
 
+import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,16 @@ from ordbench.bench.store.selection import trials_left
 from ordbench.bench.store.store import Store
 from ordbench.data.loading.cache import cached_arrays
 from ordbench.files import cache_folder
+
+# A store or a cache may be a folder that also holds the user's own `features` or `weights`.
+_OWN_NAMES = {
+    paths.TRIALS: r"[0-9a-f]{20}/.+",
+    paths.FEATURES: r"\.?[0-9a-f]{64}\..+",
+    paths.CLAIMS: r"[0-9a-f]{20}-\d+\.json",
+    paths.DRIVERS: r"\.?[0-9a-f]{32}\.json(\.\w+\.part)?",
+    "weights": r"[0-9a-f]{64}(\.\w+)?",
+    "plugins": r"[0-9a-f]{20}",
+}
 
 
 @dataclass(frozen=True)
@@ -42,8 +53,12 @@ def _in_store(store: Store, unfinished: set[str], needed: set[str]) -> Iterator[
         path = f"{folder}/{name}"
         return UnusedFile(kind, f"{store.location}/{path}", size, partial(store.files.remove, path))
 
+    def sizes(folder: str) -> dict[str, int]:
+        listed = store.files.sizes(folder).items()
+        return {name: size for name, size in listed if re.fullmatch(_OWN_NAMES[folder], name)}
+
     # Listed before asking who is alive, so that a driver that starts meanwhile loses nothing.
-    trials, claims, beats = map(store.files.sizes, (paths.TRIALS, paths.CLAIMS, paths.DRIVERS))
+    trials, claims, beats = map(sizes, (paths.TRIALS, paths.CLAIMS, paths.DRIVERS))
     live = {driver.driver for driver in live_drivers(store)}
     held = {n.partition("-")[0] for n in claims if holder_of(store, f"{paths.CLAIMS}/{n}") in live}
     for name, size in trials.items():
@@ -52,7 +67,7 @@ def _in_store(store: Store, unfinished: set[str], needed: set[str]) -> Iterator[
             yield unused("checkpoints", paths.TRIALS, name, size)
         elif trial not in held and file.startswith(".") and file.endswith(".part"):
             yield unused("leftovers", paths.TRIALS, name, size)
-    for name, size in store.files.sizes(paths.FEATURES).items():
+    for name, size in sizes(paths.FEATURES).items():
         if name.partition(".")[0] not in needed:
             yield unused("caches", paths.FEATURES, name, size)
     if not live:
@@ -71,14 +86,16 @@ def _digests(plan: Plan) -> Iterator[str]:
 
 
 def _in_cache(needed: set[str]) -> Iterator[UnusedFile]:
-    cache = cache_folder()
-    for path in (*cached_arrays(), *sorted(cache.glob("weights/[!.]*"))):
+    def cached(folder: str) -> list[Path]:
+        listed = sorted(cache_folder().glob(f"{folder}/*"))
+        return [path for path in listed if re.fullmatch(_OWN_NAMES[folder], path.name)]
+
+    for path in (*cached_arrays(), *cached("weights")):
         if path.name.partition(".")[0] not in needed:
-            yield UnusedFile(
-                "caches", str(path), _size(path), partial(path.unlink, missing_ok=True)
-            )
-    if (plugins := cache / "plugins").is_dir() and "plugins" not in needed:
-        yield UnusedFile("caches", str(plugins), _size(plugins), partial(shutil.rmtree, plugins))
+            remove = partial(path.unlink, missing_ok=True)
+            yield UnusedFile("caches", str(path), _size(path), remove)
+    for path in () if "plugins" in needed else cached("plugins"):
+        yield UnusedFile("caches", str(path), _size(path), partial(shutil.rmtree, path))
 
 
 def _size(path: Path) -> int:

@@ -1,5 +1,6 @@
 """The files under a store's folder or URL. Each is written whole or not at all."""
 
+import copy
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -45,6 +46,12 @@ class Storage:
         self.location: str = self._root if self.folder else str(location).rstrip("/")
         if self.folder and self.folder.is_file():
             raise InputError(f"the store {location} is a file. Give a folder to --store.")
+
+    def inside(self, folder: str) -> "Storage":
+        inner = copy.copy(self)
+        inner._root, inner.location = f"{self._root}/{folder}", f"{self.location}/{folder}"
+        inner.folder = self.folder and self.folder / folder
+        return inner
 
     def read(self, name: str) -> bytes | None:
         return self._if_present(self._fs.cat_file, name)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
+from ordbench.bench.store.migrations import migrate_plan
 from ordbench.bench.trial import Trial
 from ordbench.files import Record
 from ordbench.reports.settings import ReportSettings
@@ -40,8 +41,8 @@ class Candidate(BaseModel, frozen=True):
 
     In a search only the winner has these, and they alone see the test split.
     """
-    sampling: tuple[str, ...] | None = None
-    """How each stage of training draws its batches. Format 1 did not record it."""
+    sampling: tuple[str, ...]
+    """How each stage of training draws its batches."""
 
 
 class PlannedSearch(BaseModel, frozen=True):
@@ -94,10 +95,15 @@ class Origin(BaseModel, frozen=True):
 
     content: str
     folder: str
+    code: str = ""
+    """The digest of ordbench's own source, whose defaults and revisions the plan followed."""
+    data: dict[str, str] = Field(default_factory=dict)
+    weights: dict[str, str] = Field(default_factory=dict)
+    """`data` and `weights` have the digest that each path in the file led to."""
 
 
 class Plan(Record):
-    format: int = 2
+    format: int = 3
     name: str
     metric: str
     baseline: str
@@ -108,6 +114,10 @@ class Plan(Record):
     report: ReportSettings = ReportSettings()
     origin: Origin | None = None
     user_metrics: dict[str, MetricRecord] = Field(default_factory=dict)
+
+    @staticmethod
+    def migrate(values: dict[str, Any]) -> None:
+        migrate_plan(values)
 
     @property
     def scorers(self) -> dict[str, Scorer]:

@@ -1,7 +1,6 @@
 """The result store, whose files are the truth. docs/formats.md has the layout."""
 
 import hashlib
-import re
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import TypeVar
 
 from ordbench.bench.store import paths
 from ordbench.bench.store.filesystem import Storage
+from ordbench.bench.store.outputs import REPORT_RECORD, replace_output
 from ordbench.bench.store.plan import Plan
 from ordbench.bench.store.records import Bootstrap, Failure, History, Result
 from ordbench.bench.trial import Trial
@@ -116,15 +116,9 @@ class Store:
 
     def save_report(self, sweep: str, files: Mapping[str, str | bytes], cohort: str = "") -> str:
         """Save the files of a sweep's report, or of that on a cohort, and return their folder."""
-        folder = paths.report(sweep, cohort)
-        for name, content in files.items():
-            encoded = content.encode() if isinstance(content, str) else content
-            self.files.write(f"{folder}/{name}", encoded)
-        # An earlier report's figures and tables may be private, or no longer true.
-        for name in self.files.sizes(folder).keys() - files.keys():
-            if re.fullmatch(r"figures/[^.].*|tables/[\w-]+\.tex|(subgroup\w+|overlap)\.csv", name):
-                self.files.remove(f"{folder}/{name}")
-        return f"{self.location}/{folder}"
+        folder = self.files.inside(paths.report(sweep, cohort))
+        replace_output(folder, files, REPORT_RECORD)
+        return folder.location
 
     def report(self, sweep: str) -> dict[str, bytes]:
         folder = paths.report(sweep)

@@ -15,15 +15,20 @@ from ordbench.bench.training.options import TrainerOptions
 from ordbench.bench.trial import Trial
 from ordbench.data.loading.batches import SplitImages
 from ordbench.data.loading.cache import CachedPixels
+from ordbench.torch_state import default_torch_state
 
 _latest: dict[object, FrozenBackbone] = {}
 
 
 def score_on_cohort(job: CohortJob, store: Store, options: TrainerOptions) -> None:
     """Predict the cohort as the trainer predicts a test split. NaN outputs are not stored."""
+    with default_torch_state(options.threads):
+        _score(job, store, options)
+
+
+def _score(job: CohortJob, store: Store, options: TrainerOptions) -> None:
     device = torch.device(options.device)
     require_precision(job.trial, device)
-    torch.set_num_threads(options.threads)
     trial = store.on_this_node(job.trial.for_prediction())
     settings = TrialSettings.of(trial)
     backbone = replace(settings.backbone, config=settings.backbone.config.without_downloads())

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ordbench.bench.model import Model, embed
+from ordbench.bench.model import Model
 from ordbench.bench.training.averaging import WeightAverage
 from ordbench.bench.training.checkpoints import Resumable
 from ordbench.bench.training.cuda_graphs import GraphedStep
@@ -44,7 +44,7 @@ class StageTrainer:
         self._custom = custom.kind(head.num_ranks, custom.config) if custom else None
         # A data set's ranks were checked when it was imported, but a plug-in may change them.
         head.checks_ranks = custom is not None
-        self.model = Model(model.backbone, head, model.augment, model.precision)
+        self.model = Model(model.backbone, head, model.augment, model.precision, model.scaler)
         steps = steps_per_epoch(len(train.ranks), settings.batch_size)
         self.optimisers = [
             Optimiser(update, model.backbone, settings, steps, graphs) for update in stage.updates
@@ -88,7 +88,7 @@ class StageTrainer:
         features: list[Tensor] = []
         for batch in self._batches(seed):
             images = self._train.augmented(batch, model.augment)
-            features += embed(model.backbone, images, model.precision)
+            features += model.training_features(images)
             if len(features) >= model.head.prepare_images:
                 break
         for buffer, value in zip(model.backbone.buffers(), saved, strict=True):
@@ -122,7 +122,7 @@ class StageTrainer:
         self._watch.lap("input")
         for optimiser in self.optimisers:
             with torch.set_grad_enabled(optimiser.trains_backbone):
-                features = embed(model.backbone, images, model.precision)
+                features = model.training_features(images)
             loss = model.head.loss(features, batch.ranks)
             optimiser.step(loss)
             losses.append(loss.detach())

@@ -3,7 +3,8 @@
 import json
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,6 +34,7 @@ from ordbench.scoring.metrics import METRICS, score_all
 from ordbench.scoring.predictions import Predictions
 from ordbench.scoring.user_metrics import MetricError
 from ordbench.seeds import derive_seed
+from ordbench.torch_state import default_torch_state
 
 
 @dataclass(frozen=True)
@@ -74,27 +76,38 @@ class Trainer:
         self.device = torch.device(options.device)
         require_precision(trial, self.device)
         self.checkpoints = Checkpoints(store, trial.id, options.threads, options.checkpoint_seconds)
-        torch.set_num_threads(self.checkpoints.start.threads)
         store.forget(trial.id, Failure)
         store.save(trial.id, trial)
         store.save(trial.id, self.checkpoints.history)
+        with default_torch_state(self.checkpoints.start.threads):
+            self._build()
+            self._random_state = torch.get_rng_state()
 
-        here = store.on_this_node(trial)
+    def _build(self) -> None:
+        trial, manifest = self.trial, self.dataset.manifest
+        here = self.store.on_this_node(trial)
         self.settings = settings = TrialSettings.of(here)
         self.metric = selection_metric(here).scorer
         self._scorers = METRICS | {trial.metric: self.metric}
-        self._index = dataset.index()
+        self._index = self.dataset.index()
         images = self._images("train")
-        size = dataset.manifest.size
         self.frozen, stand_in = None, None
         if trial.caches_features:
-            self.frozen = FrozenBackbone.of(trial, settings, size, images)
+            self.frozen = FrozenBackbone.of(trial, settings, manifest.size, images)
             stand_in = Precomputed(self.frozen.backbone.out_features)
-        rank_counts = np.bincount(images.ranks, minlength=len(dataset.manifest.ranks)).tolist()
-        self.model = Model.of(settings, trial.seed, size, rank_counts, stand_in).to(self.device)
+        rank_counts = np.bincount(images.ranks, minlength=len(manifest.ranks)).tolist()
+        model = Model.of(settings, trial.seed, manifest.size, rank_counts, stand_in)
+        self.model = model.to(self.device)
         self.watch.lap("start-up")
         self.train = self._inputs(images, training=True)
         self.val = self._inputs(self._images("val"))
+
+    @contextmanager
+    def _own_torch_state(self) -> Iterator[None]:
+        """Go on from where building the model left off, whatever the caller has done since."""
+        with default_torch_state(self.checkpoints.start.threads):
+            torch.set_rng_state(self._random_state)
+            yield
 
     def run(
         self,
@@ -107,11 +120,17 @@ class Trainer:
             on_progress: Is told the fraction of the epochs that is done, at first and after each.
             before_saving: May raise, to keep the result out of the store.
         """
+        with self._own_torch_state():
+            return self._run(on_progress, before_saving)
+
+    def _run(
+        self, on_progress: Callable[[float], None], before_saving: Callable[[], None]
+    ) -> Result:
         epochs = max(self.settings.train.epochs * len(self.model.stages()), 1)
         batch_size = self.settings.train.batch_size
         on_progress(self.checkpoints.start.position.number / epochs)
         try:
-            fitted = self.fit(lambda epoch: on_progress(epoch.number / epochs))
+            fitted = self._fit(lambda epoch: on_progress(epoch.number / epochs))
             predictions = {"val": fitted.val or self.model.predict(self.val, batch_size)}
         except FloatingPointError as error:
             before_saving()
@@ -161,9 +180,14 @@ class Trainer:
 
     def fit(self, on_epoch: Callable[[Epoch], None] = lambda epoch: None) -> Fitted:
         """Leave the model at its best validation epoch. Raise FloatingPointError if it diverges."""
+        with self._own_torch_state():
+            return self._fit(on_epoch)
+
+    def _fit(self, on_epoch: Callable[[Epoch], None]) -> Fitted:
         model, trial, settings = self.model, self.trial, self.settings.train
         if trial.weights_digest is None:
             model.backbone.prepare(self.train.in_order(settings.batch_size))
+        model.fit_scaler(self.train, settings.batch_size)
         stages = model.stages()
         if self.options.gpu_mode == "auto":
             self._choose_gpu_mode()

@@ -29,11 +29,16 @@ def copy_package(folder: Path) -> Path:
 
 
 @cache
-def versions() -> Versions:
+def source_digest() -> str:
     texts = ((PACKAGE / file).read_bytes() for file in package_files() if file.suffix == ".py")
+    return hashlib.sha256(b"\0".join(texts)).hexdigest()[:12]
+
+
+@cache
+def versions() -> Versions:
     return (
         ("Python", "{}.{}".format(*sys.version_info)),
-        ("ordbench", hashlib.sha256(b"\0".join(texts)).hexdigest()[:12]),
+        ("ordbench", source_digest()),
         *libraries(),
         ("ray", _version("ray")),
     )

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ordbench.data.manifest import CONTACT_SHEET, INDEX, MANIFEST
-from ordbench.errors import InputError, StepError
-from ordbench.files import make_cache_folder, naming_a_full_disk
+from ordbench.data.manifest import CONTACT_SHEET, INDEX, MANIFEST, Manifest
+from ordbench.errors import InputError, StepError, some
+from ordbench.files import make_cache_folder, naming_a_full_disk, parse_record
 from ordbench.remote import Remote
 
 _PREFIX = ".ordbench-import-"
@@ -28,8 +28,11 @@ def check_destination(out: Path | Remote, overwrite: bool) -> None:
         raise InputError(f"{out} cannot be replaced in one step. Name a new folder inside it.")
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
-    if not _holds_only_a_data_set(out):
-        raise InputError(f"{out} exists and holds other files than a data set. Name a new folder.")
+    if others := _other_files(out):
+        raise InputError(
+            f"{out} exists and holds other files than a data set: {some(others, 3)}. "
+            "Name a new folder, or delete that one."
+        )
     if not overwrite:
         raise InputError(f"{out} already holds a data set. Name a new folder, or pass --overwrite.")
 
@@ -59,12 +62,16 @@ def staging(out: Path | Remote, overwrite: bool) -> Iterator[Path]:
             _move(folder, out)
 
 
-def _holds_only_a_data_set(folder: Path) -> bool:
-    """Check the files' names only, since importing again is the remedy for a damaged data set."""
-    patterns = (MANIFEST, INDEX, CONTACT_SHEET, "*-[0-9][0-9][0-9][0-9][0-9].tar", ".DS_Store")
-    if not ((folder / MANIFEST).is_file() and (folder / INDEX).is_file()):
-        return False
-    return all(any(map(path.match, patterns)) for path in folder.iterdir())
+def _other_files(folder: Path) -> list[str]:
+    """List what the folder's manifest does not account for. Without one, that is everything."""
+    if not folder.is_dir():
+        return [folder.name]
+    names = {path.name for path in folder.iterdir()}
+    with suppress(InputError, OSError):
+        manifest = parse_record(Manifest, (folder / MANIFEST).read_bytes(), folder, "")
+        names -= {MANIFEST, INDEX, CONTACT_SHEET, ".DS_Store"}
+        names -= {shard.name for shard in manifest.shards}
+    return sorted(names)
 
 
 def _remove_abandoned(parent: Path) -> None:

@@ -1,6 +1,7 @@
 """From results to every number in a report. Wording and drawing come after this."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -36,6 +37,12 @@ class TaskAnalysis(Task):
     def best_rule(self, metric: str) -> str:
         """Name the decoder that `auto` stands for under a metric."""
         return best_rule(self, self.question.scorers[metric])
+
+    @property
+    def incomplete(self) -> list[str]:
+        """The methods that have a planned run without a score in the tested metric."""
+        metric = self.question.metric
+        return [m.name for m in self.contenders if not self.has_all_scores(m.headline, metric)]
 
     @property
     def every_comparison(self) -> list[Comparison]:
@@ -108,7 +115,7 @@ def _analyse_task(task: Task, results: Results) -> tuple[TaskAnalysis, Truth]:
         comparisons=comparisons,
         focus=focus,
         differences=fairness.differences(task, {name: d.rule for name, d in diagnostics.items()}),
-        grids=[] if task.on_cohort else analyse_grids(task, question.metric),
+        grids=[] if task.on_cohort else analyse_grids(task, question),
         floor=_floor(task, question),
         subgroups=analyse_subgroups(task, question, [*results.main_metrics, *HEADLINE_METRICS]),
     )
@@ -118,13 +125,18 @@ def _analyse_task(task: Task, results: Results) -> tuple[TaskAnalysis, Truth]:
 
 
 def _ranking(tasks: Sequence[TaskAnalysis], data_sets: DataSets, shared: bool) -> Ranking | None:
-    """Rank all methods but the floor, which alone would make Friedman's test reject."""
+    """Rank all methods but the floor, which alone would make Friedman's test reject.
+
+    A method with lost runs is left out too. Leaving out only its bad tasks would raise its rank.
+    """
+    incomplete = {name for task in tasks for name in task.incomplete}
     scores: dict[str, dict[str, float]] = {task.name: {} for task in tasks}
     for task in tasks:
         metric = task.question.metric
         for method in task.contenders:
             runs = shared and task.diagnostics[method.name].derived.get(AUTO)
-            if (summary := task.summarise(runs or method.headline, "test", metric)).n:
+            summary = task.summarise(runs or method.headline, "test", metric)
+            if method.name not in incomplete and not math.isnan(summary.mean):
                 scores[task.name][method.name] = task.question.sign(metric) * summary.mean
     return rank_methods(scores, data_sets)
 

@@ -41,6 +41,8 @@ class Comparison:
     is_confounded: bool = False
     """Whether the two methods were decoded by different rules."""
     only_decoder_differs: bool = False
+    incomplete: tuple[str, ...] = ()
+    """Those of a and b that have a planned run without a score."""
 
     @property
     def rests_on_decoder(self) -> bool:
@@ -63,6 +65,7 @@ class Comparison:
 
 def judged(family: Sequence[Comparison], question: Question) -> list[Comparison]:
     """Add the verdicts of one Holm family, which also counts the pairs without a test."""
+    family = [_without_flattery(comparison, question) for comparison in family]
     adjusted = holm([comparison.difference.p for comparison in family]).tolist()
     return [_judged(c, p, question) for c, p in zip(family, adjusted, strict=True)]
 
@@ -102,7 +105,10 @@ def compare_pair(
         gaps = fold_means((fold, gap) for (fold, _), gap in paired.items())
 
     def outcome(difference: Difference, note: str) -> Comparison:
-        return Comparison(*names, difference, test, len(gaps), note)
+        incomplete = (
+            name for name, side in zip(names, (a, b), strict=True) if not side.is_complete
+        )
+        return Comparison(*names, difference, test, len(gaps), note, incomplete=tuple(incomplete))
 
     if not paired:
         return outcome(Difference(np.nan), "no seed has a score for both")
@@ -133,10 +139,24 @@ def compare_pair(
     return outcome(difference, note) if difference.tested else outcome(untested, "zero variance")
 
 
+def lacking_runs(names: Sequence[str]) -> str:
+    return f"some runs of {' and '.join(names)} have no score"
+
+
+def _without_flattery(c: Comparison, question: Question) -> Comparison:
+    """Drop a difference that favours a method with lost runs, since those may be its worst."""
+    gain = question.sign(question.metric) * c.difference.diff
+    if (c.a in c.incomplete and gain >= 0) or (c.b in c.incomplete and gain <= 0):
+        return replace(c, difference=Difference(np.nan), note=lacking_runs(c.incomplete))
+    return c
+
+
 def _judged(comparison: Comparison, p_holm: float, question: Question) -> Comparison:
     """Add the verdict. Without a test the p-values are NaN, so it stays inconclusive."""
     d = comparison.difference
-    p_equivalent = d.p_equivalent(question.margin) if question.margin else np.nan
+    p_equivalent = (
+        d.p_equivalent(question.margin) if question.margin and not comparison.incomplete else np.nan
+    )
     verdict: Verdict = "inconclusive"
     if p_holm < LEVEL:
         verdict = "better" if question.sign(question.metric) * d.diff > 0 else "worse"

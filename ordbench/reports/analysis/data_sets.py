@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from ordbench.reports.analysis.comparison import IDENTICAL, Comparison, judged
+from ordbench.reports.analysis.comparison import IDENTICAL, Comparison, judged, lacking_runs
 from ordbench.reports.results import Question, Task, by_key
 from ordbench.reports.stats.differences import Difference
 from ordbench.reports.stats.pooling import random_effects
@@ -60,7 +60,7 @@ def pool(
         for name, tasks in data_sets.items()
         for task in tasks
         for c in families[task]
-        if not math.isnan(c.difference.diff)
+        if c.incomplete or not math.isnan(c.difference.diff)
     )
     found = [parts for pairs in by_pair.values() if len(parts := by_key(pairs)) > 1]
     reported = [_pooled(parts) for parts in found]
@@ -85,19 +85,21 @@ def pool(
 
 
 def _pooled(parts: Mapping[str, Sequence[Comparison]]) -> Pooled:
+    every = [c for part in parts.values() for c in part]
+    incomplete = tuple(dict.fromkeys(name for c in every for name in c.incomplete))
     by_data_set = {name: _averaged([c.difference for c in part]) for name, part in parts.items()}
     estimates = by_data_set.values()
-    mean, between_sd = random_effects([d.diff for d in estimates], [d.se**2 for d in estimates])
-    mean = replace(mean, bias=fmean(d.bias for d in estimates))
-    first = next(iter(parts.values()))[0]
-    note = "" if mean.tested else "zero variance"
-    if all(c.note == IDENTICAL for part in parts.values() for c in part):
-        note = IDENTICAL
-    return Pooled(
-        Comparison(first.a, first.b, mean, RANDOM_EFFECTS, len(parts), note),
-        by_data_set,
-        between_sd,
-    )
+    if any(math.isnan(d.diff) for d in estimates):  # The other data sets alone would be biased.
+        mean, between_sd, note = Difference(math.nan), math.nan, lacking_runs(incomplete)
+    else:
+        mean, between_sd = random_effects([d.diff for d in estimates], [d.se**2 for d in estimates])
+        mean = replace(mean, bias=fmean(d.bias for d in estimates))
+        note = "" if mean.tested else "zero variance"
+        if all(c.note == IDENTICAL for c in every):
+            note = IDENTICAL
+    pair = (every[0].a, every[0].b)
+    comparison = Comparison(*pair, mean, RANDOM_EFFECTS, len(parts), note, incomplete=incomplete)
+    return Pooled(comparison, by_data_set, between_sd)
 
 
 def _averaged(tasks: Sequence[Difference]) -> Difference:

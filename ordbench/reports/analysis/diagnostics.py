@@ -48,6 +48,8 @@ class Outcomes:
 
     scores: dict[tuple[Label, Label], float | None] = field(default_factory=dict)
     inputs: dict[tuple[Label, Label], ComparisonInput] = field(default_factory=dict)
+    is_complete: bool = True
+    """Whether all its planned runs have a score."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,10 @@ class Diagnostics:
     is_decodable: bool
     """Whether there are probabilities or scores for another rule to decode."""
     derived: Mapping[str, Sequence[Run]]
-    """Copies of the runs with other scores, by the `variant` of derived.csv."""
+    """Copies of the runs with other scores, by the `variant` of derived.csv.
+
+    There are none if a run has no test predictions, as the others' mean would flatter the method.
+    """
     ensemble_rule: str = ""
     confusion: Floats | None = None
     """(K, K) counts over all runs, with one row per true rank."""
@@ -85,8 +90,10 @@ class DiagnosticsReader:
 
     def __call__(self, method: Method) -> Diagnostics:
         metric = self._question.metric
-        reported = Outcomes({(r.fold, r.replicate): r.test.get(metric) for r in method.headline})
-        shared = Outcomes()
+        is_complete = self._task.has_all_scores(method.headline, metric)
+        by_run = {(run.fold, run.replicate): run.test.get(metric) for run in method.headline}
+        reported = Outcomes(by_run, is_complete=is_complete)
+        shared = Outcomes(is_complete=is_complete)
         latent = None
         ensemble_rule = ""
         rules: list[str] = []
@@ -129,7 +136,7 @@ class DiagnosticsReader:
             shared,
             " or ".join(dict.fromkeys(rules)),
             bool(decodable) and all(decodable),
-            dict(derived),
+            dict(derived) if all(run.test for run in method.headline) else {},
             ensemble_rule,
             np.sum(confusions, 0) if same_scale else None,
             np.sum(calibrations, 0) if calibrations else None,

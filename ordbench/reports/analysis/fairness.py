@@ -79,6 +79,8 @@ def _flat(run: Run) -> dict[str, str]:
         "head.name": _with_source(recipe.head, recipe.sources.get("head")),
         "backbone.name": _with_source(recipe.backbone, recipe.sources.get("backbone")),
     }
+    if recipe.options["backbone"].get("frozen"):
+        resolved["data.standardise_features"] = describe_value(recipe.standardised)
     if recipe.loss:
         loss = describe_component(recipe.options["head"]["loss"])
         resolved["head.loss"] = _with_source(loss, recipe.sources.get("loss"))

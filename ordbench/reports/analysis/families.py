@@ -122,6 +122,7 @@ def _by_fold(
         return Outcomes(
             {k: v for fold, side in sides.items() for k, v in side.scores.items() if k[0] == fold},
             {k: v for fold, side in sides.items() for k, v in side.inputs.items() if k[0] == fold},
+            all(side.is_complete for side in sides.values()),
         )
 
     return Diagnostics(

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from ordbench.reports.results import Label, Method, Task
+from ordbench.reports.results import Label, Method, Question, Task
 from ordbench.reports.stats.factorial import Cells, Contrast, EmptyCellError, Term, anova, tukey
 from ordbench.settings import describe_value
 
@@ -20,9 +20,11 @@ class Grid:
     contrasts: Sequence[Contrast] = ()
     empty: str = ""
     """Names the empty cells, which leave nothing to analyse."""
+    lost: int = 0
+    """How many runs ended without a score. Each counts with the grid's worst one."""
 
 
-def analyse_grids(task: Task, metric: str) -> list[Grid]:
+def analyse_grids(task: Task, question: Question) -> list[Grid]:
     """Analyse each design. Methods with the same grid form one, with the method as a factor."""
     designs: dict[frozenset[tuple[str, frozenset[str]]], list[Method]] = defaultdict(list)
     seen = set()
@@ -32,22 +34,26 @@ def analyse_grids(task: Task, metric: str) -> list[Grid]:
         if not (method.search or method.is_floor or trials in seen) and (levels := _levels(method)):
             designs[frozenset((key, frozenset(v)) for key, v in levels.items())].append(method)
         seen.add(trials)
-    return [_analyse(methods, task, metric) for methods in designs.values()]
+    return [_analyse(methods, task, question) for methods in designs.values()]
 
 
 def _levels(method: Method) -> dict[str, list[str]]:
     return {key: names for key, names in method.levels.items() if len(names) > 1}
 
 
-def _analyse(methods: Sequence[Method], task: Task, metric: str) -> Grid:
+def _analyse(methods: Sequence[Method], task: Task, question: Question) -> Grid:
     names = [method.name for method in methods]
     varied = _levels(methods[0])
+    metric = question.metric
+    runs = [(m, run) for m in methods for run in m.runs if run.in_grid and run.state != "missing"]
+    defined = [score for _, run in runs if (score := run.test.get(metric)) is not None]
+    worst = (min if question.higher_is_better else max)(defined, default=None)
     by_seed: dict[tuple[tuple[str, ...], Label], list[float]] = defaultdict(list)
-    for method in methods:
-        for run in method.runs:
-            if run.in_grid and (score := run.test.get(metric)) is not None:
-                cell = tuple(describe_value(run.setting.get(key)) for key in varied)
-                by_seed[(method.name, *cell) if len(names) > 1 else cell, run.seed].append(score)
+    for method, run in runs:
+        score = run.test.get(metric)
+        if (score := worst if score is None else score) is not None:
+            cell = tuple(describe_value(run.setting.get(key)) for key in varied)
+            by_seed[(method.name, *cell) if len(names) > 1 else cell, run.seed].append(score)
     # Folds share training images and differ in difficulty, so they are not replicates.
     scores = [(cell, fmean(v)) for (cell, _), v in by_seed.items() if len(v) == len(task.folds)]
     try:
@@ -55,7 +61,7 @@ def _analyse(methods: Sequence[Method], task: Task, metric: str) -> Grid:
     except EmptyCellError as error:
         return Grid(names, empty=str(error))
     contrasts = [contrast for factor in cells.levels for contrast in tukey(cells, factor)]
-    return Grid(names, cells, anova(cells), contrasts)
+    return Grid(names, cells, anova(cells), contrasts, lost=len(runs) - len(defined))
 
 
 def _shortened(levels: Mapping[str, list[str]]) -> dict[str, list[str]]:

@@ -91,7 +91,8 @@ def analyse_subgroups(task: Task, question: Question, metrics: Sequence[str]) ->
     scores: dict[str, list[LevelScore]] = {column: [] for column in levels}
     gaps: dict[str, list[Gap]] = {column: [] for column in levels}
     for method in task.contenders:
-        if not (runs := list(_pooled_over_folds(method, task))):
+        has_lost_runs = not all(run.test for run in method.headline)
+        if has_lost_runs or not (runs := list(_pooled_over_folds(method, task))):
             continue
         for column, level_of in task.image_levels.items():
             names = np.array([level_of.get(image, "") for image in runs[0].image], object)

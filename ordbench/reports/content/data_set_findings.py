@@ -44,7 +44,7 @@ def _means(analysis: Analysis) -> Iterator[str]:
     for note, group in by_key((c.note, c) for c in means if not c.difference.tested).items():
         yield (
             f"Over {sets} data sets, {listed([c.a for c in group], MOST_NAMES)} cannot be tested "
-            f"against {group[0].b}, because of {note}."
+            f"against {group[0].b}: {note}."
         )
 
 
@@ -63,10 +63,12 @@ def on_every_task(analysis: Analysis) -> Iterator[str]:
 def across_tasks(analysis: Analysis) -> Iterator[str]:
     if (ranking := analysis.ranking) is None:
         if len(analysis.data_sets) > 1 and any(len(t.methods) > 1 for t in analysis.tasks):
-            yield "Nothing is ranked over data sets: fewer than two have a score for every method."
+            yield "Nothing is ranked over data sets, as too many scores are lacking."
         return
     methods = len(ranking.mean_ranks)
     yield f"Over {ranking.data_sets} data sets, {_leaders(ranking)}."
+    if unranked := list({name: 0 for task in analysis.tasks for name in task.incomplete}):
+        yield f"That leaves out {listed(unranked, MOST_NAMES)}, for runs without a score."
     if left_out := [task.name for task in analysis.tasks if task.name not in ranking.tasks]:
         yield f"That leaves out {listed(left_out)}, where some method has no score."
     if (test := ranking.friedman) is None:

@@ -66,17 +66,10 @@ def _warnings(task: Task) -> Iterator[str]:
             f"The methods use different decoders: {by_value(found[DECODER])}. That alone can make "
             f"one head look better. {USE_AUTO}"
         )
-    searching = {method.name for method in task.methods if method.search}
     for key, values in found.items():
         names = by_key((v.startswith(TUNED), name) for v in values for name in values[v])
         if names[True] and names[False] and key != DECODER:
-            text = f"{key} is tuned for {listed(names[True])}, but not for {listed(names[False])}."
-            if searching.intersection(names[False]):
-                text += (
-                    " A method with its own space searches only that. Add the key to that space, "
-                    "or set search.defaults to true."
-                )
-            yield text
+            yield f"{key} is tuned for {listed(names[True])}, but not for {listed(names[False])}."
 
 
 def by_value(methods: dict[str, list[str]]) -> str:

@@ -8,7 +8,7 @@ from ordbench.errors import count
 from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
 from ordbench.reports.analysis.comparison import PAIRED_T, Comparison
 from ordbench.reports.analysis.grids import Grid
-from ordbench.reports.content import decoder_findings, fairness_text
+from ordbench.reports.content import decoder_findings, fairness_text, tuning_notes
 from ordbench.reports.content.decoder_findings import qualified
 from ordbench.reports.content.significance_tables import needs_more_images
 from ordbench.reports.results import Method, Run, Task, by_key
@@ -70,10 +70,15 @@ def of_task(task: TaskAnalysis, selected_by: str | None) -> Iterator[str]:
 
 
 def _failures(task: TaskAnalysis) -> Iterator[str]:
-    if troubled := [m.name for m in task.methods if any(_is_lost(r, m) for r in m.headline)]:
+    if task.incomplete:
         yield (
-            f"Some final runs of {listed(troubled, MOST_NAMES)} diverged or collapsed. "
-            "No test covers such failures; see the notes."
+            f"Some final runs of {listed(task.incomplete, MOST_NAMES)} have no score; see the "
+            "notes. Such a method gets no mean, and no verdict in its favour."
+        )
+    if collapsed := [m.name for m in task.contenders if any(run.collapsed for run in m.headline)]:
+        yield (
+            f"Some final runs of {listed(collapsed, MOST_NAMES)} collapsed to one rank. They "
+            "count like the others, but no test covers rare collapses."
         )
 
 
@@ -108,6 +113,7 @@ def notes(task: TaskAnalysis) -> Iterator[str]:
         for trouble, runs in by_key((text, run) for text, run in troubles if text).items():
             affected = f"{len(runs)} of {count(len(method.runs), 'run')}"
             yield f"{method.name}: {affected} {trouble}{_which(runs, method, task)}."
+        yield from tuning_notes.notes(task, method)
     tested = [c for c in task.comparisons if c.difference.tested and c.test != PAIRED_T]
     for note, group in by_key((c.note, c) for c in tested if c.note).items():
         yield f"{_named(group, task)}: {note}."
@@ -124,6 +130,8 @@ def _chosen(task: TaskAnalysis, selected_by: str, metric: str) -> Iterator[str]:
     if task.is_folded or len(task.methods) < 2 or any(m.unfinished for m in task.methods):
         return
     best = task.best_on_validation(selected_by, task.folds[0], task.question.scorers)
+    if best is None:
+        return
     on_val = {m.name: task.summarise(m.headline, "val", selected_by).mean for m in task.contenders}
     best_on_val = on_val.pop(best.name, math.nan)
     tied = [name for name, mean in on_val.items() if math.isclose(mean, best_on_val)]
@@ -142,7 +150,7 @@ def _leader(task: TaskAnalysis) -> Iterator[str]:
     means = {name: mean for name, mean in means.items() if not math.isnan(mean)}
     metric = task.question.name_of(metric)
     if not means:
-        yield f"No method has a finite test {metric} so far."
+        yield f"No method has a mean test {metric}."
         return
     if len(means) == 1:
         yield from (f"{name} has a mean test {metric} of {number(m)}." for name, m in means.items())
@@ -219,7 +227,10 @@ def _effects(grid: Grid, task: TaskAnalysis) -> str:
     clear = [t.name for t in grid.terms if t.p < LEVEL and not t.p_hc3 >= LEVEL]
     effects = f"an effect of {listed(clear, MOST_NAMES)}" if clear else "no clear effect"
     metric = task.question.name_of(task.question.metric)
-    return f"In {subject}, ANOVA finds {effects} on {metric}, for this test set only."
+    text = f"In {subject}, ANOVA finds {effects} on {metric}, for this test set only."
+    if grid.lost:
+        text += f" It counts {count(grid.lost, 'run')} without a score as the grid's worst."
+    return text
 
 
 def _named(pairs: Sequence[Comparison], task: TaskAnalysis, short: bool = False) -> str:
@@ -230,11 +241,6 @@ def _named(pairs: Sequence[Comparison], task: TaskAnalysis, short: bool = False)
         part = "all" if len(pairs) == len(task.comparisons) else f"{len(pairs):,} of the"
         return f"{part} {len(task.comparisons):,} pairs"
     return listed([f"{c.a} against {c.b}" for c in pairs])
-
-
-def _is_lost(run: Run, method: Method) -> bool:
-    diverged_on_test = run.state == "done" and not run.test
-    return run.state == "diverged" or diverged_on_test or (run.collapsed and not method.is_floor)
 
 
 def _trouble(run: Run, method: Method, metric: str) -> str:

@@ -20,7 +20,7 @@ from ordbench.reports.analysis.diagnostics import (
     decoder_metric,
 )
 from ordbench.reports.content.decoder_findings import decoded_by
-from ordbench.reports.results import Results, Run, Scored, Task, by_key
+from ordbench.reports.results import Label, Results, Run, Scored, Task, by_key
 from ordbench.reports.tables import UNDEFINED, Cell, Table
 from ordbench.reports.wording import duration, number, with_arrow
 from ordbench.scoring.metrics import HEADLINE_METRICS
@@ -104,8 +104,8 @@ def chosen_settings(task: TaskAnalysis, results: Results) -> list[Table]:
             folds = list(dict.fromkeys(run.fold for run in runs))
             # A search may propose one trial twice.
             tried = [*{r.trial: r for r in method.runs if not r.fresh and r.fold in folds}.values()]
-            val = _cell(task, _by_setting(tried).get(setting, []), "val", on_val)
-            test = _cell(task, runs, "test", metric)
+            val = _cell(task, _by_setting(tried).get(setting, []), "val", on_val, folds)
+            test = _cell(task, runs, "test", metric, folds)
             if task.is_folded:
                 setting += f" ({'folds' if len(folds) > 1 else 'fold'} {some(folds, 20)})"
             seeds = "fresh" if method.reseeded else "reused"
@@ -308,13 +308,15 @@ def _column(task: TaskAnalysis, rows: Sequence[_Row], split: Scored, metric: str
     return cells
 
 
-def _cell(task: Task, runs: Sequence[Run], split: Scored, metric: str) -> str:
-    summary = task.summarise(runs, split, metric)
+def _cell(
+    task: Task, runs: Sequence[Run], split: Scored, metric: str, folds: Sequence[Label] = ()
+) -> str:
+    summary = task.summarise(runs, split, metric, folds)
     if summary.n == 0:
         return UNDEFINED
-    spread = f" ± {number(summary.sd)}" if summary.n > 1 else ""
-    partial = f" (n={summary.runs})" if summary.runs < len(runs) else ""
-    return number(summary.mean) + spread + partial
+    if math.isnan(summary.mean):
+        return f"{UNDEFINED} (n={summary.runs})"
+    return number(summary.mean) + (f" ± {number(summary.sd)}" if summary.n > 1 else "")
 
 
 def _legend(*tasks: TaskAnalysis) -> str:
@@ -328,6 +330,8 @@ def _legend(*tasks: TaskAnalysis) -> str:
         note += f" Against {question.baseline}: * better and † worse (Holm p < 0.05){equivalent}."
     if any(row.mark.startswith("(") for task in tasks for row in _method_rows(task)):
         note += " A mark in brackets does not hold with one decoder for both."
+    if any(task.incomplete for task in tasks):
+        note += " A method has no mean unless all its runs have a score."
     note = f"{note} {decoded_by(tasks)}".strip()
     if floors := [run for task in tasks for run in task.floor]:
         known = "validation" if floors[0].val else "test"

@@ -95,4 +95,8 @@ def _backbone(settings: Mapping[str, str]) -> str:
         text += " from a weights file"
     if options:
         text += f" ({', '.join(f'{key} {value}' for key, value in options.items())})"
-    return f"{text} in bfloat16" if settings.get("train.precision") == "bfloat16" else text
+    if settings.get("train.precision") == "bfloat16":
+        text += " in bfloat16"
+    if settings.get("data.standardise_features") == "true":
+        text += ", with its features standardised by the training split's means and SDs"
+    return text

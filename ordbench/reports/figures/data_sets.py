@@ -105,7 +105,8 @@ def learning_curves(analysis: Analysis) -> Iterator[Drawing]:
                 (100 * share, s.mean, s.sd)
                 for share, task in points
                 for method in task.contenders
-                if method.name == name and (s := task.summarise(method.headline, "test", metric)).n
+                if method.name == name
+                and not np.isnan((s := task.summarise(method.headline, "test", metric)).mean)
             ]
             x, mean, sd = np.reshape(summaries, (-1, 3)).T
             style = f"-{_MARKERS[index % len(_MARKERS)]}"

@@ -1,0 +1,150 @@
+"""Checks that a class from Python gives the same numbers as the source that its trials' ids cover.
+
+A class in a running process may have been changed, or may read something that has. Its trials would
+then either lose that change, or store its result under the id of the unchanged source.
+"""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ordbench.errors import SettingError, describe_error
+from ordbench.heads import OrdinalLoss
+from ordbench.registry import Component
+from ordbench.scoring.conformance import made_up
+from ordbench.torch_state import default_torch_state
+
+WIDTH = 16
+PROGRESS = (0.0, 0.25, 0.5, 0.75, 1.0)
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """What a task gives its components."""
+
+    rank_counts: Sequence[int]
+    image_size: tuple[int, int]
+
+    @property
+    def ranks(self) -> Tensor:
+        return torch.arange(4 * len(self.rank_counts)) % len(self.rank_counts)
+
+
+def require_same_numbers(kind: str, live: type, used: Component[Any, Any], shapes: Shapes) -> None:
+    """Run `live`, and the class that its saved source defines, on one fixed batch."""
+    assert used.plugin is not None
+    try:
+        torch.testing.assert_close(
+            _numbers(_PROBES[kind], live, used.config, shapes),
+            _numbers(_PROBES[kind], used.plugin.load_saved(), used.config, shapes),
+            rtol=1e-6,
+            atol=0,
+            equal_nan=True,
+        )
+    except AssertionError:
+        problem = "it gives other numbers than its source does"
+        raise SettingError((), used.plugin.differs_from_source(problem)) from None
+
+
+Probe = Callable[[Any, Any, Shapes], Iterator[Any]]
+
+
+def _numbers(probe: Probe, cls: object, config: object, shapes: Shapes) -> dict[str, Tensor]:
+    """Collect what a probe yields. If it fails, the error is part of the outcome."""
+    numbers = {}
+    with _seeded():
+        try:
+            for step, value in enumerate(probe(cls, config, shapes)):
+                if value is not None:
+                    numbers[str(step)] = torch.as_tensor(value).detach().clone()
+        except Exception as error:  # Planning reports a fault that both versions have.
+            numbers[describe_error(error).partition(":")[0]] = torch.zeros(())
+    return numbers
+
+
+@contextmanager
+def _seeded() -> Iterator[None]:
+    of_python, of_numpy = random.getstate(), np.random.get_state()
+    random.seed(0)
+    np.random.seed(0)
+    try:
+        with default_torch_state():
+            torch.manual_seed(0)
+            yield
+    finally:
+        random.setstate(of_python)
+        np.random.set_state(of_numpy)
+
+
+def _with_gradients(value: Tensor, inputs: Tensor, module: nn.Module) -> Iterator[Tensor | None]:
+    yield value
+    tensors = [inputs, *(tensor for tensor in module.parameters() if tensor.requires_grad)]
+    if value.requires_grad:
+        yield from torch.autograd.grad(value.square().sum(), tensors, allow_unused=True)
+
+
+def _head(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
+    head, ranks = cls(WIDTH, shapes.rank_counts, config), shapes.ranks
+    for stage in head.stages():
+        groups = [group for update in stage.updates for group in update.parameters]
+        yield [number for g in groups for number in (g.rate_factor, g.decay, len(g.tensors))]
+        trained = (stage.stand_in or head).train()
+        if trained.prepare_images:
+            with torch.no_grad():
+                trained.prepare(torch.randn(trained.prepare_images, WIDTH))
+        for progress in PROGRESS:
+            for loss in (module for module in trained.modules() if isinstance(module, OrdinalLoss)):
+                loss.progress.fill_(progress)
+            features = (4 * progress + 1) * torch.randn(len(ranks), WIDTH, requires_grad=True)
+            yield from _with_gradients(trained.loss(features, ranks), features, trained)
+    features = torch.randn(len(ranks), WIDTH)
+    with torch.no_grad():
+        if head.eval().calibrates:
+            head.calibrate(features, lambda predicted: -float((predicted - ranks).abs().sum()))
+        prediction = head.predict(features)
+    yield from vars(prediction).values()
+
+
+def _loss(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
+    loss, ranks = cls(shapes.rank_counts, config), shapes.ranks
+    for progress in PROGRESS:
+        loss.progress.fill_(progress)
+        logits = (4 * progress + 1) * torch.randn(len(ranks), loss.num_ranks, requires_grad=True)
+        yield from _with_gradients(loss(logits.log_softmax(1), ranks), logits, loss)
+    yield loss.weighted(logits.log_softmax(1), ranks, torch.rand(loss.num_ranks))
+
+
+def _backbone(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
+    backbone = cls(shapes.image_size, config)
+    images = torch.rand(2, 3, *shapes.image_size)
+    with torch.no_grad():
+        backbone.prepare([images])
+    yield from _with_gradients(backbone.train()(images.requires_grad_()), images, backbone)
+    yield backbone.eval()(images)
+
+
+def _augmentation(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
+    augment, ranks = cls(len(shapes.rank_counts), config), shapes.ranks[:16]
+    for _ in range(4):
+        yield from augment(torch.rand(len(ranks), 3, *shapes.image_size), ranks.clone())
+
+
+def _metric(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
+    predictions = made_up(1, len(shapes.rank_counts))
+    for predicted in (predictions.predicted, predictions.predicted[::-1]):
+        yield float(cls(config)(predictions.rank.copy(), predicted.copy(), predictions.probs))
+
+
+_PROBES: dict[str, Probe] = {
+    "head": _head,
+    "loss": _loss,
+    "backbone": _backbone,
+    "augmentation": _augmentation,
+    "metric": _metric,
+}

@@ -1,0 +1,89 @@
+"""The plain values that a class holds or reads, by which it is compared with its saved source."""
+
+import ast
+import inspect
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from types import CodeType, FunctionType
+from typing import Any
+
+
+def literal(value: object) -> str | None:
+    """Write a plain value as code that is the same in every process. Others give None."""
+    with suppress(ValueError, SyntaxError, TypeError):
+        tree = ast.parse(repr(value), mode="eval")
+        if type(ast.literal_eval(tree)) is type(value):
+            for node in (node for node in ast.walk(tree) if isinstance(node, ast.Set)):
+                node.elts.sort(key=ast.dump)
+            return ast.unparse(tree)
+    return None
+
+
+def functions_in(value: Any, qualname: str) -> Iterator[FunctionType]:
+    """Yield the functions that were written inside the definition `qualname`, unwrapped."""
+    value = inspect.unwrap(getattr(value, "fget", value))  # `fget` is a property's function.
+    if isinstance(value, type) and value.__qualname__.startswith(qualname):
+        for member in vars(value).values():
+            yield from functions_in(member, f"{value.__qualname__}.")
+    elif isinstance(value, FunctionType) and value.__code__.co_qualname.startswith(qualname):
+        yield value
+
+
+def differing_value(live: Any, saved: Any, modules: Container[str]) -> str | None:
+    """Name a value that two versions of a class disagree on. `modules` are the user's own.
+
+    This finds what no batch shows, such as a search space, or a limit that is seldom reached.
+    """
+    names = {name for name, _ in _attributes(live) ^ _attributes(saved)}
+    read_live, read_saved = _globals_read(live, modules), _globals_read(saved, modules)
+    for key in read_live.keys() & read_saved.keys():
+        is_filled_later = read_saved[key] in ("[]", "{}")  # As a log or a cache is.
+        if read_live[key] != read_saved[key] and not is_filled_later:
+            names.add(key[1])
+    return min(names, default=None)
+
+
+def _attributes(cls: Any) -> set[tuple[str, str]]:
+    """Collect a class's plain attributes, and the defaults of its options and methods."""
+    values = {name: value for name, value in inspect.getmembers_static(cls) if name[:2] != "__"}
+    values |= {f"Config.{name}": field.default for name, field in cls.Config.model_fields.items()}
+    values |= {name: f.__defaults__ for name, f in values.items() if isinstance(f, FunctionType)}
+    return {(name, text) for name, value in values.items() if (text := _written(value))}
+
+
+def _globals_read(cls: type, modules: Container[str]) -> dict[tuple[str, str], str]:
+    """Follow a class's code through the user's functions and modules, and collect what it reads.
+
+    The values go by the function's name and the variable's.
+    """
+    found: dict[tuple[str, str], str] = {}
+
+    def is_users(module: str) -> bool:
+        return module == cls.__module__ or module in modules
+
+    bases = (base for base in cls.__mro__ if is_users(base.__module__))
+    functions = [function for base in bases for function in functions_in(base, base.__qualname__)]
+    for function in functions:  # The list grows on the way.
+        names = sorted(_names(function.__code__))
+        namespaces = [function.__globals__]
+        for namespace in namespaces:
+            for name, value in ((name, namespace[name]) for name in names if name in namespace):
+                if inspect.ismodule(value):
+                    if is_users(value.__name__) and all(vars(value) is not n for n in namespaces):
+                        namespaces.append(vars(value))
+                elif isinstance(value, FunctionType):
+                    if is_users(value.__module__) and value not in functions:
+                        functions.append(value)
+                elif not name.startswith("__") and (text := _written(value)):
+                    found[function.__name__, name] = text
+    return found
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*map(_names, inner))
+
+
+def _written(value: Any) -> str | None:
+    is_array = hasattr(value, "tolist") and not isinstance(value, type)
+    return repr(value.tolist()) if is_array else literal(value)
