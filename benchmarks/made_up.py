@@ -117,7 +117,12 @@ class MadeUp:
             return trials
 
         candidates = [
-            Candidate(varied=s, trials=trained(i, [0] if search else seeds, not search), fresh=())
+            Candidate(
+                varied=s,
+                trials=trained(i, [0] if search else seeds, not search),
+                fresh=(),
+                sampling=("plain",),
+            )
             for i, s in enumerate(settings)
         ]
         entry = Entry(task=task, method=name, fold=fold, candidates=candidates, search=search)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 __all__ = ["InputError", "Observer", "StepError", "load_model", "load_predictions", "load_runs"]
 __all__ += ["Augmentation", "Metric"]
 __all__ += _commands
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 _HOMES = {
     "load_model": "bench.export.grading",
     "load_predictions": "bench.results.frames",

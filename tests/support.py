@@ -89,6 +89,8 @@ def write_sweep(folder, data, /, **changes):
 
 def first_trial(folder, dataset, layer=(), **changes):
     method = {"head": {"name": "clm"}, "data": {"augment": "mild"}} | dict(layer)
+    if "decoder" in method["head"]:
+        changes = {"select": {"decoder": "own"}} | changes
     sweep = write_sweep(folder, dataset.folder, methods={"m": method}, **changes)
     return next(Planner.read(sweep).plan.placed()).trial
 

@@ -110,13 +110,14 @@ class Cohort:
         has_groups = training.manifest.grouped and self.dataset.manifest.grouped
         groups = {group.casefold() for group in ours.groups[seen]} if has_groups else set()
         matches = [original.get(copy) for copy in copies[len(seen) :]]
-        if self.dataset.manifest.grouped:  # One copy shows that training has had the patient.
-            groups |= {theirs.groups[r].casefold() for r, m in zip(rows, matches, strict=True) if m}
+        # One copy shows that training has had the patient, whatever the ids are.
+        copied = {theirs.groups[row] for row, match in zip(rows, matches, strict=True) if match}
         for row, match in zip(rows, matches, strict=True):
             if match:
                 yield Overlap(theirs.images[row], "image", match)
-            if theirs.groups[row].casefold() in groups:
-                yield Overlap(theirs.images[row], "group", theirs.groups[row])
+            group = theirs.groups[row]
+            if group.casefold() in groups or (group in copied and not match):
+                yield Overlap(theirs.images[row], "group", group)
 
     def _framed(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
         image = Image.fromarray(pixels)

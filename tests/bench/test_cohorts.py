@@ -124,20 +124,37 @@ def test_larger_images_are_framed_as_in_training(store, dataset, tmp_path):
     assert evaluate(store, as_they_came).summary.equals(evaluate(store, resized).summary)
 
 
-def test_shared_images_and_patients_are_reported(store, dataset, tmp_path):
+def test_images_and_patients_that_training_has_seen_are_left_out(store, dataset, tmp_path):
     index = dataset.index()
     seen = index.images[index.rows(0, "train")[0]]
     original = next(item for item in graded_listing().items if item.image == seen)
     copy = replace(original, image="copy", group="new")
+    other_eye = replace(others(31)[-2], image="other eye", group="new")
     relative = replace(others(31)[-1], image="relative", group=original.group)
-    report = evaluate(store, cohort_of(tmp_path, [*others(), copy, relative]))
+    cohort = cohort_of(tmp_path, [*others(), copy, other_eye, relative])
+    report = evaluate(store, cohort)
     assert sorted(pd.read_csv(Path(report.folder, "overlap.csv")).values.tolist()) == [
         ["grey", "copy", "image", seen],
+        ["grey", "other eye", "group", "new"],
         ["grey", "relative", "group", original.group],
     ]
     page = Path(report.folder, "report.md").read_text()
-    assert "The cohort shares 1 image" in page
-    assert "The cohort shares the ids of 1 group" in page
+    assert "The scores leave out 3 images" in page
+    assert "gives 60 test images in 30 groups" in page
+    clean = evaluate(store, cohort_of(tmp_path / "clean", others()))
+    assert report.runs.test_mae.tolist() == pytest.approx(clean.runs.test_mae.tolist())
+
+    leaky = evaluate(store, cohort, allow_leakage=True)
+    assert "gives 63 test images" in leaky.built.texts["report.md"]
+    assert leaky.runs.test_mae.tolist() != pytest.approx(clean.runs.test_mae.tolist())
+
+
+def test_a_cohort_of_training_patients_alone_is_refused(store, dataset, tmp_path):
+    index = dataset.index()
+    trained_on = set(index.groups[index.rows(0, "train")])
+    cohort = cohort_of(tmp_path, [i for i in graded_listing().items if i.group in trained_on])
+    with pytest.raises(ordbench.InputError, match=r"no image .* is left.*--allow-leakage"):
+        evaluate(store, cohort)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,8 @@ RANKS = ("none", "=mild", "severe")
 METHODS = {
     "gp": {"head": {"name": "gp"}, "data": {"augment": {"hflip": True, "crop": 7}}},
     "frozen": {"head": {"name": "clm"}, "backbone": {"frozen": True}},
-    "regression": {"head": {"name": "regression", "decoder": "cut_points"}},
+    "uncached": {"head": {"name": "clm"}, "backbone": {"frozen": True}, "data": {"views": 0}},
+    "regression": {"head": {"name": "regression"}},
     "own": {"head": {"name": "adjacent.py:Adjacent"}},
     "constant": {"head": {"name": "constant"}},
 }
@@ -122,7 +123,7 @@ def test_bad_images_and_models_are_named_and_nothing_is_overwritten(export, cli,
     command = ["predict", "model", good, "cut.jpg", "--out", "out.csv"]
     assert "--trust-code" in cli(*command)[2]
     assert "cut.jpg cannot be read" in cli(*command, "--trust-code")[2]
-    assert "name of a CSV file" in cli(*command, "--out", "cut.jpg")[2]
+    assert "no record of writing" in cli(*command, "--out", "cut.jpg")[2]
     assert "--device gpu" in cli(*command, "--trust-code", "--device", "gpu")[2]
     assert not (tmp_path / "out.csv").exists()
     assert cli(*command, "--trust-code", "--skip-bad")[1].startswith("Graded 1 image")
@@ -141,3 +142,12 @@ def test_a_model_of_format_1_grades_files_pillow_images_and_arrays_as_it_did(tmp
     for given in (pixels, pixels[None], image, tmp_path / "a.png", [str(tmp_path)]):
         (row,) = model.predict(given).drop(columns="image").to_dict("records")
         assert row == pytest.approx(expected, abs=1e-4)
+
+
+def test_nothing_is_chosen_where_no_run_has_a_validation_score(export, trained, tmp_path):
+    store = Store(shutil.copytree(trained / "store", tmp_path / "copy"))
+    for trial in store.plan("tiny").by_id():
+        store.save(trial, store.load(trial, Result).model_copy(update={"val": {"qwk": None}}))
+    assert "Give --method" in export(store=store.location)[2]
+    assert "Give --seed or --ensemble" in export("--method", "gp", store=store.location)[2]
+    assert export("--method", "gp", "--seed", 0, store=store.location)[0] == 0

@@ -1,5 +1,6 @@
 """What `plan` and the report say about differences besides the head."""
 
+import json
 import re
 
 import pytest
@@ -8,6 +9,8 @@ import ordbench
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.planning.yaml_file import Document
 from ordbench.bench.results.from_store import planned_tasks
+from ordbench.bench.store import Plan
+from ordbench.files import parse_record
 from ordbench.reports.analysis.fairness import differences
 from tests.support import ROOT, run_in_process, write_sweep
 from tests.test_docs import blocks
@@ -31,7 +34,11 @@ def sweep(tmp_path, dataset):
         ({}, {}),
         ({"head": {"name": "clm", "link": "probit", "decoder": "mode"}}, {}),
         ({"train": {"sampling": "plain"}}, {}),
-        ({"head": {"name": "cnnpor"}}, {"train.sampling": ["plain", "every_rank"]}),
+        ({"head": {"name": "cnnpor"}}, {}),
+        (
+            {"head": {"name": "cnnpor"}, "train": {"sampling": "auto"}},
+            {"train.sampling": ["plain", "every_rank"]},
+        ),
         ({"head": {"name": "red_svm"}}, {"stages of training": ["1", "2"]}),
         ({"train": {"epochs": 9}}, {"train.epochs": ["3", "9"]}),
         ({"data": {"augment": "hflip"}}, {"data.augment": ["none", "horizontal flips"]}),
@@ -52,19 +59,19 @@ def test_the_table_has_all_that_differs_and_nothing_else(sweep, other, expected)
     assert {key: list(values) for key, values in differences(task).items()} == expected
 
 
-def test_a_plan_of_format_1_gives_the_same_table(tmp_path, dataset):
+def test_a_plan_of_format_1_gets_the_sampling_that_it_did_not_record(tmp_path, dataset):
     heads = [{"name": "cnnpor"}, {"name": "red_svm"}, {"name": "gp", "training": "separate"}]
     methods = {"a": SOFTMAX} | {head["name"]: {"head": head} for head in heads}
-    plan = plan_sweep(write_sweep(tmp_path, dataset.folder, methods=methods))
-    old = plan.model_validate(
-        plan.model_dump(exclude={"entries": {"__all__": {"candidates": {"__all__": {"sampling"}}}}})
-    )
-    assert old != plan
-    assert differences(planned_tasks(old)[0]) == differences(planned_tasks(plan)[0])
+    sweep = write_sweep(tmp_path, dataset.folder, methods=methods, train={"sampling": "auto"})
+    plan = plan_sweep(sweep)
+    old = json.loads(plan.to_bytes()) | {"format": 1}
+    for entry in old["entries"]:
+        del entry["candidates"][0]["sampling"]
+    assert parse_record(Plan, json.dumps(old).encode(), "plan.json", "") == plan
 
 
 def test_plan_warns_where_decoders_differ(cli, sweep):
-    out = cli("plan", sweep({}, select={}))[1]
+    out = cli("plan", sweep({}, select={"decoder": "own"}))[1]
     assert "Warning: The methods use different decoders: mode for a; interval for b." in out
     assert re.search(r"decoder +mode +a", out)
     out = cli("plan", sweep({}))[1]
@@ -72,12 +79,11 @@ def test_plan_warns_where_decoders_differ(cli, sweep):
     assert "The methods differ in nothing but their heads." in out
 
 
-def test_plan_warns_when_a_space_stops_the_search_of_one_methods_learning_rate(cli, sweep):
+def test_plan_warns_only_where_the_file_fixes_what_rivals_tune(cli, sweep):
     space = {"space": {"head.link": {"choice": ["logit", "probit"]}}}
-    out = cli("plan", sweep(space, train={}, search={"trials": 4}))[1]
-    assert "Warning: train.lr is tuned for a, but not for b. A method with its own space" in out
-    out = cli("plan", sweep(space, train={}, search={"trials": 4, "defaults": True}))[1]
-    assert "Warning" not in out
+    assert "Warning" not in cli("plan", sweep(space, train={}, search={"trials": 4}))[1]
+    out = cli("plan", sweep({"train": {"lr": 0.1}}, train={}, search={"trials": 4}))[1]
+    assert "Warning: train.lr is tuned for a, but not for b." in out
 
 
 def test_the_report_names_what_differs_and_all_that_a_reader_needs_to_repeat_it(sweep, store):
@@ -100,5 +106,5 @@ def test_every_sweep_that_we_ship_or_show_uses_auto_unless_it_repeats_a_paper():
     files = [*ROOT.glob("sweeps/*.yaml"), *ROOT.glob("reports/*/sweep.yaml")]
     texts = [*blocks("yaml"), *(file.read_text() for file in files)]
     sweeps = [Document.parse(ROOT, text.encode()).content for text in texts]
-    own = {sweep["name"] for sweep in sweeps if sweep.get("select", {}).get("decoder") != "auto"}
+    own = {sweep["name"] for sweep in sweeps if sweep.get("select", {}).get("decoder") == "own"}
     assert own == {"vargas", "liu"}

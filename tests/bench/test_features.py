@@ -8,13 +8,18 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.preprocessing import StandardScaler
 
 from ordbench.backbones import create_backbone
 from ordbench.bench.execute import run_trial
 from ordbench.bench.model import TrialSettings
+from ordbench.bench.model.scaler import FeatureScaler
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.store.cleaning import find_unused
 from ordbench.bench.training import features
+from ordbench.bench.training.trainer import Trainer
 from ordbench.data.loading import shared_rows
 from ordbench.data.loading.augment import Augment
 from ordbench.data.loading.batches import SplitImages
@@ -166,3 +171,25 @@ def test_the_report_states_the_views(frozen, store, tmp_path):
     run_in_process(tmp_path / "sweep.yaml", store)
     report = build_report(gather(store.plan("tiny"), store), with_figures=False)
     assert "drawn once as 3 fixed views of each training image" in report.files["report.md"]
+
+
+@pytest.mark.parametrize("views", [8, 0])
+def test_the_head_gets_features_standardised_by_the_training_split(frozen, dataset, store, views):
+    trainer = Trainer(frozen(views=views), dataset, store)
+    trainer.fit()
+    train, val = (
+        trainer.model.features(next(split.in_order(1000))) for split in (trainer.train, trainer.val)
+    )
+    varies = train.std(0) > 0
+    assert varies.any()
+    assert train.mean(0).abs().max() < 1e-2
+    assert train.std(0, correction=0)[varies].tolist() == pytest.approx([1] * varies.sum(), 1e-2)
+    assert val.mean(0).abs().max() > 1e-2
+
+
+@given(st.integers(0, 1000), st.integers(1, 30))
+def test_the_scaler_is_scikit_learns_in_batches_of_any_size(seed, batch_size):
+    values = np.random.default_rng(seed).normal([0, 1e3, 5, 0], [1e-4, 10, 0, 0], (30, 4))
+    features, scaler = torch.tensor(values, dtype=torch.float32), FeatureScaler(4)
+    scaler.fit(features.split(batch_size))
+    assert np.allclose(scaler(features), StandardScaler().fit_transform(features), atol=1e-4)

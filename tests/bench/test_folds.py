@@ -73,15 +73,16 @@ def test_the_report_averages_seeds_and_tests_over_folds(finished, folded):
     assert "Obuchowski" not in page
 
 
-def test_a_lost_run_leaves_its_fold_the_same_weight(finished):
+def test_a_lost_run_in_one_fold_leaves_its_method_without_a_mean(finished):
     plan, store = finished
     lost = plan.entries[0].candidates[0].trials[0].id
     result = store.load(lost, Result)
     store.forget(lost, Result)
     page, runs, summary, _ = report(plan, store)
     store.save(lost, result)
-    means = runs.query("method == 'softmax'").groupby("fold").test_qwk.mean()
-    assert summary.iloc[0][["mean", "n", "runs"]].tolist() == pytest.approx([means.mean(), 3, 5])
+    assert runs.query("method == 'softmax'").test_qwk.count() == 5
+    assert summary.iloc[0][["mean", "sd"]].isna().all()
+    assert summary.iloc[0][["n", "runs"]].tolist() == [3, 5]
     assert "5 of 6" in page
 
 

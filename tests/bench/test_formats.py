@@ -10,12 +10,15 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import torch
+import yaml
 
+import ordbench
 from ordbench import load_model
 from ordbench.bench.cluster.submission import stored_job
 from ordbench.bench.execute import run_trial
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.planning.planner import Planner
+from ordbench.bench.planning.yaml_file import Document
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.store import Failure, History, Result, Store
 from ordbench.bench.store.leases import claim
@@ -25,10 +28,23 @@ from ordbench.data.loading.batches import SplitImages
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError
 from ordbench.reports.render import build_report
-from tests.support import FIXTURES, stored_model
+from tests.support import FIXTURES, Recorder, run_in_process, stored_model
 
 FORMAT_1 = FIXTURES / "format1"
 CPU = torch.device("cpu")
+
+
+def as_released(fixture, folder, data=FORMAT_1 / "shards"):
+    """Write a fixture's sweep file again with the keys that CHANGELOG.md gives for old defaults."""
+    sweep = Document.read(fixture / "sweep.yaml").content
+    sweep["select"] = {"decoder": "own"} | sweep.get("select", {})
+    sweep["train"]["sampling"] = "auto"
+    sweep["data"] = {"standardise_features": False}
+    if "space" in sweep:
+        sweep["search"]["defaults"] = False
+    sweep["tasks"]["grey"]["data"]["path"] = str(data)
+    (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep, sort_keys=False))
+    return folder / "sweep.yaml"
 
 
 def report(store):
@@ -42,10 +58,10 @@ def test_a_stored_sweep_gives_its_stored_summary():
     assert rebuilt[stored.columns].equals(stored)
 
 
-def test_its_sweep_file_still_names_the_same_trials():
+def test_its_sweep_file_still_names_the_same_trials(tmp_path):
     """Raising a built-in's revision fails this, as it must: released sweeps would train again."""
     stored = [placed.trial.id for placed in Store(FORMAT_1 / "store").plan("tiny").placed()]
-    planned = [placed.trial.id for placed in plan_sweep(FORMAT_1 / "sweep.yaml").placed()]
+    planned = [placed.trial.id for placed in plan_sweep(as_released(FORMAT_1, tmp_path)).placed()]
     assert planned == stored
 
 
@@ -105,7 +121,8 @@ def test_an_unknown_column_of_predictions_is_ignored(tmp_path):
 def test_a_released_checkpoint_resumes_to_the_releases_own_losses(tmp_path, method):
     fixture = FIXTURES / "format1-checkpoints"
     store = Store(shutil.copytree(fixture / "store", tmp_path / "store"))
-    (trial,) = (p.trial for p in plan_sweep(fixture / "sweep.yaml").placed() if p.method == method)
+    plan = plan_sweep(as_released(fixture, tmp_path))
+    (trial,) = (p.trial for p in plan.placed() if p.method == method)
     assert run_trial(trial, Dataset.open(FORMAT_1 / "shards"), store).resumed_after == 2
     losses = [epoch.loss for epoch in store.load(trial.id, History).epochs]
     expected = json.loads((fixture / "losses.json").read_text())[trial.id]
@@ -136,7 +153,7 @@ def test_a_search_that_was_cut_off_opens_and_goes_on_from_its_checkpoint(tmp_pat
     again = stored_model(proposal, dataset.manifest, store).predict(val, 8)
     assert np.allclose(again.log_probs, store.predictions(proposal.id, "val").log_probs, atol=1e-4)
 
-    (planner := Planner.read(fixture / "sweep.yaml")).advance(ResultCache(store))
+    (planner := Planner.read(as_released(fixture, tmp_path))).advance(ResultCache(store))
     (after,) = planner.plan.entries
     assert without_options(after) == without_options(before)
 
@@ -145,11 +162,10 @@ FORMAT_2 = FIXTURES / "format2"
 
 
 def test_a_store_of_format_2_keeps_its_ids_and_its_fitted_rule(tmp_path, dataset):
-    sweep = (FORMAT_2 / "sweep.yaml").read_text().replace("SHARDS", str(dataset.folder))
-    (tmp_path / "sweep.yaml").write_text(sweep)
+    sweep = as_released(FORMAT_2, tmp_path, dataset.folder)
     store = Store(FORMAT_2 / "store")
     trials = store.plan("tiny").by_id()
-    assert trials.keys() == plan_sweep(tmp_path / "sweep.yaml").by_id().keys()
+    assert trials.keys() == plan_sweep(sweep).by_id().keys()
     assert "decoded by the kappa rule" in report(store)["report.md"]
     for trial in trials:
         test, decode = store.predictions(trial, "test"), store.load(trial, Result).decoder
@@ -163,3 +179,42 @@ def test_a_model_of_format_2_predicts_by_its_fitted_rule(dataset):
     stored = Store(FORMAT_2 / "store").predictions(trial, "test")
     assert graded.predicted.tolist() == stored.predicted.tolist()
     assert graded.predicted.tolist() != stored.probs.argmax(1).tolist()
+
+
+RELEASED_FROZEN = ["format1-frozen", "format2-frozen"]
+DIMMING = np.array([1, 2, 3, 4], np.uint8)[:, None, None, None]
+PIXELS = np.random.default_rng(0).integers(256, size=(4, 8, 8, 3), dtype=np.uint8) // DIMMING
+
+
+@pytest.fixture
+def frozen(request, tmp_path, monkeypatch):
+    """A copy of a fixture with a frozen backbone, as the working folder."""
+    shutil.copytree(FORMAT_1 / "shards", tmp_path / "format1/shards")
+    monkeypatch.chdir(folder := shutil.copytree(FIXTURES / request.param, tmp_path / "copy"))
+    return folder
+
+
+@pytest.mark.parametrize("frozen", [*RELEASED_FROZEN, "format3"], indirect=True)
+def test_a_frozen_backbones_store_and_model_give_what_they_gave(frozen):
+    flags = {"figures": False, "observer": Recorder()}
+    summary = ordbench.report("frozen", "store", **flags).summary.set_index(["method", "metric"])
+    stored = pd.read_csv("summary.csv").set_index(["method", "metric"])["mean"]
+    assert summary["mean"][stored.index].tolist() == pytest.approx(stored.tolist(), nan_ok=True)
+
+    cohort = ordbench.evaluate("frozen", "../format1/shards", "store", in_process=True, **flags)
+    again = cohort.summary.query("metric == 'nll'")["mean"]
+    assert again.tolist() == pytest.approx(stored[:, "nll"].tolist(), rel=1e-4)
+
+    ordbench.export("frozen", "again", "store", method="cached", ensemble=True, observer=Recorder())
+    expected = pd.read_csv("grades.csv")[["predicted", "p_0", "p_1", "p_2"]]
+    for model in ("model", "again"):
+        graded = load_model(model).predict(list(PIXELS))
+        assert np.allclose(graded[expected.columns], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("frozen", RELEASED_FROZEN, indirect=True)
+def test_no_old_trial_passes_for_a_new_one_and_the_old_keys_train_nothing(frozen):
+    assert ordbench.plan("sweep.yaml", "store").left.done == []
+    with pytest.raises(InputError, match="run it first"):
+        ordbench.report("sweep.yaml", "store")
+    assert run_in_process(as_released(frozen, frozen), Store("store"))[0].trained == 0

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ordbench.bench.planning import plan_sweep, pruning
+from ordbench.bench.planning.even_points import even_point
 from ordbench.bench.planning.planner import Planner
 from ordbench.bench.planning.proposing import propose
 from ordbench.bench.planning.ranges import Range
@@ -40,7 +41,7 @@ def peak_at_a_hundredth(store, claim):
 @pytest.fixture
 def sweep(tmp_path, dataset):
     def write(trials=6, wave=2, prune=False, **changes):
-        search = {"trials": trials, "wave": wave, "prune": prune}
+        search = {"trials": trials, "wave": wave, "prune": prune, "defaults": "space" in changes}
         return write_sweep(tmp_path, dataset.folder, **{"search": search, "space": LR} | changes)
 
     return write
@@ -110,7 +111,8 @@ def test_recorded_proposals_outlast_another_optuna(sweep, store, monkeypatch):
 def test_a_search_never_loads_the_test_split_and_prunes_what_lags(sweep, store, monkeypatch):
     loaded, load = [], SplitImages.load
     monkeypatch.setattr(SplitImages, "load", lambda *a, **k: loaded.append(a[2]) or load(*a, **k))
-    path = sweep(trials=8, prune=True, methods=SOFTMAX, train={"epochs": 6, "batch_size": 16})
+    train, select = {"epochs": 6, "batch_size": 16}, {"metric": "qwk", "decoder": "own"}
+    path = sweep(trials=8, prune=True, methods=SOFTMAX, train=train, select=select)
     run_in_process(path, store)
     assert loaded == ["train", "val"] * 8 + ["train", "val", "test"] * 2
 
@@ -174,8 +176,8 @@ def test_a_crash_holds_up_its_own_search_until_a_later_run(sweep, store, tmp_pat
     assert store.plan("tiny") == calm.plan("tiny")
 
 
-@given(st.integers(0, 2**63), st.booleans(), st.floats(1e-9, 1e6), st.floats(1e-6, 1e3))
-def test_proposals_lie_in_their_ranges(seed, at_random, low, growth):
+@given(st.integers(0, 2**63), st.floats(1e-9, 1e6), st.floats(1e-6, 1e3))
+def test_proposals_lie_in_their_ranges(seed, low, growth):
     high = low * (1 + growth)
     choices = ({"hflip": True}, "flips", None, 1)
     space = {
@@ -185,14 +187,62 @@ def test_proposals_lie_in_their_ranges(seed, at_random, low, growth):
         "d": Range("log_int", (1, 300)),
         "e": Range("choice", choices),
     }
-    scored = [(propose([space], [], n, True), m) for n, m in enumerate([0.3, -math.inf, 0.1])]
-    branch, values = point = propose([space], scored, seed, at_random)
-    assert point == propose([space], scored, seed, at_random)
-    assert all(space[key].values[0] <= values[key] <= space[key].values[1] for key in "abcd")
-    assert branch == 0
-    assert type(values["c"]) is int
-    assert type(values["d"]) is int
-    assert values["e"] in choices
+    scored = [(even_point([space], n, seed), m) for n, m in enumerate([0.3, -math.inf, 0.1])]
+    point = propose([space], scored, seed)
+    assert point == propose([space], scored, seed)
+    for branch, values in (point, *(earlier for earlier, _ in scored)):
+        assert all(space[key].values[0] <= values[key] <= space[key].values[1] for key in "abcd")
+        assert branch == 0
+        assert type(values["c"]) is int
+        assert type(values["d"]) is int
+        assert values["e"] in choices
+
+
+@given(st.integers(0, 2**63), st.sampled_from([2, 4, 8, 16]))
+def test_the_first_points_have_one_value_in_each_part_of_every_range(seed, budget):
+    whole = Range("int", (0, budget - 1))
+    space = dict.fromkeys(["train.lr", "train.weight_decay", "head.a", "head.b"], whole)
+    points = [even_point([space], number, seed)[1] for number in range(budget)]
+    for key in space:
+        assert sorted(point[key] for point in points) == list(range(budget))
+
+
+def test_the_points_differ_by_task_and_fold_and_not_by_method(tmp_path, folded):
+    task = {"data": {"path": str(folded.folder)}}
+    methods = {name: {"head": {"name": name}} for name in ("softmax", "corn", "clm")}
+    changes = {"tasks": {"a": task, "b": task}, "methods": methods, "train": {}}
+    plan = plan_sweep(write_sweep(tmp_path, folded.folder, search={"trials": 8}, **changes))
+    rates = {}
+    for entry in plan.entries:
+        tried = tuple(candidate.varied["train.lr"] for candidate in entry.candidates)
+        eighths = [int(8 * math.log(rate / 1e-4) / math.log(300)) for rate in tried]
+        assert sorted(eighths) == list(range(8))
+        assert rates.setdefault((entry.task, entry.fold), tried) == tried
+    assert len(set(rates.values())) == 2 * 3
+
+
+def test_a_task_keeps_its_proposals_beside_its_twin_and_when_it_is_renamed(sweep, store, dataset):
+    task = {"data": {"path": str(dataset.folder)}}
+    run_in_process(sweep(tasks={"a": task, "b": task}), store, peak_at_a_hundredth)
+    before = proposed(store)
+    assert run_in_process(sweep(tasks={"c": task, "d": task}), store)[0].trained == 0
+    assert proposed(store) == before
+
+
+def test_frozen_features_get_ranges_of_their_own(sweep):
+    def space(**data):
+        method = {"head": {"name": "clm"}, "backbone": {"frozen": True}, "data": data}
+        (entry,) = plan_sweep(sweep(space={}, train={}, methods={"m": method})).entries
+        return entry.search.space
+
+    assert space()["train.weight_decay"] == {"log": [3e-3, 1]}
+    assert space()["train.ema_decay"] == {"choice": [0.98]}
+    assert space(standardise_features=False) == HEADS.load("clm").search_space
+
+
+def test_a_default_range_that_only_some_of_the_files_choices_take_is_left_out(sweep):
+    method = {"head": {"name": "softmax"}, "space": {"head.loss": {"choice": ["cdw_ce", "emd"]}}}
+    assert "head.loss.alpha" not in spaces(sweep(space={}, methods={"m": method}))["m"]
 
 
 def spaces(path):
@@ -206,7 +256,7 @@ def test_every_head_brings_a_space_that_plans(sweep, head):
     assert (found is None) == (head == "constant")
 
 
-def test_written_values_stay_fixed_and_a_written_space_stands_alone(sweep):
+def test_written_values_stay_fixed_and_a_written_space_adds_to_the_default(sweep):
     methods = {
         "default": {"head": {"name": "clm"}},
         "fixed": {"head": {"name": "clm", "link": "probit"}, "train": {"weight_decay": 0}},
@@ -215,15 +265,10 @@ def test_written_values_stay_fixed_and_a_written_space_stands_alone(sweep):
     assert spaces(sweep(space={}, methods=methods)) == {  # The top level gives train.lr.
         "default": ["train.weight_decay", "head.link"],
         "fixed": None,
-        "own": ["train.epochs"],
+        "own": ["train.epochs", "train.weight_decay", "head.link"],
     }
-    both = sweep(search={"trials": 2, "defaults": True}, methods={"own": methods["own"]})
-    assert set(spaces(both)["own"]) == {
-        "train.lr",
-        "train.epochs",
-        "train.weight_decay",
-        "head.link",
-    }
+    alone = sweep(search={"trials": 2, "defaults": False}, methods={"own": methods["own"]})
+    assert set(spaces(alone)["own"]) == {"train.lr", "train.epochs"}
     pinned = {"m": {"head": {"name": "softmax"}, "train": {"lr": 0.1, "weight_decay": 0}}}
     assert spaces(sweep(methods=pinned)) == {"m": None}
 
@@ -250,7 +295,8 @@ def test_a_key_is_searched_only_where_it_has_an_effect(sweep, store):
 
 
 def test_a_small_space_is_tried_once_through(sweep, store):
-    path = sweep(trials=7, space={"train.lr": {"choice": [0.1, 0.01, 0.001]}}, methods=SOFTMAX)
+    space = {"train.lr": {"choice": [0.1, 0.01, 0.001]}}
+    path = sweep(trials=7, space=space, methods=SOFTMAX, train={"weight_decay": 0})
     assert run_in_process(path, store, peak_at_a_hundredth)[0].trained == 3 + 2
     assert Planner.read(path).advance(ResultCache(store)).to_do == 0
 
@@ -301,7 +347,8 @@ def test_later_waves_close_in_without_repeating_one_point():
             told = [
                 (p, -abs(p[1]["lr"] - 0.7) if i < known else None) for i, p in enumerate(points)
             ]
-            points.append(propose([space], told, 100 * search + n, at_random=not known))
+            point = propose([space], told, 100 * search + n) if known else None
+            points.append(point or even_point([space], n, search))
         rates = np.array([values["lr"] for _, values in points])
         errors.append(abs(rates - 0.7))
         spreads += list(np.ptp(rates[8:].reshape(-1, 4), axis=1))

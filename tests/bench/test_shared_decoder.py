@@ -72,7 +72,7 @@ def under_auto(tmp_path_factory, noisy):
 
 @pytest.fixture(scope="module")
 def under_own(tmp_path_factory, noisy):
-    return train(tmp_path_factory.mktemp("own"), noisy)
+    return train(tmp_path_factory.mktemp("own"), noisy, select={"decoder": "own"})
 
 
 def ranks_of(store, method):
@@ -88,7 +88,7 @@ def test_heads_that_differ_only_in_their_decoder_predict_alike_under_auto(under_
     assert "different decoders" not in page
 
 
-def test_without_the_key_their_gap_is_marked_as_the_decoders(under_own):
+def test_under_own_their_gap_is_marked_as_the_decoders(under_own):
     assert ranks_of(under_own, "mean") != ranks_of(under_own, "mode")
     page, table = report_of(under_own)
     assert "the gap is the decoder's" in table("pairwise").set_index("a").note["mean"]
@@ -116,11 +116,17 @@ def test_an_id_covers_the_rule_that_applies_and_nothing_else(tmp_path, noisy):
     def of(name, **select):
         return ids(tmp_path, noisy, {"name": name}, **select)
 
-    assert of("clm", decoder="own") == of("clm")
-    assert of("clm", decoder="auto") == of("clm", decoder="kappa")
-    assert of("clm", decoder="auto") != of("clm")
-    assert of("regression", decoder="median") == of("regression")
-    assert of("regression", decoder="kappa") != of("regression")
+    assert of("clm") == of("clm", decoder="auto") == of("clm", decoder="kappa")
+    assert of("clm") != of("clm", decoder="own")
+    assert of("regression", decoder="median") == of("regression", decoder="own")
+    assert of("regression") != of("regression", decoder="own")
+
+
+def test_a_heads_decoder_is_never_passed_over_unasked(tmp_path, noisy):
+    head = {"name": "softmax", "decoder": "median"}
+    with pytest.raises(ordbench.InputError, match=r"head\.decoder: has no effect.*select\.decoder"):
+        ids(tmp_path, noisy, head)
+    assert ids(tmp_path, noisy, head, decoder="auto") == ids(tmp_path, noisy, {"name": "softmax"})
 
 
 @pytest.mark.parametrize(("sampling", "divides"), [("plain", True), ("balanced", False)])

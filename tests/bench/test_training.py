@@ -27,9 +27,9 @@ CPU = torch.device("cpu")
 
 @pytest.fixture
 def trial(tmp_path, dataset):
-    def planned(head="clm", select="qwk", options=None, **layer):
+    def planned(head="clm", select="qwk", options=None, decoder="auto", **layer):
         layer = {"head": {"name": head, **(options or {})}} | layer
-        return first_trial(tmp_path, dataset, layer, select={"metric": select})
+        return first_trial(tmp_path, dataset, layer, select={"metric": select, "decoder": decoder})
 
     return planned
 
@@ -64,7 +64,7 @@ def test_every_head_trains_and_its_stored_weights_give_its_stored_predictions(
 @pytest.mark.parametrize("head", HEADS.entries)
 def test_other_numbers_need_a_new_revision(trial, dataset, store, head):
     """If this fails on purpose, raise the revision of what changed and record the new values."""
-    planned = trial(head, train={"epochs": 2, "lr": 1e-3})
+    planned = trial(head, decoder="own", train={"epochs": 2, "lr": 1e-3, "sampling": "auto"})
     result = run_trial(planned, dataset, store)
     values = [epoch.loss for epoch in store.load(planned.id, History).epochs]
     values.append(result.val["nll"] or store.predictions(planned.id, "val").score.mean())
@@ -215,7 +215,7 @@ def test_early_stopping_waits_for_its_patience_and_the_rate_is_recorded(trial, d
 def test_cut_points_are_fitted_on_validation_and_stored(trial, dataset, store):
     short = {"epochs": 1, "lr": 1e-3}
     rounded, cut = (
-        trial("regression", options={"decoder": decoder}, train=short)
+        trial("regression", options={"decoder": decoder}, decoder="own", train=short)
         for decoder in ("round", "cut_points")
     )
     results = [run_trial(planned, dataset, store) for planned in (rounded, cut)]

@@ -28,11 +28,11 @@ def test_it_imports_and_writes_a_fair_sweep_with_its_cost(cli, tmp_path):
     assert (status, errors) == (0, "")
     sweep = Document.read(tmp_path / "sweep.yaml").content
     assert list(sweep["methods"]) == FAMILIES
-    assert sweep["select"] == {"metric": "qwk", "decoder": "auto"}
+    assert sweep.keys() == {"name", "seeds", "search", "train", "tasks", "methods", "report"}
     assert sweep["tasks"]["my-photos"]["data"] == {"path": "shards/my-photos", "augment": "none"}
     assert len(Dataset.open(tmp_path / "shards/my-photos").manifest.folds) == 5
     assert "# 275 trials, which take about" in (tmp_path / "sweep.yaml").read_text()
-    assert "The methods differ in nothing but their heads." in out
+    assert "Warning" not in out.partition("Wrote sweep.yaml")[2]
     assert out.endswith("ordbench run sweep.yaml\n")
 
 

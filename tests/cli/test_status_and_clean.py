@@ -66,15 +66,16 @@ def test_mistakes_get_one_message(cli, store, trials, command, status, message, 
 
 def test_clean_frees_only_what_no_unfinished_sweep_needs(cli, store, trials, cold_cache, dataset):
     store.save(trials[0], made_up_result(0.5))
-    claim(store, "held", announce(store))
+    held, dropped = "a" * 20, "b" * 20
+    claim(store, held, announce(store))
     announce(store, host="another")
     kept = [
         f"{trials[1]}/{CHECKPOINT}",
-        f"held/{CHECKPOINT}",
-        "held/.x.part",
-        "dropped/result.json",
+        f"{held}/{CHECKPOINT}",
+        f"{held}/.x.part",
+        f"{dropped}/result.json",
     ]
-    freed = [f"{trials[0]}/{CHECKPOINT}", f"dropped/{CHECKPOINT}", f"{trials[1]}/.x.part"]
+    freed = [f"{trials[0]}/{CHECKPOINT}", f"{dropped}/{CHECKPOINT}", f"{trials[1]}/.x.part"]
     for name in (*kept, *freed):
         store.files.write(f"trials/{name}", b"12345")
     (cold_cache / "pixels-v1").mkdir(parents=True)

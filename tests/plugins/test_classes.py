@@ -272,7 +272,7 @@ def test_a_helper_edited_after_its_import_runs_as_it_was_hashed(notebook, tmp_pa
     ],
 )
 def test_a_class_that_cannot_be_saved_is_refused_with_the_reason(notebook, cell, message):
-    with pytest.raises(InputError, match=f"{message}.*into a module file"):
+    with pytest.raises(InputError, match=f"{message}.*options of its Config"):
         find(notebook(cell)["Mine"])
 
 

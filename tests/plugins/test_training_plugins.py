@@ -195,7 +195,7 @@ WEIGHED = {"train": {"class_weights": True}}
         ({"name": "regression", "loss": LOSS}, {}, "needs rank probabilities"),
         ({"name": "clm", "loss": "mine.py:Summed"}, WEIGHED, "no mean over images"),
         ({"name": "adjacent.py:Adjacent"}, WEIGHED, "the loss of Adjacent ignores them"),
-        ({"name": "cnnpor"}, WEIGHED, "Set train.sampling: plain"),
+        ({"name": "cnnpor"}, {"train": WEIGHED["train"] | {"sampling": "auto"}}, "sampling: plain"),
         ({"name": "regression"}, {"select": {"metric": "mine.py:NeedsProbs"}}, "no probabilities"),
         ({"name": "clm"}, {"select": {"metric": "mine.py:NoDirection"}}, "set higher_is_better"),
         ({"name": "clm"}, {"select": {"metric": "macro_fl"}}, "Did you mean 'macro_f1'"),

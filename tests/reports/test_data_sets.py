@@ -81,7 +81,7 @@ def test_identical_predictions_are_not_called_too_close_to_tell():
     report = ordbench.compare(pd.DataFrame(rows, columns=columns), baseline="a", figures=False)
     assert report.table("pooled").note.tolist() == ["identical predictions"]
     findings = report.built.files["report.md"]
-    assert "b cannot be tested against a, because of identical predictions." in findings
+    assert "b cannot be tested against a: identical predictions." in findings
     assert "too close to tell from" not in findings
 
 

@@ -39,8 +39,8 @@ def assert_is_the_usual_test(report):
         ("search_runs.csv", {"metric": "metrics.test_qwk", "factors": "params.method"}),
         ("tune.csv", {}),
         ("tune.csv", {"factors": "config/method"}),
-        ("optuna.csv", {"metric": "value"}),
-        ("optuna.csv", {"metric": "value", "factors": "params_method"}),
+        ("optuna.csv", {"higher_is_better": True, "metric": "value"}),
+        ("optuna.csv", {"higher_is_better": True, "metric": "value", "factors": "params_method"}),
         ("../wide-results/results.csv", {}),
     ],
 )
@@ -66,11 +66,11 @@ def test_parquet_and_json_lines_are_read(tmp_path, save):
     assert_is_the_usual_test(compared(tmp_path / "runs"))
 
 
-def test_a_crashed_run_is_left_out_and_named():
+def test_a_crashed_run_is_named_and_its_score_is_not_used():
     report = compared(CASES / "unfinished-wandb/runs.csv", baseline="softmax")
     (row,) = report.pairwise.itertuples()
-    assert (row.n, row.verdict) == (5, "better")
-    assert row.p == pytest.approx(4.5e-5, rel=0.02)
+    assert (row.n, row.verdict) == (5, "inconclusive")
+    assert row.note == "some runs of clm have no score"
     assert "1 of 6 runs failed (its state is crashed)" in text(report)
     assert report.runs.state.value_counts().to_dict() == {"done": 11, "failed": 1}
 
@@ -94,12 +94,24 @@ def test_an_unfinished_run_never_counts_and_its_rerun_does(column, good, bad):
     assert_is_the_usual_test(compared(pd.concat([lost, finished])))
 
 
-def test_parent_runs_and_unknown_states_are_pointed_out():
+def test_a_parent_run_is_pointed_out():
     parent = pd.DataFrame({"status": ["FINISHED"]})
-    report = compared(pd.concat([parent, RUNS.assign(status="early stop")]))
+    report = compared(pd.concat([parent, RUNS.assign(status="FINISHED")]))
     assert_is_the_usual_test(report)
     assert "neither a result nor a full name of its run: line 2" in text(report)
-    assert "state early stop are taken to have finished" in text(report)
+
+
+def test_an_unknown_state_is_refused_until_a_flag_says_that_it_means_finished():
+    runs = RUNS.assign(status="Early stop")
+    with pytest.raises(InputError, match=r"line 2: status 'Early stop'.* --finished 'early stop'"):
+        compared(runs)
+    assert_is_the_usual_test(compared(runs, finished="early stop"))
+
+
+def test_an_empty_state_counts_as_finished_only_where_just_the_failures_are_marked():
+    assert_is_the_usual_test(compared(RUNS.assign(status="")))
+    with pytest.raises(InputError, match="line 13: status is empty"):
+        compared(RUNS.assign(status=["done"] * 11 + [""]))
 
 
 def test_only_test_rows_count():
@@ -107,9 +119,11 @@ def test_only_test_rows_count():
     assert means(report, "mae") == pytest.approx({"clm": 1 / 6, "softmax": 1})
     by_split = pd.concat([RUNS.assign(phase="train", qwk=0.99), RUNS.assign(phase="test_set")])
     assert_is_the_usual_test(compared(by_split))
-    report = compared(by_split.replace("test_set", "valid"))
+    with pytest.raises(InputError, match=r"has no test rows.*--split val"):
+        compared(by_split.replace("test_set", "valid"))
+    report = compared(pd.concat([by_split.assign(qwk=0.5), RUNS.assign(phase="val")]), split="val")
     assert_is_the_usual_test(report)
-    assert "has no test rows" in text(report)
+    assert "those of the validation rows" in text(report)
 
 
 def test_columns_that_mean_something_else_change_nothing():
@@ -125,7 +139,7 @@ def test_a_dataset_column_gives_tasks():
     assert report.summary.task.nunique() == 4
 
 
-@pytest.mark.parametrize("name", ["metrics.test_ece", "test/ECE", "val_ece", "eval/rps_mean"])
+@pytest.mark.parametrize("name", ["metrics.test_ece", "test/ECE"])
 def test_a_metric_keeps_its_direction_under_any_prefix(name):
     frame = pd.read_csv(CASES / "prefixed-metric-direction/runs.csv")
     frame.columns = ["method", "seed", name]
@@ -189,3 +203,12 @@ def test_methods_with_seeds_of_their_own_lack_no_runs():
     assert "Unfinished" not in page
     assert "| clm | 6 of 6 |" in page
     assert "Each method has seeds of its own" in page
+
+
+@pytest.mark.parametrize("name", ["mape", "fpr", "val_loss", "auc", "eval/rps_mean"])
+def test_the_direction_of_another_metric_is_never_guessed(name):
+    runs = RUNS.rename(columns={"qwk": name})
+    with pytest.raises(InputError, match="--higher-is-better or --lower-is-better"):
+        compared(runs, metric=name)
+    report = compared(runs, metric=name, baseline="softmax", higher_is_better=False)
+    assert report.pairwise.verdict.item() == "worse"

@@ -10,6 +10,7 @@ import pytest
 import ordbench
 from benchmarks.made_up import MadeUp, Spec
 from ordbench.bench.results.from_store import gather
+from ordbench.bench.store.outputs import save_report_in
 from ordbench.reports.content.references import REFERENCES
 from ordbench.reports.render import build_report
 from ordbench.reports.settings import ReportSettings
@@ -47,7 +48,7 @@ def report(stored):
     ("kind", "style"), [("[conference]{IEEEtran}", "IEEEtran"), ("{llncs}", "splncs04")]
 )
 def test_twelve_methods_on_three_tasks_fit_the_page(report, tmp_path, kind, style):
-    report.save(tmp_path)
+    save_report_in(tmp_path, report.files, overwrite=False)
     tables = [rf"\input{{{name}}}" for name in report.files if name.startswith("tables/")]
     assert len(tables) > 25
     (tmp_path / "paper.tex").write_text(PAPER % (kind, "\n".join(tables), style))

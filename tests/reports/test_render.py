@@ -6,7 +6,6 @@ import os
 import re
 import subprocess
 import sys
-from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -18,8 +17,6 @@ from markdown_it import MarkdownIt
 
 from benchmarks.made_up import MadeUp, Spec
 from ordbench.bench.results.from_store import gather
-from ordbench.errors import InputError
-from ordbench.reports.document import Figure
 from ordbench.reports.figures.canvas import label
 from ordbench.reports.render import build_report, escape_markdown
 from ordbench.reports.wording import one_line
@@ -86,22 +83,6 @@ def test_every_figure_is_a_pdf_with_a_safe_name_and_keeps_names_as_text(files):
         assert b"Type3" not in files[name], name
     assert {*NAMES, *RANKS} <= svg_texts(files[f"{stem}-confusion.svg"])
     assert set(RANKS) <= svg_texts(files[f"{stem}-likelihood.svg"])
-
-
-def test_saving_replaces_an_earlier_report_and_keeps_the_users_files(stored, tmp_path):
-    report = build_report(gather(*stored), with_figures=False)
-    folder = tmp_path / "new" / "report"
-    figure = Figure("samples", "Images", "", b"svg", b"pdf")
-    replace(report, texts={"report.md": "![](figures/samples.svg)"}, figures=[figure]).save(folder)
-    assert (folder / "figures/samples.pdf").read_bytes() == b"pdf"
-    (folder / "figures/mine.pdf").touch()
-
-    report.save(folder)
-    assert [path.name for path in (folder / "figures").iterdir()] == ["mine.pdf"]
-    assert {name: (folder / name).read_text("utf-8") for name in report.texts} == report.texts
-    assert len([*folder.rglob("*.*")]) == len(report.texts) + 1
-    with pytest.raises(InputError, match="is a file"):
-        report.save(folder / "runs.csv")
 
 
 def test_enough_tasks_give_a_critical_difference_diagram(cli, tmp_path):

@@ -12,9 +12,17 @@ from sklearn.metrics import cohen_kappa_score
 import ordbench
 from benchmarks.made_up import MadeUp, Spec
 from benchmarks.subgroups import false_positives
+from ordbench.bench.store import Store
 from ordbench.reports.analysis.subgroups import gap, resample
 from ordbench.scoring.metrics import METRICS
-from tests.support import FIXTURES, Recorder, make_predictions
+from tests.support import (
+    FIXTURES,
+    Recorder,
+    make_predictions,
+    run_in_process,
+    write_images,
+    write_sweep,
+)
 
 IMAGES = [f"test{n}_{side}" for n in range(100) for side in ("left", "right")]
 TABLE = pd.DataFrame({"image": IMAGES, "site": ["a"] * 120 + ["b"] * 72 + ["c"] * 8})
@@ -142,3 +150,35 @@ def test_a_released_store_gets_subgroups(cli, tmp_path):
     pooled = (scores["mean"] * scores.images).groupby(scores.method).sum() / len(images)
     whole = pd.read_csv("out/summary.csv").query("metric == 'mae'").set_index("method")["mean"]
     assert pooled.to_dict() == pytest.approx(whole[pooled.index].to_dict())
+
+
+@pytest.fixture(scope="module")
+def in_split_folders(tmp_path_factory):
+    """Images whose names start again in each split's folder, with one table per folder."""
+    folder = tmp_path_factory.mktemp("splits")
+    for split, images, sexes in (("train", 60, "FM"), ("test", 30, "MF")):
+        names = [f"{n:03}.png" for n in range(images)]
+        write_images(folder / "images" / split, names, size=8 + (split == "test"))
+        rows = {"file_name": names, "label": np.arange(images) % 3}
+        rows["sex"] = [sexes[n >= 10] for n in range(images)]
+        pd.DataFrame(rows).to_csv(folder / "images" / split / "metadata.csv", index=False)
+    labels = folder / "images/train/metadata.csv"
+    ordbench.shard(folder / "images", folder / "shards", labels=labels, size=8, observer=Recorder())
+    run_in_process(write_sweep(folder, folder / "shards", seeds=[0]), Store(folder / "store"))
+    return folder
+
+
+def test_test_images_never_get_the_values_of_training_rows(in_split_folders):
+    def levels(metadata):
+        flags = {"by": "sex", "metadata": metadata, "figures": False}
+        table = ordbench.report("tiny", in_split_folders / "store", **flags).table("subgroups")
+        return dict(zip(table.level, table.images, strict=True))
+
+    paths = {
+        split: in_split_folders / f"images/{split}/metadata.csv" for split in ("train", "test")
+    }
+    both = pd.concat(pd.read_csv(path).assign(split=split) for split, path in paths.items())
+    assert levels(paths["test"]) == levels(both) == {"F": 20, "M": 10}
+    for wrong in (paths["train"], pd.read_csv(paths["train"])):
+        with pytest.raises(ordbench.InputError, match="Give --metadata"):
+            levels(wrong)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+from ordbench.bench.model import TrialSettings
 from ordbench.bench.planning.merging import Merged, sets
 from ordbench.bench.planning.ranges import Range, read_range
 from ordbench.bench.planning.resolving import Setting
@@ -18,11 +19,14 @@ from ordbench.settings import Space
 
 MOST_CORNERS = 64
 ON_FROZEN_FEATURES: Space = {
-    "train.lr": {"log": [1e-4, 1e-2]},
+    "train.lr": {"log": [1e-3, 2e-2]},
     "train.weight_decay": {"log": [3e-3, 1]},
+    "train.ema_decay": {"choice": [0.98]},
 }
-"""These replace the ranges that a head inherits. On a frozen backbone, weight decay is all that
-keeps a linear head from overfitting, so it needs far more than a whole network does."""
+"""What takes the place of `Head.search_space` on a frozen backbone's standardised features.
+
+Only weight decay keeps a linear head from overfitting there, so it needs far more than a network.
+Without the moving average, the noisiest rate often wins by one lucky epoch on validation."""
 Resolve = Callable[[Merged], Setting]
 
 
@@ -79,13 +83,8 @@ class SearchSpace:
 def _with_defaults(merged: Merged, resolve: Resolve) -> Merged:
     """Add the head's and the loss's ranges, for the keys that the file leaves open and matter."""
     corners = [merged.at(values) for values in _corners(merged.space)]
-    settings = resolve(corners[0]).settings
-    head = settings.head
-    owners = filter(None, (head, head.config.loss_component))
     added = {}
-    for name, key, written in [(o.name, *r) for o in owners for r in o.kind.search_space.items()]:
-        if settings.standardised and written == Head.search_space.get(key):
-            written = ON_FROZEN_FEATURES.get(key, written)
+    for name, key, written in _default_ranges(resolve(corners[0]).settings):
         try:
             span = read_range(key, written)
         except InputError as error:
@@ -97,6 +96,22 @@ def _with_defaults(merged: Merged, resolve: Resolve) -> Merged:
                 if _has_effect(key, tried):
                     added[key] = span
     return merged.at(added)
+
+
+def _default_ranges(settings: TrialSettings) -> Iterator[tuple[str, str, Any]]:
+    """Yield the head's and the loss's ranges, each after its owner's name and its key."""
+    head = settings.head
+    space = head.kind.search_space
+    if settings.standardised and space:
+        inherited = {key for key in space if space[key] == Head.search_space.get(key)}
+        space = space | {
+            key: written
+            for key, written in ON_FROZEN_FEATURES.items()
+            if key in inherited or key not in {*space, *Head.search_space}
+        }
+    yield from ((head.name, key, written) for key, written in space.items())
+    if loss := head.config.loss_component:
+        yield from ((loss.name, key, written) for key, written in loss.kind.search_space.items())
 
 
 def _has_effect(key: str, settings: Sequence[Setting]) -> bool:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from ordbench.bench.model import snapshot
+from ordbench.bench.model import Model, snapshot
 
 
 class WeightAverage:
@@ -16,13 +16,15 @@ class WeightAverage:
     The shares sum to 1 over the steps made, so a short run is not held back by its initial weights.
     """
 
-    def __init__(self, model: nn.Module, decay: float) -> None:
+    def __init__(self, model: Model, decay: float) -> None:
         self._model, self._decay = model, decay
         self._steps = 0
         self._average = {
             name: tensor.clone()
             for name, tensor in model.state_dict().items()
-            if tensor.is_floating_point() and tensor.isfinite().all()  # A mask may hold −inf.
+            if tensor.is_floating_point()
+            and tensor.isfinite().all()  # A mask may hold −inf.
+            and not (model.backbone.frozen and name.startswith("backbone."))
         }
 
     def update(self) -> None:

@@ -1,0 +1,38 @@
+"""The report says when a method may be undertuned."""
+
+import pytest
+
+from ordbench.reports.content.tuning_notes import notes
+from ordbench.reports.results import Curve, Method, Run, Search, Task
+
+RATES = [1.2e-4, 5e-4, 2e-3, 9e-3]
+
+
+def said(method):
+    return " ".join(notes(Task("t", [], [method], [0]), method))
+
+
+def tuned(winner, tried, space):
+    runs = [Run("", 0, 0, 0, {"train.lr": rate}, "done") for rate in tried]
+    runs.append(Run("", 1000, 0, 0, {"train.lr": winner}, "done", headline=True))
+    return Method("m", runs, len(tried), search=space and Search(4, {"train.lr": space}, False))
+
+
+@pytest.mark.parametrize("space", [{"log": [1e-4, 1e-2]}, {"choice": RATES}, None])
+def test_a_winner_at_the_edge_of_a_search_or_grid_is_named(space):
+    assert "edge of its range, with the highest train.lr" in said(tuned(9e-3, RATES, space))
+    assert "edge of its range, with the lowest train.lr" in said(tuned(1.2e-4, RATES, space))
+    assert said(tuned(2e-3, RATES, space)) == ""
+
+
+def test_there_is_no_edge_among_two_values_at_zero_or_far_inside_a_range():
+    assert said(tuned(1, [1, 2], None)) == ""
+    assert said(tuned(0, [0, 1, 2], None)) == ""
+    assert said(tuned(9e-3, RATES, {"log": [1e-4, 1]})) == ""
+
+
+@pytest.mark.parametrize(("kept", "text"), [([3, 3, 1], "in 2 of 3 final runs"), ([3, 2, 1], "")])
+def test_runs_that_were_still_improving_at_their_last_epoch_are_counted(kept, text):
+    curve = Curve([3, 2, 1], [0.1, 0.2, 0.3])
+    runs = [Run("", 0, 0, 0, {}, "done", headline=True, epoch=n, curve=curve) for n in kept]
+    assert said(Method("m", runs)).partition(", the validation")[0].removeprefix("m: ") == text
