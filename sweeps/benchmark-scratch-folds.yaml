@@ -1,10 +1,9 @@
 # benchmark-scratch.yaml for the small data sets, where five folds take the place of five seeds.
 name: benchmark-scratch-folds
 seeds: [1]
-select: {metric: qwk, decoder: auto}
 backbone: {name: maxpool_cnn}
 train:
-  {batch_size: 32, optimizer: adamw, lr: 3e-3, weight_decay: 0.1, sampling: plain,
+  {batch_size: 32, optimizer: adamw, lr: 3e-3, weight_decay: 0.1,
    schedule: cosine, warmup_epochs: 1, precision: bfloat16}
 tasks:
   herlev:

@@ -5,10 +5,9 @@
 # On a processor without bfloat16, remove `precision`.
 name: benchmark-scratch
 seeds: [1, 2, 3, 4, 5]
-select: {metric: qwk, decoder: auto}
 backbone: {name: maxpool_cnn}
 train:
-  {batch_size: 32, optimizer: adamw, lr: 3e-3, weight_decay: 0.1, sampling: plain,
+  {batch_size: 32, optimizer: adamw, lr: 3e-3, weight_decay: 0.1,
    schedule: cosine, warmup_epochs: 1, precision: bfloat16}
 tasks:
   retina:

@@ -1,11 +1,10 @@
 # benchmark.yaml with a tenth of the training images of its four largest data sets.
 name: benchmark-tenth
-select: {metric: qwk, decoder: auto}
-search: {trials: 8, defaults: true}
+search: {trials: 8}
 space: {train.lr: {log: [3e-4, 5e-2]}}
 backbone: {name: transformers, model: facebook/dinov2-small, pooling: cls_mean, frozen: true}
 data: {augment: {resize: 112}, share: 0.1}
-train: {epochs: 20, sampling: plain, schedule: cosine, warmup_epochs: 1}
+train: {epochs: 20, schedule: cosine, warmup_epochs: 1}
 tasks:  # Each batch size gives about 20 steps per epoch.
   aptos: {data: {path: ../shards/aptos}, train: {batch_size: 16}}
   knee: {data: {path: ../shards/knee}, train: {batch_size: 32}}

@@ -1,12 +1,11 @@
 # The frozen track of the benchmark: every head and loss on DINOv2-small features of nine data sets.
 # ../docs/benchmark.md says how to get the data, and ../reports/README.md has the findings.
 name: benchmark
-select: {metric: qwk, decoder: auto}
-search: {trials: 8, defaults: true}
+search: {trials: 8}
 space: {train.lr: {log: [3e-4, 5e-2]}}
 backbone: {name: transformers, model: facebook/dinov2-small, pooling: cls_mean, frozen: true}
 data: {augment: {resize: 112}}
-train: {epochs: 20, sampling: plain, schedule: cosine, warmup_epochs: 1}
+train: {epochs: 20, schedule: cosine, warmup_epochs: 1}
 tasks:  # Each batch size gives about 20 steps per epoch.
   retina: {data: {path: ../shards/retina_folds}, train: {batch_size: 64}}
   aptos: {data: {path: ../shards/aptos}, train: {batch_size: 128}}

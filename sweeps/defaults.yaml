@@ -2,7 +2,6 @@
 # are published: they show that a method trains, and not which is better.
 name: defaults
 seeds: [0, 1, 2]
-select: {metric: qwk, decoder: auto}
 backbone: {name: transformers, model: facebook/dinov2-small, pooling: cls_mean, frozen: true}
 data: {augment: {resize: 112}}
 report: {figures: false}

@@ -6,13 +6,13 @@
 #   ordbench run sweeps/liu.yaml
 # The paper names no optimiser, number of epochs or selection rule, so we chose them. The random
 # partitions are ours too. The paper has one run per fold; add seeds to reduce the noise.
-# As in the paper, each head keeps its own decoder, which `plan` warns of.
+# As in the paper, each head keeps its own decoder, which `plan` warns of, and its own sampling.
 name: liu
 seeds: [0]
-select: {metric: mae}
+select: {metric: mae, decoder: own}
 data: {augment: liu}
 backbone: {name: timm, model: vgg16.tv_in1k, pretrained: true}
-train: {epochs: 30, batch_size: 150, optimizer: adam, lr: 1e-4}
+train: {epochs: 30, batch_size: 150, optimizer: adam, lr: 1e-4, sampling: auto}
 tasks:
   aesthetics: {data: {path: ../shards/aesthetics}}
   historical: {data: {path: ../shards/historical}}

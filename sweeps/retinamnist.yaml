@@ -3,8 +3,7 @@
 #   ordbench run sweeps/retinamnist.yaml
 name: retinamnist
 seeds: [0, 1, 2, 3, 4]
-select: {metric: qwk, decoder: auto}
-train: {epochs: 20, batch_size: 64, lr: 3e-3, sampling: plain}
+train: {epochs: 20, batch_size: 64, lr: 3e-3}
 tasks:
   retina:
     data: {path: ../shards/retina, augment: flips}

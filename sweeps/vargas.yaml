@@ -11,7 +11,7 @@
 # To come closer to the code, add `decoder: mode, batch_norm: true, tau_range: bounded` to the clm
 # head, and `train: {weight_decay: 2e-4}` to the adience task. docs/methods.md has the full list.
 name: vargas
-select: {metric: qwk}
+select: {metric: qwk, decoder: own}
 train: {epochs: 100, optimizer: adam, schedule: exponential, sampling: balanced}
 grid: {train.lr: [1e-2, 1e-3, 1e-4]}
 tasks:

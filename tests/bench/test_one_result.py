@@ -107,7 +107,7 @@ def test_a_class_that_differs_from_its_source_is_refused(dataset, monkeypatch, p
     write({"mine.py": LOSS.format(helper="lab_helper"), "lab_helper.py": HELPER})
     module = importlib.import_module("mine")
     if place == "script":
-        monkeypatch.delitem(sys.modules, "mine")
+        del sys.modules["mine"]
         monkeypatch.setitem(sys.modules, "__main__", module)
         module.__name__ = module.Mine.__module__ = "__main__"
     assert len(plan_sweep(sweep_of(dataset, module.Mine)).by_id()) == 1

@@ -130,7 +130,7 @@ def test_a_sweep_with_nothing_trained_or_proposed_still_has_a_report(finished, t
         built = build_report(
             gather(with_candidates(plan, "searched", lambda _: ()), Store(tmp_path))
         )
-        assert "No method has a finite test qwk so far." in built.files["report.md"]
+        assert "No method has a mean test qwk." in built.files["report.md"]
         assert built.figures == []
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from ordbench.bench.model import Model, snapshot
+from ordbench.bench.model import snapshot
 
 
 class WeightAverage:
@@ -16,7 +16,8 @@ class WeightAverage:
     The shares sum to 1 over the steps made, so a short run is not held back by its initial weights.
     """
 
-    def __init__(self, model: Model, decay: float) -> None:
+    def __init__(self, model: nn.Module, decay: float, fixed: tuple[str, ...] = ()) -> None:
+        """`fixed` are the prefixes of tensors that never change, and so need no average."""
         self._model, self._decay = model, decay
         self._steps = 0
         self._average = {
@@ -24,7 +25,7 @@ class WeightAverage:
             for name, tensor in model.state_dict().items()
             if tensor.is_floating_point()
             and tensor.isfinite().all()  # A mask may hold −inf.
-            and not (model.backbone.frozen and name.startswith("backbone."))
+            and not name.startswith(fixed)
         }
 
     def update(self) -> None:

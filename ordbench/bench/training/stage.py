@@ -52,7 +52,8 @@ class StageTrainer:
         self._total_steps = steps * settings.epochs
         self._losses = [module for module in head.modules() if isinstance(module, OrdinalLoss)]
         decay = settings.ema_decay
-        self._average = WeightAverage(self.model, decay) if decay else None
+        fixed = ("backbone.", "scaler.") if model.backbone.frozen else ()
+        self._average = WeightAverage(self.model, decay, fixed) if decay else None
         self._train = train
         drawing = (settings.batch_size, model.augment, sampling(stage, settings))
         self._batches = partial(train.drawn, *drawing)

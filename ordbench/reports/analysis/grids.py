@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from ordbench.reports.results import Label, Method, Question, Task
+from ordbench.reports.results import Label, Method, Question, Task, by_key
 from ordbench.reports.stats.factorial import Cells, Contrast, EmptyCellError, Term, anova, tukey
 from ordbench.settings import describe_value
 
@@ -44,16 +44,21 @@ def _levels(method: Method) -> dict[str, list[str]]:
 def _analyse(methods: Sequence[Method], task: Task, question: Question) -> Grid:
     names = [method.name for method in methods]
     varied = _levels(methods[0])
-    metric = question.metric
-    runs = [(m, run) for m in methods for run in m.runs if run.in_grid and run.state != "missing"]
-    defined = [score for _, run in runs if (score := run.test.get(metric)) is not None]
-    worst = (min if question.higher_is_better else max)(defined, default=None)
-    by_seed: dict[tuple[tuple[str, ...], Label], list[float]] = defaultdict(list)
-    for method, run in runs:
-        score = run.test.get(metric)
-        if (score := worst if score is None else score) is not None:
-            cell = tuple(describe_value(run.setting.get(key)) for key in varied)
-            by_seed[(method.name, *cell) if len(names) > 1 else cell, run.seed].append(score)
+    by_cell: dict[tuple[str, ...], list[tuple[Label, float | None]]] = defaultdict(list)
+    for method in methods:
+        for run in (run for run in method.runs if run.in_grid and run.state != "missing"):
+            levels = tuple(describe_value(run.setting.get(key)) for key in varied)
+            cell = (method.name, *levels) if len(names) > 1 else levels
+            by_cell[cell].append((run.seed, run.test.get(question.metric)))
+    every = [score for runs in by_cell.values() for _, score in runs]
+    defined = [score for score in every if score is not None]
+    worst = (min if question.higher_is_better else max)(defined, default=0)
+    by_seed = by_key(
+        ((cell, seed), worst if score is None else score)
+        for cell, runs in by_cell.items()
+        if any(score is not None for _, score in runs)
+        for seed, score in runs
+    )
     # Folds share training images and differ in difficulty, so they are not replicates.
     scores = [(cell, fmean(v)) for (cell, _), v in by_seed.items() if len(v) == len(task.folds)]
     try:
@@ -61,7 +66,7 @@ def _analyse(methods: Sequence[Method], task: Task, question: Question) -> Grid:
     except EmptyCellError as error:
         return Grid(names, empty=str(error))
     contrasts = [contrast for factor in cells.levels for contrast in tukey(cells, factor)]
-    return Grid(names, cells, anova(cells), contrasts, lost=len(runs) - len(defined))
+    return Grid(names, cells, anova(cells), contrasts, lost=len(every) - len(defined))
 
 
 def _shortened(levels: Mapping[str, list[str]]) -> dict[str, list[str]]:
