@@ -1,7 +1,6 @@
 # benchmark.yaml with a tenth of the training images of its four largest data sets.
 name: benchmark-tenth
 search: {trials: 8}
-space: {train.lr: {log: [3e-4, 5e-2]}}
 backbone: {name: transformers, model: facebook/dinov2-small, pooling: cls_mean, frozen: true}
 data: {augment: {resize: 112}, share: 0.1}
 train: {epochs: 20, schedule: cosine, warmup_epochs: 1}

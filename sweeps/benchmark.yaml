@@ -2,7 +2,6 @@
 # ../docs/benchmark.md says how to get the data, and ../reports/README.md has the findings.
 name: benchmark
 search: {trials: 8}
-space: {train.lr: {log: [3e-4, 5e-2]}}
 backbone: {name: transformers, model: facebook/dinov2-small, pooling: cls_mean, frozen: true}
 data: {augment: {resize: 112}}
 train: {epochs: 20, schedule: cosine, warmup_epochs: 1}

@@ -1,5 +1,7 @@
 # The heads of heads-short.yaml, trained for 900 steps on the knee X-rays.
 name: heads-long
+select: {decoder: own}
+train: {sampling: auto}
 seeds: [0]
 tasks:
   knee: {data: {path: ../shards/knee, augment: flips}, train: {epochs: 10}}

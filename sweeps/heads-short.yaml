@@ -1,6 +1,8 @@
 # Every trainable head with its defaults, for about 300 steps at a learning rate of 1e-3.
 # It shows whether a head fails to learn. docs/methods.md has the scores.
 name: heads-short
+select: {decoder: own}
+train: {sampling: auto}
 data: {augment: flips}
 tasks:
   retina: {data: {path: ../shards/retina}, train: {epochs: 20}}

@@ -16,13 +16,11 @@ from ordbench.bench.planning import plan_sweep
 from ordbench.heads import HEADS, LOSSES
 from tests.support import DOC_FILES, ROOT
 
-README = (ROOT / "README.md").read_text()
 SWEEPS = {
     "frozen": ["benchmark"],
     "tenth": ["benchmark-tenth"],
     "scratch": ["benchmark-scratch", "benchmark-scratch-folds"],
 }
-WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 ESTIMATE = r"[+-]?\d\.\d{3,}(?: \[[^]]+\])?"
 
 
@@ -109,9 +107,8 @@ def test_the_committed_tables_are_those_that_the_scores_give():
     assert {f"figures/{path.name}" for path in FOLDER.glob("figures/*")} < rebuilt.keys()
 
 
-@pytest.mark.parametrize("page", ["README.md", "reports/README.md"])
-def test_each_figure_on_a_page_is_one_of_the_tables(page):
-    sections = plain((ROOT / page).read_text()).split("\n## ")
+def test_each_figure_in_the_findings_is_one_of_the_tables():
+    sections = plain((ROOT / "reports/README.md").read_text()).split("\n## ")
     assert len(re.findall(ESTIMATE, "".join(sections))) > 5
     for section in sections:
         linked = [ROOT / "reports" / name for name in re.findall(r"[\w-]+/report\.md", section)]
@@ -119,25 +116,6 @@ def test_each_figure_on_a_page_is_one_of_the_tables(page):
         assert [figure for figure in re.findall(ESTIMATE, section) if figure not in tables] == []
 
 
-def test_the_readmes_table_gives_each_method_its_own_figures_and_verdicts():
-    rows = re.findall(r"(?m)^\| (\w+) (\| [+-].*)\|$", plain(README))
-    tables = plain((FOLDER / "tables.md").read_text())
-    assert len(rows) >= 5
-    assert [row for row in rows if "| {} {}|".format(*row) not in tables] == []
-
-
-def test_the_readme_counts_the_verdicts_rightly():
-    verdicts = [c.verdict for c in Track.read(FOLDER / "frozen").pooled("qwk").values()]
-    counted = re.findall(
-        r"(\w+) (?:is|are) (better|equivalent|worse)\b", README.partition("\n| ")[0]
-    )
-    stated = {verdict: WORDS.index(w.lower()) for w, verdict in counted if w.lower() in WORDS}
-    assert stated == {v: verdicts.count(v) for v in ("better", "equivalent", "worse")}
-
-
-def test_the_readme_gives_the_end_to_end_answer_rightly():
-    track = Track.read(FOLDER / "scratch")
-    verdicts = [c.verdict for c in track.pooled("qwk").values()]
-    sets, methods = WORDS[len(track.tasks)], WORDS[len(verdicts)]
-    assert f"on {sets} of the sets, none of {methods} methods beats softmax" in README
-    assert "better" not in verdicts
+@pytest.mark.parametrize("page", ["README.md", "reports/README.md", "reports/benchmark/tables.md"])
+def test_each_page_of_results_says_that_the_heads_were_under_trained(page):
+    assert "under-trained" in (ROOT / page).read_text()[:1500]

@@ -8,14 +8,20 @@ from pathlib import Path
 from benchmarks.findings import FOLDER, questions
 from benchmarks.findings.tracks import Track
 from ordbench.files import write_atomically
-from ordbench.reports.document import Figure
+from ordbench.reports.document import Figure, Section
 from ordbench.reports.render import markdown_page
+
+UNDER_TRAINED = (
+    "The heads on frozen features were under-trained, so a verdict on them describes these runs "
+    "and names no winner. The findings say why."
+)
 
 
 def files(folder: Path) -> dict[str, bytes]:
     """Make tables.md and its figures from the tracks in `folder`."""
     frozen, tenth, scratch = (Track.read(folder / name) for name in ("frozen", "tenth", "scratch"))
     sections = [
+        Section("Before you read them", [UNDER_TRAINED]),
         questions.one_decoder(frozen),
         questions.decoders(frozen),
         questions.less_data(frozen, tenth),

@@ -102,9 +102,9 @@ def test_the_report_names_what_differs_and_all_that_a_reader_needs_to_repeat_it(
     assert "The decoder was kappa." in methods
 
 
-def test_every_sweep_that_we_ship_or_show_uses_auto_unless_it_repeats_a_paper():
+def test_every_sweep_that_we_ship_or_show_uses_auto_unless_it_is_about_the_papers_own_rules():
     files = [*ROOT.glob("sweeps/*.yaml"), *ROOT.glob("reports/*/sweep.yaml")]
     texts = [*blocks("yaml"), *(file.read_text() for file in files)]
     sweeps = [Document.parse(ROOT, text.encode()).content for text in texts]
     own = {sweep["name"] for sweep in sweeps if sweep.get("select", {}).get("decoder") == "own"}
-    assert own == {"vargas", "liu"}
+    assert own == {"vargas", "liu", "heads-short", "heads-long"}

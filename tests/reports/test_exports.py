@@ -212,3 +212,16 @@ def test_the_direction_of_another_metric_is_never_guessed(name):
         compared(runs, metric=name)
     report = compared(runs, metric=name, baseline="softmax", higher_is_better=False)
     assert report.pairwise.verdict.item() == "worse"
+
+
+def test_folds_that_share_test_images_are_not_taken_for_a_cross_validation():
+    rows = [
+        (method, fold, n + fold, (n + fold) % 3, (n * (1 + fold)) % 3)
+        for method in "ab"
+        for fold in range(3)
+        for n in range(9)
+    ]
+    table = pd.DataFrame(rows, columns=["method", "fold", "image", "rank", "predicted"])
+    with pytest.raises(InputError, match="--test-over-train"):
+        compared(table)
+    assert compared(table, test_over_train=0.25).pairwise.n.item() == 3

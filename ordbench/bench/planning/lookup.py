@@ -30,18 +30,18 @@ def find_plan(
         return _planned(sweep, store)
     stored = store.plan(name)
     change = _known_change(sweep, stored)
-    if not change and _needs_no_planning(sweep, stored):
-        return stored
+    looks_unchanged = not change and _is_comparable(sweep, stored)
+    if looks_unchanged and not (_plugins(stored) or (stored.origin and stored.origin.weights)):
+        return stored  # Planning takes seconds, and could find nothing more.
     try:
         plan = _planned(sweep, store)
-    except (InputError, ImportError) as error:  # A report needs neither the images nor torch.
-        if change or sweep.document.classes:
-            raise InputError(f"{error}\n{_differs(sweep, change)} {_by_name(name)}") from None
-        warn(
-            f"Warning: this is about the last run of {name!r}, which may have been another "
-            f"version of {sweep.document.path}. That cannot be checked here: {error}"
-        )
-        return stored
+    except (InputError, ImportError) as error:
+        if looks_unchanged:  # A report needs neither the images nor torch.
+            return stored
+        doubt = f"So {sweep.document.path} cannot be compared with the last run of {name!r}."
+        raise InputError(
+            f"{error}\n{_differs(sweep, change) if change else doubt} {_by_name(name)}"
+        ) from None
     if _trials(plan) != _trials(stored):
         differs = _differs(sweep, change)
         if needs_results and (left := trials_left(plan, store).to_do):
@@ -74,11 +74,12 @@ def _known_change(sweep: Sweep, stored: Plan) -> str:
     return ""
 
 
-def _needs_no_planning(sweep: Sweep, stored: Plan) -> bool:
-    """Say whether `_known_change` has seen all that the plan depends on. Planning takes seconds."""
-    if stored.origin is None or stored.origin.weights or _plugins(stored):
+def _is_comparable(sweep: Sweep, stored: Plan) -> bool:
+    """Say whether the file has the defaults and the plug-ins that `_known_change` presumes."""
+    if stored.origin is None or sweep.document.classes:
         return False
-    return (stored.origin.folder, stored.origin.code) == (sweep.origin.folder, sweep.origin.code)
+    has_same_plugins = stored.origin.folder == sweep.origin.folder or not _plugins(stored)
+    return has_same_plugins and stored.origin.code == sweep.origin.code
 
 
 def _plugins(plan: Plan) -> set[Plugin]:

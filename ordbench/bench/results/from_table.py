@@ -83,6 +83,12 @@ def read_results(path: Path | pd.DataFrame, request: Request) -> Results:
         for key in rows:
             title = ", ".join(filter(None, (key.method, *key.levels, f"seed {key.seed}")))
             runs[key] = predictions.run(_run(key, factors), rows[key], key.task, title)
+        if request.test_over_train is None and predictions.folds_share_images():
+            raise InputError(
+                f"{sheet.name}: an image is tested in two folds, so they are no cross-validation. "
+                "Give --test-over-train, the number of test images per training image. If each "
+                "fold numbers its images anew, that is 1 / (folds − 1)."
+            )
         metric, metrics = predictions.metric, list(predictions.metrics)
         scorers |= predictions.metrics
         described = predictions.described

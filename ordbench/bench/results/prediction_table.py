@@ -13,7 +13,7 @@ from ordbench.bench.results.true_ranks import true_ranks
 from ordbench.data.building.ranks import MOST_RANKS
 from ordbench.data.tables import clean_id
 from ordbench.errors import InputError, count
-from ordbench.reports.results import Label, Run, Scored
+from ordbench.reports.results import Label, Run, Scored, by_key
 from ordbench.scoring.metrics import METRICS, score_all
 from ordbench.scoring.predictions import Predictions
 
@@ -72,6 +72,12 @@ class PredictionRows:
         return replace(
             run, val=score_all(val, self.metrics) if val else {}, predictions=predictions
         )
+
+    def folds_share_images(self) -> bool:
+        """Say whether some task tests an image in two folds, as no cross-validation does."""
+        by_task = by_key((task, rows) for (task, _), (_, rows) in self._first_runs.items())
+        images = (self._image[np.concatenate(folds)] for folds in by_task.values())
+        return any(len(np.unique(tested)) < len(tested) for tested in images)
 
     def _predictions(self, rows: NDArray[np.intp]) -> Predictions:
         log_probs = None if self._log_probs is None else self._log_probs[rows]
