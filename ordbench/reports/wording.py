@@ -64,7 +64,7 @@ def spelt_out(metric: str, question: Question) -> str:
 def searched_range(written: Mapping[str, Sequence[Any]]) -> str:
     ((kind, values),) = written.items()
     if kind == "choice":
-        return f"{'among' if values[1:] else 'at'} {', '.join(map(describe_value, values))}"
+        return f"among {', '.join(map(describe_value, values))}"
     scale = " on a log scale" if kind.startswith("log") else ""
     return f"from {values[0]:g} to {values[1]:g}{scale}"
 

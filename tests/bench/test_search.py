@@ -233,11 +233,12 @@ def test_frozen_features_get_ranges_of_their_own(sweep):
     def space(**data):
         method = {"head": {"name": "clm"}, "backbone": {"frozen": True}, "data": data}
         (entry,) = plan_sweep(sweep(space={}, train={}, methods={"m": method})).entries
-        return entry.search.space
+        return entry.search.space, entry.candidates[0].trials[0].train.ema_decay
 
-    assert space()["train.weight_decay"] == {"log": [3e-3, 1]}
-    assert space()["train.ema_decay"] == {"choice": [0.98]}
-    assert space(standardise_features=False) == HEADS.load("clm").search_space
+    ranges, ema_decay = space()
+    assert ranges.keys() == {"train.lr", "train.weight_decay", "head.link"}
+    assert (ranges["train.weight_decay"], ema_decay) == ({"log": [3e-3, 1]}, 0.98)
+    assert space(standardise_features=False) == (HEADS.load("clm").search_space, None)
 
 
 def test_a_default_range_that_only_some_of_the_files_choices_take_is_left_out(sweep):

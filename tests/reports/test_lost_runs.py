@@ -64,10 +64,11 @@ def test_the_report_names_no_leader_and_prints_no_gap_for_such_a_method():
     assert "+0.40" not in page
 
 
+@pytest.mark.parametrize("how", ["failed", "missing"])
 @pytest.mark.parametrize("seeds", [(0, 1), range(5)])
-def test_leaving_out_a_bad_data_set_wins_nothing_over_the_data_sets(seeds):
+def test_leaving_out_a_bad_data_set_wins_nothing_over_the_data_sets(seeds, how):
     table = scores({"softmax": 0.5, "clm": 0.52, "lucky": 0.9}, tasks="tuvw")
-    report = ordbench.compare(lose(table, "failed", "lucky", seeds), baseline="softmax")
+    report = ordbench.compare(lose(table, how, "lucky", seeds), baseline="softmax", figures=False)
     pooled = report.table("pooled").set_index("a")
     assert pooled.verdict.to_dict() == {"clm": "better", "lucky": "inconclusive"}
     assert np.isnan(pooled["diff"]["lucky"])

@@ -1,5 +1,7 @@
 """The report says when a method may be undertuned."""
 
+from dataclasses import replace
+
 import pytest
 
 from ordbench.reports.content.tuning_notes import notes
@@ -36,3 +38,13 @@ def test_runs_that_were_still_improving_at_their_last_epoch_are_counted(kept, te
     curve = Curve([3, 2, 1], [0.1, 0.2, 0.3])
     runs = [Run("", 0, 0, 0, {}, "done", headline=True, epoch=n, curve=curve) for n in kept]
     assert said(Method("m", runs)).partition(", the validation")[0].removeprefix("m: ") == text
+
+
+def test_with_folds_an_edge_has_to_win_in_half_of_them():
+    def in_folds(*winners):
+        by_fold = enumerate(tuned(winner, RATES, None).runs for winner in winners)
+        method = Method("m", [replace(run, fold=n) for n, runs in by_fold for run in runs], 4)
+        return " ".join(notes(Task("t", [], [method], [0], range(3)), method))
+
+    assert "highest train.lr that was tried (in 2 of 3 folds)" in in_folds(9e-3, 2e-3, 9e-3)
+    assert in_folds(9e-3, 2e-3, 1.2e-4) == ""

@@ -5,7 +5,7 @@ import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ordbench.bench.model import TrialSettings
@@ -95,7 +95,8 @@ def _with_defaults(merged: Merged, resolve: Resolve) -> Merged:
                 tried = [resolve(c.at({key: value})) for c in corners for value in span.values]
                 if _has_effect(key, tried):
                     added[key] = span
-    return merged.at(added)
+    fixed = {key: added.pop(key).values[0] for key in list(added) if len(added[key].values) == 1}
+    return replace(merged.at(fixed), varied=merged.varied).at(added)  # One choice varies nothing.
 
 
 def _default_ranges(settings: TrialSettings) -> Iterator[tuple[str, str, Any]]:

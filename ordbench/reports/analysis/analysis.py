@@ -67,6 +67,10 @@ class Analysis:
     """The author's method minus each rival, over the data sets."""
 
     @property
+    def unranked(self) -> list[str]:
+        return _incomplete(self.tasks)
+
+    @property
     def tests_used(self) -> set[str]:
         return {c.test for task in self.tasks for c in task.every_comparison if c.difference.tested}
 
@@ -124,12 +128,19 @@ def _analyse_task(task: Task, results: Results) -> tuple[TaskAnalysis, Truth]:
     return analysed, dict(itertools.chain.from_iterable(pairs))
 
 
+def _incomplete(tasks: Sequence[TaskAnalysis]) -> list[str]:
+    """List the methods that lack a score on some task. Another tool's may lack the whole task."""
+    by_task = [{m.name for m in task.contenders} - {*task.incomplete} for task in tasks]
+    names = dict.fromkeys(method.name for task in tasks for method in task.contenders)
+    return [name for name in names if not all(name in complete for complete in by_task)]
+
+
 def _ranking(tasks: Sequence[TaskAnalysis], data_sets: DataSets, shared: bool) -> Ranking | None:
     """Rank all methods but the floor, which alone would make Friedman's test reject.
 
     A method with lost runs is left out too. Leaving out only its bad tasks would raise its rank.
     """
-    incomplete = {name for task in tasks for name in task.incomplete}
+    incomplete = _incomplete(tasks)
     scores: dict[str, dict[str, float]] = {task.name: {} for task in tasks}
     for task in tasks:
         metric = task.question.metric
@@ -150,9 +161,10 @@ def _pooled(
         task.name: [c for c in against(question.baseline, task.comparisons) if c.a not in floors]
         for task in tasks
     }
-    of_focus = pool({t.name: t.focus.rivals if t.focus else [] for t in tasks}, data_sets, question)
+    rivals = {task.name: task.focus.rivals if task.focus else [] for task in tasks}
+    of_focus = pool(rivals, data_sets, question, _incomplete(tasks))
     by_pair = {(p.mean.a, p.mean.b): p for p in of_focus}
-    pooled = pool(families, data_sets, question)
+    pooled = pool(families, data_sets, question, _incomplete(tasks))
     return [by_pair.get((p.mean.a, p.mean.b), p) for p in pooled], of_focus
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -52,9 +52,15 @@ def _overlap(a: Truth, b: Truth) -> bool:
 
 
 def pool(
-    families: Mapping[str, Sequence[Comparison]], data_sets: DataSets, question: Question
+    families: Mapping[str, Sequence[Comparison]],
+    data_sets: DataSets,
+    question: Question,
+    incomplete: Container[str] = (),
 ) -> list[Pooled]:
-    """Pool each pair of the tasks' `families` that two or more data sets have, as one family."""
+    """Pool each pair of the tasks' `families` that two or more data sets have, as one family.
+
+    The `incomplete` methods lack a score on some task, and get no verdict in their favour.
+    """
     by_pair = by_key(
         ((c.a, c.b), (name, c))
         for name, tasks in data_sets.items()
@@ -63,9 +69,11 @@ def pool(
         if c.incomplete or not math.isnan(c.difference.diff)
     )
     found = [parts for pairs in by_pair.values() if len(parts := by_key(pairs)) > 1]
-    reported = [_pooled(parts) for parts in found]
+    reported = [_pooled(parts, incomplete) for parts in found]
     shared = [
-        _pooled({name: [c.shared or c for c in part] for name, part in parts.items()}).mean
+        _pooled(
+            {name: [c.shared or c for c in part] for name, part in parts.items()}, incomplete
+        ).mean
         for parts in found
     ]
     means = judged([pooled.mean for pooled in reported], question)
@@ -84,9 +92,10 @@ def pool(
     return result
 
 
-def _pooled(parts: Mapping[str, Sequence[Comparison]]) -> Pooled:
+def _pooled(parts: Mapping[str, Sequence[Comparison]], lacking: Container[str]) -> Pooled:
     every = [c for part in parts.values() for c in part]
-    incomplete = tuple(dict.fromkeys(name for c in every for name in c.incomplete))
+    pair = (every[0].a, every[0].b)
+    incomplete = tuple(name for name in pair if name in lacking)
     by_data_set = {name: _averaged([c.difference for c in part]) for name, part in parts.items()}
     estimates = by_data_set.values()
     if any(math.isnan(d.diff) for d in estimates):  # The other data sets alone would be biased.
@@ -97,7 +106,6 @@ def _pooled(parts: Mapping[str, Sequence[Comparison]]) -> Pooled:
         note = "" if mean.tested else "zero variance"
         if all(c.note == IDENTICAL for c in every):
             note = IDENTICAL
-    pair = (every[0].a, every[0].b)
     comparison = Comparison(*pair, mean, RANDOM_EFFECTS, len(parts), note, incomplete=incomplete)
     return Pooled(comparison, by_data_set, between_sd)
 

@@ -67,8 +67,8 @@ def across_tasks(analysis: Analysis) -> Iterator[str]:
         return
     methods = len(ranking.mean_ranks)
     yield f"Over {ranking.data_sets} data sets, {_leaders(ranking)}."
-    if unranked := list({name: 0 for task in analysis.tasks for name in task.incomplete}):
-        yield f"That leaves out {listed(unranked, MOST_NAMES)}, for runs without a score."
+    if analysis.unranked:
+        yield f"That leaves out {listed(analysis.unranked, MOST_NAMES)}, for runs without a score."
     if left_out := [task.name for task in analysis.tasks if task.name not in ranking.tasks]:
         yield f"That leaves out {listed(left_out)}, where some method has no score."
     if (test := ranking.friedman) is None:

@@ -15,8 +15,9 @@ EDGE = 0.25
 def notes(task: Task, method: Method) -> Iterator[str]:
     edges = by_key((edge, fold) for fold in task.folds for edge in _edges(method, fold))
     found = [
-        edge + (f" in {len(folds)} of {len(task.folds)} folds" if task.is_folded else "")
+        edge + (f" (in {len(folds)} of {len(task.folds)} folds)" if task.is_folded else "")
         for edge, folds in edges.items()
+        if 2 * len(folds) >= len(task.folds)  # In fewer, it is likely to be chance.
     ]
     if found:
         yield (
