@@ -80,9 +80,9 @@ def _own_random_state() -> Iterator[None]:
     """Saving a GPU's random state would start CUDA, so an unused GPU only gets its seed back."""
     is_started = torch.cuda.is_initialized()
     seed = torch.initial_seed()
-    try:
-        with torch.random.fork_rng([torch.cuda.current_device()] if is_started else []):
+    with torch.random.fork_rng([torch.cuda.current_device()] if is_started else []):
+        try:
             yield
-    finally:
-        if not is_started:
-            torch.cuda.manual_seed_all(seed)
+        finally:
+            if not is_started and torch.initial_seed() != seed:
+                torch.cuda.manual_seed_all(seed)

@@ -118,7 +118,9 @@ def test_bad_input_raises_input_error_and_writes_nothing(tmp_path, monkeypatch, 
 
 @pytest.fixture(scope="module")
 def done(tmp_path_factory, dataset):
-    sweep = sweep_of(dataset, **{"softmax": "softmax", "=<b>": "clm"})
+    sweep = sweep_of(dataset, **{"softmax": "softmax", "=<b>": "clm"}) | {
+        "select": {"decoder": "own"}
+    }
     store = tmp_path_factory.mktemp("api")
     return ordbench.run(sweep, store=store, in_process=True, observer=Recorder()), store
 

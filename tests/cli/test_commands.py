@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support import FIXTURES, ROOT, ordbench, write_images, write_sweep
+from tests.support import FIXTURES, ROOT, ordbench, run_in_process, write_images, write_sweep
 
 FORMAT_1 = FIXTURES / "format1"
 
@@ -133,19 +133,26 @@ def test_bad_input_gives_one_message_and_leaves_nothing(cli, tmp_path, dataset, 
 
 
 @pytest.mark.parametrize("sweep", ["tiny", "sweep.yaml"])
-def test_report_needs_neither_the_images_nor_torch(tmp_path, monkeypatch, sweep):
-    shutil.copy(FORMAT_1 / "sweep.yaml", tmp_path)
+def test_report_needs_neither_the_images_nor_torch(tmp_path, monkeypatch, dataset, store, sweep):
+    shards = shutil.copytree(dataset.folder, tmp_path / "shards")
+    run_in_process(write_sweep(tmp_path, shards, seeds=[0]), store)
+    shutil.rmtree(shards)
     (tmp_path / "blocked").mkdir()
     for package in ("torch", "ray", "mlflow"):
         (tmp_path / "blocked" / f"{package}.py").write_text("raise ImportError")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "blocked"))
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")  # Nor a terminal that knows ±.
-    done = ordbench("report", sweep, "--store", FORMAT_1 / "store", "--out", "out", cwd=tmp_path)
-    assert done.returncode == 0
-    unchecked = "Warning: this is about the last run of 'tiny', which may have been another version"
-    assert done.stderr.partition(" of sweep.yaml")[0] == ("" if sweep == "tiny" else unchecked)
+    done = ordbench("report", sweep, "--out", "out", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.endswith("Report: out/report.html\n")
     assert "<table>" in (tmp_path / "out/report.html").read_text()
+
+
+def test_a_file_that_cannot_be_compared_with_an_old_run_is_not_answered_for(cli):
+    shutil.copy(FORMAT_1 / "sweep.yaml", ".")
+    status, _, errors = cli("report", "sweep.yaml", "--store", FORMAT_1 / "store", "--out", "out")
+    assert status == 2
+    assert "give the name 'tiny'" in errors
 
 
 @pytest.mark.parametrize("read", ["cache", "stream"])

@@ -99,10 +99,9 @@ def test_a_sweep_shows_its_progress_and_nothing_of_rays(first_run):
     folder, done = first_run
     assert (done.returncode, done.stderr) == (0, "")
     lines = done.stdout.splitlines()
-    assert lines[1].startswith("Warning: The methods use different decoders")
-    assert lines[2].startswith("Each trial holds 1 CPU")
-    assert [line[:5] for line in lines[3:11]] == [f"[{n}/8]" for n in range(1, 9)]
-    assert all(line.endswith(" left") for line in lines[3:11])
+    assert lines[1].startswith("Each trial holds 1 CPU")
+    assert [line[:5] for line in lines[2:10]] == [f"[{n}/8]" for n in range(1, 9)]
+    assert all(line.endswith(" left") for line in lines[2:10])
     assert lines[-1] == f"Report: {folder}/ordbench-store/sweeps/tiny/report/report.html"
 
 

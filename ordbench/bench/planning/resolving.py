@@ -272,17 +272,18 @@ class Resolver:
             return registry.component(written, partial(self._load, registry))
         return written
 
-    @default_torch_state()  # Importing a plug-in may change it.
     def _load(self, registry: PluginRegistry[Any], name: object) -> Located:
         key = f"{registry.kind} {name!r}"
         if given := self.sweep.document.classes.get(str(name)):
             name = given
         if key not in self._classes:
-            if plugin := self.resolved.plugins.get(key) or registry.find(name, self.folder):
+            with default_torch_state():  # Importing a plug-in may change it.
+                plugin = self.resolved.plugins.get(key) or registry.find(name, self.folder)
+                self._classes[key] = registry.load(plugin or name)
+            if plugin:
                 self.resolved.plugins[key] = plugin
                 if isinstance(name, type):
                     self._live[plugin] = name
-            self._classes[key] = registry.load(plugin or name)
         plugin = self.resolved.plugins.get(key)
         return plugin.name if plugin else str(name), self._classes[key], plugin
 
