@@ -3,7 +3,9 @@
 import hashlib
 import importlib.util
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 from typing import Self
@@ -14,11 +16,24 @@ from pydantic import BaseModel
 from ordbench.errors import InputError, unknown
 from ordbench.files import cache_folder, user_path
 from ordbench.plugins.importing import import_afresh, import_sources
-from ordbench.plugins.sources import Sources, module_file, module_name, path_of
+from ordbench.plugins.sources import Sources, module_file, path_of
 from ordbench.plugins.standalone import Standalone
-from ordbench.plugins.values import differing_value
 
 _LIVE: dict[tuple[str, str], Standalone] = {}  # This process's own classes, by digest and name.
+_uses_live_classes = ContextVar("uses_live_classes", default=False)
+
+
+@contextmanager
+def using_live_classes() -> Iterator[None]:
+    """Give a script or notebook its own classes back, so that its breakpoints work.
+
+    Use this only right after planning has compared those classes with their sources.
+    """
+    token = _uses_live_classes.set(True)
+    try:
+        yield
+    finally:
+        _uses_live_classes.reset(token)
 
 
 class Plugin(BaseModel, frozen=True):
@@ -49,37 +64,23 @@ class Plugin(BaseModel, frozen=True):
         path = Path(getattr(module, "__file__", None) or "notebook").resolve()
         is_script = live.__module__ in ("__main__", "__mp_main__")
         if path.suffix == ".py" and hasattr(module, live.__qualname__) and not is_script:
-            return cls.find(f"{path.name}:{name}", path.parent)._checked_against(live)
+            return cls.find(f"{path.name}:{name}", path.parent)
         file = f"standalone_{name}.py"
         try:
             standalone = Standalone(live)
             files, is_stale = _with_helpers(file, standalone.text)
             plugin = cls.find(f"{file}:{name}", _unpack(Sources(files=files)))
-            plugin.load_saved()
+            plugin.load()
         except (InputError, SyntaxError) as error:
             raise InputError(
                 f"the class {name} cannot be saved as code: {error}. Move the class and what it "
                 "uses into a module file and import it, or pass values as options of its Config"
             ) from None
-        plugin._checked_against(live)
         if is_stale:
             _LIVE.pop((plugin.digest, name), None)
         else:
             _LIVE[plugin.digest, name] = standalone
         return plugin
-
-    def _checked_against(self, live: type) -> Self:
-        modules = {*map(module_name, self.sources().files)}
-        if name := differing_value(live, self.load_saved(), modules):
-            raise InputError(self.differs_from_source(f"its source gives another {name!r}"))
-        return self
-
-    def differs_from_source(self, how: str) -> str:
-        return (
-            f"the class {self.name} in this process is not what its source defines: {how}. A "
-            "trial's id covers only the source. Write the change into it, or pass values as "
-            "options of its Config. If you have edited a file, reload it or restart Python"
-        )
 
     def sources(self) -> Sources:
         """Read the files. Raise InputError if they have changed since they were found."""
@@ -94,13 +95,14 @@ class Plugin(BaseModel, frozen=True):
         )
 
     def load(self) -> object:
-        """Import the class. A script or notebook gets its own back, so that breakpoints work."""
-        if (live := _LIVE.get((self.digest, self.name))) and live.is_current():
+        """Import the class from its source, unless a run trains a script's class itself."""
+        live = _LIVE.get((self.digest, self.name))
+        if live and _uses_live_classes.get() and live.is_current():
             return live.cls
         return self._class_in(import_sources(Path(self.root), self.sources()))
 
-    def load_saved(self) -> object:
-        """Import the class from its source alone, as a new worker would."""
+    def load_afresh(self) -> object:
+        """Import the class in modules of its own, which nothing has used or changed."""
         return self._class_in(import_afresh(Path(self.root), self.sources()))
 
     def _class_in(self, module: ModuleType) -> object:

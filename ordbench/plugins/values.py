@@ -7,6 +7,9 @@ from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any
 
+Values = dict[tuple[str, str], str]
+"""Values as text, by the function that reads them and their name. An attribute has no function."""
+
 
 def literal(value: object) -> str | None:
     """Write a plain value as code that is the same in every process. Others give None."""
@@ -29,34 +32,28 @@ def functions_in(value: Any, qualname: str) -> Iterator[FunctionType]:
         yield value
 
 
-def differing_value(live: Any, saved: Any, modules: Container[str]) -> str | None:
-    """Name a value that two versions of a class disagree on. `modules` are the user's own.
+def plain_values(cls: Any, modules: Container[str]) -> Values:
+    """Collect a class's attributes, the defaults of its options and methods, and what it reads.
 
-    This finds what no batch shows, such as a search space, or a limit that is seldom reached.
+    `modules` are the user's own. Values other than literals and arrays are left out.
     """
-    names = {name for name, _ in _attributes(live) ^ _attributes(saved)}
-    read_live, read_saved = _globals_read(live, modules), _globals_read(saved, modules)
-    for key in read_live.keys() & read_saved.keys():
-        is_filled_later = read_saved[key] in ("[]", "{}")  # As a log or a cache is.
-        if read_live[key] != read_saved[key] and not is_filled_later:
-            names.add(key[1])
-    return min(names, default=None)
+    held = {name: value for name, value in inspect.getmembers_static(cls) if name[:2] != "__"}
+    held |= {f"Config.{name}": field.default for name, field in cls.Config.model_fields.items()}
+    methods = {name: f for name, f in held.items() if isinstance(f, FunctionType)}
+    held |= {name: (f.__name__, literal(f.__defaults__)) for name, f in methods.items()}
+    attributes = {("", name): text for name, value in held.items() if (text := _written(value))}
+    return attributes | _globals_read(cls, modules)
 
 
-def _attributes(cls: Any) -> set[tuple[str, str]]:
-    """Collect a class's plain attributes, and the defaults of its options and methods."""
-    values = {name: value for name, value in inspect.getmembers_static(cls) if name[:2] != "__"}
-    values |= {f"Config.{name}": field.default for name, field in cls.Config.model_fields.items()}
-    values |= {name: f.__defaults__ for name, f in values.items() if isinstance(f, FunctionType)}
-    return {(name, text) for name, value in values.items() if (text := _written(value))}
+def differing(a: Values, b: Values) -> set[str]:
+    """Name the values that differ. A variable that only one side reads as a global is no change."""
+    keys = (key for key in a.keys() | b.keys() if not key[0] or (key in a and key in b))
+    return {key[1] for key in keys if a.get(key) != b.get(key)}
 
 
-def _globals_read(cls: type, modules: Container[str]) -> dict[tuple[str, str], str]:
-    """Follow a class's code through the user's functions and modules, and collect what it reads.
-
-    The values go by the function's name and the variable's.
-    """
-    found: dict[tuple[str, str], str] = {}
+def _globals_read(cls: type, modules: Container[str]) -> Values:
+    """Follow a class's code through the user's functions and modules, and collect what it reads."""
+    found: Values = {}
 
     def is_users(module: str) -> bool:
         return module == cls.__module__ or module in modules

@@ -16,6 +16,7 @@ from ordbench.bench.store import Store
 from ordbench.bench.training.trainer import Trainer
 from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.errors import InputError
+from ordbench.heads import OrdinalLoss
 from tests.support import Recorder, first_trial, graded_listing, run_in_process, write_sweep
 
 LOSS = """
@@ -95,6 +96,7 @@ def test_changing_a_named_plug_ins_module_in_this_process_changes_no_later_run(d
 CHANGES = {
     "a tensor": lambda cls, helper: setattr(cls, "costs", torch.tensor([1.0, 1, 50])),
     "a search space": lambda cls, helper: setattr(cls, "search_space", {"train.lr": {}}),
+    "a method": lambda cls, helper: setattr(cls, "take_logged", lambda self: {}),
     "an object": lambda cls, helper: setattr(helper.STATE, "w", 50),
     "a function": lambda cls, helper: setattr(helper, "weight", lambda: 2),
     "a limit that is seldom reached": lambda cls, helper: setattr(helper, "LIMIT", 1e5),
@@ -114,6 +116,41 @@ def test_a_class_that_differs_from_its_source_is_refused(dataset, monkeypatch, p
     change(module.Mine, module.helper)
     with pytest.raises(InputError, match="Mine in this process is not what its source defines"):
         plan_sweep(sweep_of(dataset, module.Mine))
+
+
+CACHING = """
+import torch
+from ordbench.heads import OrdinalLoss
+CALLS = 0
+
+class Mine(OrdinalLoss):
+    cache = {}
+
+    def forward(self, log_probs, ranks):
+        global CALLS
+        CALLS += 1
+        costs = self.cache.setdefault(self.num_ranks, torch.ones(self.num_ranks))
+        return torch.nn.functional.nll_loss(log_probs, ranks, costs)
+"""
+
+
+def test_a_class_that_fills_a_cache_and_counts_its_calls_is_still_its_source(dataset):
+    write({"mine.py": CACHING})
+    sweep = sweep_of(dataset, importlib.import_module("mine").Mine)
+    assert plan_sweep(sweep).by_id().keys() == plan_sweep(sweep).by_id().keys()
+
+
+def test_a_class_that_is_changed_after_planning_changes_no_trial(dataset):
+    class Mine(OrdinalLoss):
+        weight = 1.0
+
+        def forward(self, log_probs, ranks):
+            return self.weight * torch.nn.functional.nll_loss(log_probs, ranks)
+
+    (placed,) = plan_sweep(sweep_of(dataset, Mine)).placed()
+    before = run_trial(placed.trial, dataset, Store("one")).val
+    Mine.weight = 0.0
+    assert run_trial(placed.trial, dataset, Store("two")).val == before
 
 
 EVERY_KIND = """

@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from ordbench.backbones import BACKBONES
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.store import Store
 from ordbench.errors import InputError
 from ordbench.heads import HEADS, create_head
@@ -19,6 +20,7 @@ from ordbench.heads.clm import CumulativeLink
 from ordbench.heads.conformance import check_batch
 from ordbench.heads.softmax import Softmax
 from ordbench.plugins import Plugin
+from ordbench.plugins.plugin import using_live_classes
 from ordbench.testing import check_backbone
 from tests.support import ROOT
 
@@ -86,6 +88,7 @@ import helper
 from ordbench.bench.store import Store
 from ordbench.heads import HEADS, softmax
 from ordbench.heads.decoders import DECODERS
+from ordbench.plugins.plugin import using_live_classes
 
 print("the script ran", file=sys.stderr)
 Path("runs").open("a").write("x")
@@ -121,7 +124,8 @@ class Mine(Base):
 
 
 plugin = HEADS.find(Mine, Path.cwd())
-assert plugin.load() is Mine
+with using_live_classes():
+    assert plugin.load() is Mine
 Store(Path("store")).save_sources(plugin.sources())
 print(plugin.model_dump_json())
 """
@@ -191,7 +195,9 @@ def test_a_cell_keeps_its_digest_until_the_class_or_a_value_that_it_uses_changes
     first = find(notebook(CELL)["Mine"])
     again = notebook(CELL + "unrelated = torch.ones(3)")["Mine"]
     assert find(again) == first
-    assert first.load() is again
+    assert first.load() is not again
+    with using_live_classes():
+        assert first.load() is again
     assert find(notebook(CELL.replace("ALPHA *", "ALPHA +"))["Mine"]).digest != first.digest
     assert find(again) == first
     notebook("ALPHA = 3")
@@ -201,7 +207,8 @@ def test_a_cell_keeps_its_digest_until_the_class_or_a_value_that_it_uses_changes
 def test_a_plugin_keeps_the_values_that_it_was_found_with(notebook):
     plugin = find(notebook(CELL)["Mine"])
     notebook("ALPHA = 3")
-    assert learned(plugin.load()) == {"alpha": 2}
+    with using_live_classes():
+        assert learned(plugin.load()) == {"alpha": 2}
 
 
 @pytest.mark.slow
@@ -228,7 +235,6 @@ def test_a_built_in_that_is_pasted_into_a_cell_can_be_saved(notebook, registry, 
     built_in = registry.load(name)
     pasted = notebook(inspect.getsource(inspect.getmodule(built_in)))[built_in.__name__]
     plugin = registry.find(pasted, ROOT)
-    notebook("%reset -f")  # So that `load` has to import the saved module.
     saved = plugin.load()
     assert saved is not pasted
     if registry is HEADS:
@@ -249,7 +255,8 @@ def test_a_helper_edited_after_its_import_runs_as_it_was_hashed(notebook, tmp_pa
     monkeypatch.syspath_prepend("")
     mine = notebook("from edited import alpha\n" + CELL.replace("ALPHA", "alpha()"))["Mine"]
     (tmp_path / "edited.py").write_text("def alpha():\n    return 8\n")
-    assert learned(find(mine).load()) == {"alpha": 8}
+    with using_live_classes():
+        assert learned(find(mine).load()) == {"alpha": 8}
 
 
 @pytest.mark.parametrize(
@@ -260,9 +267,6 @@ def test_a_helper_edited_after_its_import_runs_as_it_was_hashed(notebook, tmp_pa
         (CELL + "ALPHA = lambda: 1", "the variable 'ALPHA', which is a function"),
         ("exec('class Mine(Softmax):\\n def learned(self): ...')", "source of Mine is missing"),
         ("Mine = type('Made', (Softmax,), {})", "source of Made is missing"),
-        ("class Mine(Softmax):\n alpha = ALPHA\nALPHA = 3", "gives another 'alpha'"),
-        ("class Mine(Softmax):\n def f(self, a=ALPHA): ...\nALPHA = 3", "gives another 'f'"),
-        (CELL + "Mine.revision = 2", "gives another 'revision'"),
         (
             "def make(n):\n class Mine(Softmax):\n  def f(self):\n   nonlocal n\n return Mine\n"
             "Mine = make(1)",
@@ -272,8 +276,23 @@ def test_a_helper_edited_after_its_import_runs_as_it_was_hashed(notebook, tmp_pa
     ],
 )
 def test_a_class_that_cannot_be_saved_is_refused_with_the_reason(notebook, cell, message):
-    with pytest.raises(InputError, match=f"{message}.*options of its Config"):
+    with pytest.raises(InputError, match=f"{message}.*into a module file"):
         find(notebook(cell)["Mine"])
+
+
+@pytest.mark.parametrize(
+    ("cell", "name"),
+    [
+        ("class Mine(Softmax):\n alpha = ALPHA\nALPHA = 3", "alpha"),
+        ("class Mine(Softmax):\n def f(self, a=ALPHA): ...\nALPHA = 3", "f"),
+        (CELL + "Mine.revision = 2", "revision"),
+    ],
+)
+def test_a_cells_class_with_other_values_than_its_source_is_refused(notebook, dataset, cell, name):
+    sweep = {"tasks": {"t": {"data": {"path": dataset.folder}}}}
+    sweep["methods"] = {"m": {"head": {"name": notebook(cell)["Mine"]}}}
+    with pytest.raises(InputError, match=f"its source gives another '{name}'"):
+        plan_sweep(sweep)
 
 
 def test_a_class_that_is_no_head_is_refused():
@@ -296,7 +315,8 @@ def test_a_class_in_a_function_takes_its_closure_along():
 
     classes = [make(1, double), make(2, double), make(2, abs)]
     plugins = [find(cls) for cls in classes]
-    assert [plugin.load() for plugin in plugins] == classes
+    with using_live_classes():
+        assert [plugin.load() for plugin in plugins] == classes
     assert [learned(saved_copy(plugin))["alpha"] for plugin in plugins] == [2, 4, 2]
 
 

@@ -16,7 +16,9 @@ from torch import Tensor, nn
 
 from ordbench.errors import SettingError, describe_error
 from ordbench.heads import OrdinalLoss
-from ordbench.registry import Component
+from ordbench.plugins import Plugin
+from ordbench.plugins.sources import module_name
+from ordbench.plugins.values import differing, plain_values
 from ordbench.scoring.conformance import made_up
 from ordbench.torch_state import default_torch_state
 
@@ -36,20 +38,40 @@ class Shapes:
         return torch.arange(4 * len(self.rank_counts)) % len(self.rank_counts)
 
 
-def require_same_numbers(kind: str, live: type, used: Component[Any, Any], shapes: Shapes) -> None:
-    """Run `live`, and the class that its saved source defines, on one fixed batch."""
-    assert used.plugin is not None
-    try:
-        torch.testing.assert_close(
-            _numbers(_PROBES[kind], live, used.config, shapes),
-            _numbers(_PROBES[kind], used.plugin.load_saved(), used.config, shapes),
-            rtol=1e-6,
-            atol=0,
-            equal_nan=True,
+class LiveClass:
+    """A class that was given from Python, beside the one that its saved source defines."""
+
+    def __init__(self, kind: str, live: type, plugin: Plugin) -> None:
+        self._probe = _PROBES[kind]
+        self._live, self._saved = live, plugin.load_afresh()
+        self._modules = {*map(module_name, plugin.sources().files)}
+        self._in_source = plain_values(self._saved, self._modules)
+        self._compared: set[str] = set()
+
+    def require_same(self, config: object, shapes: Shapes) -> None:
+        """Run both on a fixed batch. Their plain values show the rest, such as a search space."""
+        if (key := repr((config, shapes))) in self._compared:
+            return
+        self._compared.add(key)
+        live, saved = (_numbers(self._probe, c, config, shapes) for c in (self._live, self._saved))
+        changed, own_work = (
+            differing(plain_values(cls, self._modules), self._in_source)
+            for cls in (self._live, self._saved)
         )
-    except AssertionError:
-        problem = "it gives other numbers than its source does"
-        raise SettingError((), used.plugin.differs_from_source(problem)) from None
+        if names := changed - own_work:  # Its own code may fill a cache or count its calls.
+            raise self._refusal(f"its source gives another {min(names)!r}")
+        try:
+            torch.testing.assert_close(live, saved, rtol=1e-6, atol=0, equal_nan=True)
+        except AssertionError:
+            raise self._refusal("it gives other numbers than its source does") from None
+
+    def _refusal(self, how: str) -> SettingError:
+        return SettingError(
+            (),
+            f"the class {self._live.__name__} in this process is not what its source defines: "
+            f"{how}. A trial's id covers only the source. Write the change into it, or pass "
+            "values as options of its Config. If you have edited a file, reload it",
+        )
 
 
 Probe = Callable[[Any, Any, Shapes], Iterator[Any]]

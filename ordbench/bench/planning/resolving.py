@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from ordbench.backbones import BACKBONES, Backbone
 from ordbench.bench.model.settings import TrialSettings
-from ordbench.bench.planning.live_classes import Shapes, require_same_numbers
+from ordbench.bench.planning.live_classes import LiveClass, Shapes
 from ordbench.bench.planning.merging import Merged, nested
 from ordbench.bench.planning.sweep import Sweep
 from ordbench.bench.planning.trying_out import (
@@ -120,9 +120,8 @@ class Resolver:
         self.folder = sweep.document.path.parent
         self._open_dataset = cache(Dataset.open)
         self._classes: dict[str, type] = {}
-        self._live: dict[Plugin, type] = {}
+        self._live: dict[Plugin, LiveClass] = {}
         """The classes that were given from Python, by the plug-ins that stand for them."""
-        self._compared: set[str] = set()
         self._tried: dict[str, HeadTraits] = {}
         registries: list[PluginRegistry[Any]] = [LOSSES, AUGMENTATIONS]
         self._installed = {r.kind: r.descriptions().keys() - r.entries.keys() for r in registries}
@@ -206,15 +205,15 @@ class Resolver:
         metric, num_ranks = self.metrics["select", "metric"], len(dataset.manifest.ranks)
         shapes = Shapes(dataset.manifest.folds[0].counts["train"], size)
         with located("head"):
-            self._compare_with_source("loss", head.config.loss_component, shapes)
-            self._compare_with_source("head", head, shapes)
+            self._compare_with_source(head.config.loss_component, shapes)
+            self._compare_with_source(head, shapes)
         with located("backbone"):
-            self._compare_with_source("backbone", backbone, shapes)
+            self._compare_with_source(backbone, shapes)
         with located("data"):
-            self._compare_with_source("augmentation", data.augment.custom, shapes)
+            self._compare_with_source(data.augment.custom, shapes)
         for place, named in self.metrics.items():
             with self._at(place):
-                self._compare_with_source("metric", named.component, shapes)
+                self._compare_with_source(named.component, shapes)
         with located("head"):
             traits = self._try_out(head, dataset)
             if metric.scorer.needs_probabilities and not traits.has_probabilities:
@@ -280,23 +279,16 @@ class Resolver:
             with default_torch_state():  # Importing a plug-in may change it.
                 plugin = self.resolved.plugins.get(key) or registry.find(name, self.folder)
                 self._classes[key] = registry.load(plugin or name)
+                if plugin and isinstance(name, type):
+                    self._live[plugin] = LiveClass(registry.kind, name, plugin)
             if plugin:
                 self.resolved.plugins[key] = plugin
-                if isinstance(name, type):
-                    self._live[plugin] = name
         plugin = self.resolved.plugins.get(key)
         return plugin.name if plugin else str(name), self._classes[key], plugin
 
-    def _compare_with_source(
-        self, kind: str, used: Component[Any, Any] | None, shapes: Shapes
-    ) -> None:
-        if (
-            used
-            and used.plugin in self._live
-            and (key := repr((used, shapes))) not in self._compared
-        ):
-            require_same_numbers(kind, self._live[used.plugin], used, shapes)
-            self._compared.add(key)
+    def _compare_with_source(self, used: Component[Any, Any] | None, shapes: Shapes) -> None:
+        if used and used.plugin in self._live:
+            self._live[used.plugin].require_same(used.config, shapes)
 
     def _dataset(self, path: str) -> Dataset:
         try:

@@ -63,4 +63,4 @@ def _state_columns(sheet: Sheet) -> Iterator[tuple[int, NDArray[np.int32], list[
 
 
 def _word(state: str) -> str:
-    return state.lower().rpartition(".")[2]  # As in TrialState.FAIL.
+    return state.lower().rstrip(".").rpartition(".")[2]  # As in TrialState.FAIL.

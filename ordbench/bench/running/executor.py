@@ -12,6 +12,7 @@ from ordbench.bench.running.resources import RunOptions, TrialResources, no_room
 from ordbench.bench.running.scheduler import Scheduler
 from ordbench.bench.running.worker import WorkerConfig, score, work
 from ordbench.bench.store.cohort_job import CohortJob
+from ordbench.plugins.plugin import using_live_classes
 
 
 class Executor(ExitStack):
@@ -41,7 +42,8 @@ class Executor(ExitStack):
         """Train until the scheduler has nothing left."""
         for claim in scheduler.claims():
             try:
-                work(config, claim, partial(scheduler.advanced, claim.trial))
+                with using_live_classes():
+                    work(config, claim, partial(scheduler.advanced, claim.trial))
             except BdbQuit:  # The user has quit the debugger.
                 raise
             except Exception as error:
