@@ -60,6 +60,8 @@ Names = str | Sequence[Any] | None
 """A list, or text with commas."""
 MetricChoice = str | type | Mapping[str, Any]
 """A name or a class, or a mapping of `name` and options."""
+Bits = Annotated[int | None, Interval(ge=8, le=16)]
+Page = Annotated[int | None, Ge(1)]
 Cores = Annotated[int | None, Ge(1)]
 Positive = Annotated[float | None, Interval(gt=0, lt=math.inf)]
 
@@ -74,13 +76,15 @@ def shard(
     overwrite: bool = False,
     exclude: Several = None,
     size: str | int | tuple[int, int] | None = None,
-    fit: Literal["stretch", "crop", "pad"] = "stretch",
+    fit: Literal["stretch", "crop", "pad"] | None = None,
     crop_borders: bool | None = None,
-    bits: Annotated[int | None, Interval(ge=8, le=16)] = None,
+    bits: Bits = None,
+    page: Page = None,
     labels: Several = None,
     order: Names = None,
     bins: Names = None,
     drop: Names = None,
+    steps: Literal["consecutive", "numeric"] | None = None,
     image_col: str | None = None,
     label_col: str | None = None,
     label_pattern: str | None = None,
@@ -110,13 +114,15 @@ def shard(
         overwrite: Replace a data set that is already there, and for `init` the sweep file too.
         exclude: Leave out the files or folders of this name, which may hold * and ?. Repeatable.
         size: Resize every image to a square with this side, or to HEIGHTxWIDTH.
-        fit: How images of other shapes are brought to that size.
+        fit: How other shapes get that size. By default pad, unless stretching changes little.
         crop_borders: Cut black borders first. By default only for eyepacs.
-        bits: The depth that 16-bit files really use.
+        bits: The depth that 16-bit files really use. By default the brightest pixel of all decides.
+        page: The page to read of a file that is a stack of pages or frames, from 1.
         labels: A label table, by default labels.csv in the source. Repeat it for one per split.
         order: The labels from lowest to highest, as a,b,c.
         bins: Cut numeric labels into ranks at these values, as 1.5,2.5.
         drop: Leave out the images with these labels, such as a code for "not graded".
+        steps: Make uneven labels consecutive ranks, or keep their numeric distances.
         image_col: The table's column of image names.
         label_col: The table's column of labels.
         label_pattern: A regular expression that finds the label in a file name.
@@ -131,7 +137,7 @@ def shard(
         test_share: The fraction of the images for a test split that is made. By default 0.2.
         val_share: The same for a validation split. By default 0.1.
         seed: The seed of the splits that are made.
-        allow_leakage: Accept given splits in which a group appears twice.
+        allow_leakage: Accept groups or copies in two splits, and other signs of leakage.
         test_only: Make all images test images, as a cohort for `evaluate`.
         like: Take the size, framing and ranks from this data set.
     """
@@ -161,6 +167,8 @@ def shard(
         bins=_names(bins or ()),
         drop=_names(drop or ()),
         test_only=test_only,
+        steps=steps,
+        page=page,
     )
     if like is not None:
         options = options.like(Dataset.open(locate(str(like))).manifest)
@@ -643,6 +651,8 @@ def predict(
     overwrite: bool = False,
     device: str = "cpu",
     skip_bad: bool = False,
+    bits: Bits = None,
+    page: Page = None,
     trust_code: bool = False,
     observer: Observer = PRINTING,
 ) -> "DataFrame":
@@ -655,6 +665,8 @@ def predict(
         overwrite: Replace that file even if it is your own, or you have edited it.
         device: Where the model runs, such as cuda.
         skip_bad: Leave out the images that cannot be read.
+        bits: The depth that 16-bit files really use. By default that of the training images.
+        page: The page to read of a stack, from 1. By default that of the training images.
         trust_code: Allow the model's plug-ins to run.
     """
     from ordbench.bench.export.grading import load_model
@@ -664,7 +676,7 @@ def predict(
     if file := _path(out):
         check_file(file, "--out", overwrite)
     on_bad = (lambda problem: observer.warn(f"Left out: {problem}.")) if skip_bad else None
-    frame = load_model(model, device, trust_code).predict(images, on_bad, observer.warn)
+    frame = load_model(model, device, trust_code).predict(images, on_bad, observer.warn, bits, page)
     if file:
         rows = [[*frame.columns], *frame.itertuples(index=False)]
         save_file(file, "--out", overwrite, as_csv(rows))

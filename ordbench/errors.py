@@ -1,7 +1,8 @@
 """The errors that users see as one message, and the phrases they share."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 
 
 class InputError(ValueError):
@@ -36,6 +37,12 @@ class NoEffectError(SettingError):
 
 def newer_format(where: object, version: int) -> InputError:
     return InputError(f"{where} has format {version}, from a newer release. Upgrade ordbench.")
+
+
+def several_readings(problem: str, readings: Mapping[str, Sequence[str]]) -> InputError:
+    """Refuse an input that has no single reading, and show the flags that choose each one."""
+    lines = "".join(f"\n  {text}:\n    {shlex.join(flags)}" for text, flags in readings.items())
+    return InputError(f"{problem}. Say how to read it:{lines}")
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import socket
 import subprocess
@@ -209,3 +210,17 @@ def wait_for(condition, seconds=180):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.25)
     return value
+
+
+def advised(refusal):
+    """The keywords for each reading that a refusal offers, parsed from its lines of flags."""
+    readings = []
+    for line in re.findall(r"(?m)^    (.*)", str(refusal)):
+        keywords = {}
+        for word in shlex.split(line):
+            if word.startswith("--"):
+                flag, _, word = word[2:].partition("=")
+                values = keywords.setdefault(flag.replace("-", "_"), [])
+            values += [word] if word else []
+        readings.append({k: v if v[1:] else v[0] if v else True for k, v in keywords.items()})
+    return readings

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 import numpy as np
@@ -54,7 +54,11 @@ class Cohort:
             raise InputError(
                 f"{dataset.folder} cannot be framed as in training: {problem}. {remedy}"
             )
-        return cls(dataset, ours.framing, fold if ours.digest == theirs.digest else None)
+        # Its files are decoded already, so only their size and shape are left to change.
+        framing = replace(
+            theirs.framing, size=ours.size, fit=ours.fit, crop_borders=ours.crop_borders
+        )
+        return cls(dataset, framing, fold if ours.digest == theirs.digest else None)
 
     @property
     def name(self) -> str:
@@ -132,8 +136,10 @@ def _rank_key(name: str) -> object:
 
 def _framing_problem(training: Manifest, cohort: Manifest) -> str:
     """Say what the cohort's import has lost that the training images' framing needs."""
-    if training.bits != cohort.bits:
-        return "its --bits differ"
+    if training.bits and cohort.bits_are_found and training.bits != cohort.bits:
+        return f"its 16-bit files were scaled from {cohort.bits} bits, and not {training.bits}"
+    if training.bits and not (training.bits_are_found or cohort.bits):
+        return "it was imported without --bits"
     if cohort.keeps_originals:
         return ""
     if training.crop_borders != cohort.crop_borders:

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, PngImagePlugin, UnidentifiedImageError
 
 from ordbench.data import dicom
 from ordbench.data.depth import to_eight_bits
@@ -36,14 +36,19 @@ _TURNS = {
 """By EXIF orientation. `ImageOps.exif_transpose` fails if any other tag has a wrong type."""
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # We check MOST_PIXELS.
+# Tiles of scanned slides carry colour profiles that are larger than Pillow allows by default.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
 @dataclass(frozen=True)
 class Decoded:
     image: Image.Image
     bits: int | None = None
-    """The depth that it was scaled from, if the file has more than 8 bits."""
+    """The depth that it was scaled from, if the file has over 8 bits and states no true depth."""
+    pages: int = 1
+    """The number of pages, if the file is a stack of equal ones."""
     has_more_pages: bool = False
+    """Whether further pages have other sizes, as previews do."""
 
 
 def upright_size(source: Source) -> tuple[int, int]:
@@ -59,45 +64,73 @@ def upright_size(source: Source) -> tuple[int, int]:
         return (image.width, image.height) if on_its_side else (image.height, image.width)
 
 
-def decode(source: "Source | Image.Image", bits: int | None, least_side: int) -> Decoded:
-    """Decode a file's first page to its end, because Pillow's `verify` passes a truncated JPEG.
+def decode(
+    source: "Source | Image.Image",
+    bits: int | None,
+    least_side: int,
+    assumed_bits: int | None = None,
+    page: int | None = None,
+) -> Decoded:
+    """Decode one page of a file to its end, because Pillow's `verify` passes a truncated JPEG.
 
     Args:
         source: A file, or pixels.
-        bits: The true depth of a 16-bit file. By default its brightest pixel decides.
+        bits: The true depth of a 16-bit file, whatever the file states.
         least_side: A JPEG may be decoded at a reduced scale, down to this side.
+        assumed_bits: The depth of a file that states none. By default its brightest pixel decides.
+        page: The page to read of a stack, from 1. By default the first.
     """
     if isinstance(source, np.ndarray | Image.Image):
         image = Image.fromarray(source) if isinstance(source, np.ndarray) else source.copy()
-        return Decoded(*_as_rgb(_upright(image, _orientation(image)), bits))
+        return Decoded(*_as_rgb(_upright(image, _orientation(image)), bits or assumed_bits))
     with _reading(source) as file:
         if header := _dicom_header(file):
-            pixels, depth = dicom.first_frame(file, bits)
-            has_more = int(header.get("NumberOfFrames") or 1) > 1
-            return Decoded(Image.fromarray(pixels).convert("RGB"), depth, has_more)
+            frames = int(header.get("NumberOfFrames") or 1)
+            pixels, depth = dicom.frame(file, _page_index(page, frames), bits, assumed_bits)
+            return Decoded(Image.fromarray(pixels).convert("RGB"), depth, frames)
         opened = _open(file)
         # The further pictures of a camera's MPO file are previews.
         has_more = getattr(opened, "is_animated", False) and opened.format != "MPO"
+        stack = _equal_pages(opened) if has_more else [0]
+        if has_more:
+            opened.seek(stack[_page_index(page, len(stack))])
         opened.draft(None, (least_side, least_side))
-        return Decoded(*_first_page(opened, file, bits), has_more)
+        image, depth = _current_page(opened, file, bits, assumed_bits)
+        return Decoded(image, depth, len(stack), has_more and len(stack) == 1)
 
 
-def _first_page(
-    opened: Image.Image, file: IO[bytes], bits: int | None
+def _equal_pages(opened: Image.Image) -> list[int]:
+    """Find the pages that have the first one's size."""
+    if opened.format != "TIFF":  # An animation's frames all have one size.
+        return list(range(getattr(opened, "n_frames", 1)))
+    sizes = [page.size for page in ImageSequence.Iterator(opened)]
+    return [index for index, size in enumerate(sizes) if size == sizes[0]]
+
+
+def _page_index(page: int | None, pages: int) -> int:
+    if page is None or pages == 1:
+        return 0
+    if page > pages:
+        raise ValueError(f"it has {pages:,} pages, too few for --page {page}")
+    return page - 1
+
+
+def _current_page(
+    opened: Image.Image, file: IO[bytes], bits: int | None, assumed_bits: int | None
 ) -> tuple[Image.Image, int | None]:
     tiff = dict(getattr(opened, "tag_v2", {}))
     if _has_deep_colour(opened, file, tiff):
-        colours, bits = _deep_colour(opened, file, tiff, bits)
+        colours, bits = _deep_colour(opened, file, tiff, bits or assumed_bits)
         return _as_rgb(_upright(colours, _orientation(opened)), None)[0], bits
     stored_bits = tiff.get(_TAG.BitsPerSample, (None,))[0]
     if stored_bits == 8 and tiff.get(_TAG.SampleFormat, (1,))[0] == 2:
         raise ValueError("its pixels are signed bytes")
     opened.load()  # This turns a TIFF upright, and removes its orientation.
     declared = 12 if stored_bits == 12 else None
-    image, bits = _as_rgb(_upright(opened, _orientation(opened)), bits or declared)
+    image, bits = _as_rgb(_upright(opened, _orientation(opened)), bits or declared or assumed_bits)
     if bits and tiff.get(_TAG.PhotometricInterpretation) == 0:  # Pillow inverts only up to 8 bits.
         image = image.point(lambda level: 255 - level)
-    return image, bits
+    return image, None if declared else bits
 
 
 def _has_deep_colour(opened: Image.Image, file: IO[bytes], tiff: dict[int, Any]) -> bool:
@@ -116,8 +149,11 @@ def _deep_colour(
     import imagecodecs
 
     file.seek(0)
-    values: NDArray[Any] = (imagecodecs.tiff_decode if tiff else imagecodecs.png_decode)(
-        file.read()
+    content = file.read()
+    values: NDArray[Any] = (
+        imagecodecs.tiff_decode(content, index=opened.tell())
+        if tiff
+        else imagecodecs.png_decode(content)
     )
     if tiff.get(_TAG.PlanarConfiguration) == 2:
         values = np.moveaxis(values, 0, -1)

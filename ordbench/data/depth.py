@@ -10,6 +10,8 @@ def to_eight_bits(values: NDArray[np.generic], bits: int | None) -> tuple[NDArra
         raise ValueError("its pixels are floating-point, negative or wider than 16 bits")
     bits = bits or next(depth for depth in (8, 12, 16) if int(values.max()) < 2**depth)
     if int(values.max()) >= 2**bits:
-        raise ValueError(f"its brightest pixel, {values.max()}, does not fit in --bits {bits}")
+        raise ValueError(
+            f"its brightest pixel, {values.max()}, does not fit in --bits {bits}. Give its depth"
+        )
     levels = np.rint(np.arange(2**bits) * 255 / (2**bits - 1)).astype(np.uint8)
     return levels[values], bits

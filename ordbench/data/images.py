@@ -1,8 +1,8 @@
 """Frames any image as 8-bit RGB pixels of one size."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -29,27 +29,45 @@ class Framing:
     fit: Fit = "stretch"
     crop_borders: bool = False
     bits: int | None = None
-    """The true depth of 16-bit files. By default, each file's brightest pixel decides."""
+    """The true depth of 16-bit files. Without one, each file's brightest pixel decides."""
+    # The repr is part of the key under which a store keeps a cohort's scores, so it omits these.
+    bits_are_found: bool = field(default=False, repr=False)
+    """Whether `bits` is from the pixels. A file that states its own depth then keeps that."""
+    page: int | None = field(default=None, repr=False)
+    """The page to read of a stack, from 1."""
+
+    def overridden(self, bits: int | None, page: int | None) -> Self:
+        """Apply --bits and --page, where they are given."""
+        framing = replace(self, page=page or self.page)
+        return replace(framing, bits=bits, bits_are_found=False) if bits else framing
 
     def decoded(self, source: "Source | Image.Image") -> Decoded:
         """Decode an image and cut its borders. `resized` then gives it the final size."""
-        found = decode(source, self.bits, round(_HEADROOM * max(self.size)))
+        given, assumed = (None, self.bits) if self.bits_are_found else (self.bits, None)
+        found = decode(source, given, round(_HEADROOM * max(self.size)), assumed, self.page)
         found.image.info.clear()  # Profiles and metadata stay out of the shards.
-        image = without_borders(found.image) if self.crop_borders else found.image
-        return Decoded(image, found.bits, found.has_more_pages)
+        return replace(found, image=without_borders(found.image)) if self.crop_borders else found
 
     def resized(self, image: Image.Image) -> Image.Image:
         height, width = self.size
         if self.fit == "crop":
             return ImageOps.fit(image, (width, height), _RESAMPLE)
         if self.fit == "pad":
+            if min(_scaled_sides(image, width, height)) <= 0.5:  # It would be rounded to nothing.
+                thin = (width, 1) if image.width * height > image.height * width else (1, height)
+                image = image.resize(thin, _RESAMPLE)
             return ImageOps.pad(image, (width, height), _RESAMPLE, BACKGROUND)
         return image.resize((width, height), _RESAMPLE)
 
     def distortion(self, image: Image.Image) -> float:
-        """Return the factor, 1 or more, by which resizing changes the image's proportions."""
+        """Return the factor, 1 or more, by which stretching changes the image's proportions."""
         ratio = image.height * self.size[1] / (image.width * self.size[0])
-        return max(ratio, 1 / ratio) if self.fit == "stretch" else 1
+        return max(ratio, 1 / ratio)
+
+
+def _scaled_sides(image: Image.Image, width: int, height: int) -> tuple[float, float]:
+    scale = min(width / image.width, height / image.height)
+    return scale * image.width, scale * image.height
 
 
 def parse_size(size: str | int | tuple[int, int]) -> tuple[int, int]:

@@ -16,14 +16,16 @@ from ordbench.data.building import audit
 from ordbench.data.building.destination import check_destination, staging
 from ordbench.data.building.encoding import Encoded, encode_all, natural_size
 from ordbench.data.building.groups import with_one_spelling
-from ordbench.data.building.labels import rank
+from ordbench.data.building.labels import cuts_of, rank
+from ordbench.data.building.leakage import nearest_neighbour
 from ordbench.data.building.near_copies import Thumbnails, with_near_copies
-from ordbench.data.building.splits import given_sides, linked, make_folds, straddling
+from ordbench.data.building.ranks import Steps
+from ordbench.data.building.splits import UNUSED, given_sides, linked, make_folds, straddling
 from ordbench.data.images import Fit, Framing, parse_size
 from ordbench.data.listing import SPLITS, Item, Listing, Protocol
 from ordbench.data.manifest import CONTACT_SHEET, INDEX, MANIFEST, Dataset, File, Index, Manifest
 from ordbench.data.shards import Sample, write_shard
-from ordbench.errors import InputError, count
+from ordbench.errors import InputError, count, some
 from ordbench.remote import Remote
 
 # Small shards keep streaming's memory small. They also decide its batches: see batches.REVISION.
@@ -39,7 +41,7 @@ class ImportOptions:
     """The flags of `shard`. None leaves the choice to the source's format."""
 
     size: int | tuple[int, int] | None = None
-    fit: Fit = "stretch"
+    fit: Fit | None = None
     crop_borders: bool | None = None
     bits: int | None = None
     order: Sequence[str] | None = None
@@ -55,15 +57,19 @@ class ImportOptions:
     bins: Sequence[str] = ()
     drop: Sequence[str] = ()
     test_only: bool = False
+    steps: Steps | None = None
+    page: int | None = None
+    framing: Framing | None = None
+    """Another data set's, from --like."""
 
     def like(self, other: Manifest) -> Self:
         """Take another data set's framing, and its ranks unless the options give some."""
-        if self.size or self.fit != "stretch" or self.crop_borders is not None or self.bits:
-            raise InputError(
-                "--like sets --size, --fit, --crop-borders and --bits. Leave them out."
-            )
-        order = self.order or (None if self.bins else other.ranks)
-        return replace(self, **vars(other.framing), order=order)
+        if self.size or self.fit or self.crop_borders is not None:
+            raise InputError("--like sets --size, --fit and --crop-borders. Leave them out.")
+        if self.order or self.bins:
+            return replace(self, framing=other.framing)
+        bins = cuts_of(other.ranks)
+        return replace(self, framing=other.framing, bins=bins, order=None if bins else other.ranks)
 
     def protocol(self, default: Protocol) -> Protocol:
         if self.test_only:
@@ -104,34 +110,40 @@ def import_dataset(
     if options.bins and options.order:
         raise InputError("--bins and --order both say what the ranks are. Give one.")
     order = options.order or listing.order
-    ranked = rank(listing.items, order, options.bins, options.drop, options.skip_bad)
+    ranked = rank(listing.items, order, options.bins, options.drop, options.skip_bad, options.steps)
     scale = ranked.scale
     items, spellings = with_one_spelling(ranked.items)
     sides = given_sides(items, protocol)
     leaks = straddling([_group(item) for item in items], sides) if sides else {}
     if leaks and not options.allow_leakage:
+        found = " ".join([audit.describe_leaks(leaks), *listing.grouping, *spellings])
         raise InputError(
-            f"{' '.join([audit.describe_leaks(leaks), *spellings])} Leakage makes scores look too "
-            "good. Fix the splits, draw new ones with --folds or --partitions, or pass "
-            "--allow-leakage."
+            f"{found} Leakage makes scores look too good. Fix the splits, draw new ones with "
+            "--folds or --partitions, or pass --allow-leakage."
         )
-    framing = Framing(
+    asked = options.framing or Framing(
         parse_size(options.size) if options.size else natural_size(items),
-        options.fit,
+        options.fit or "stretch",
         listing.crop_borders if options.crop_borders is None else options.crop_borders,
-        options.bits,
     )
+    asked = asked.overridden(options.bits, options.page)
+    may_pad = not (options.fit or options.framing)
 
     with staging(out, options.overwrite) as folder, tempfile.TemporaryFile(dir=folder) as spool:
-        images, unreadable = encode_all(items, framing, spool, on_image)
+        images, unreadable, framing = encode_all(items, asked, may_pad, spool, on_image)
         skipped = [*listing.problems, *ranked.problems, *unreadable]
         if not images or (skipped and not options.skip_bad):
             raise _refusal(skipped, nothing_left=not images)
 
-        images, index, copies, splitting = _arrange(images, scale.rank_of, protocol, options.seed)
+        drops_copies = bool(sides) and not options.allow_leakage
+        arranged = _arrange(images, scale.rank_of, protocol, options.seed, drops_copies)
+        images, index = arranged.images, arranged.index
+        alarms = list(nearest_neighbour(index, [image.thumbnail for image in images]))
+        if alarms and not options.allow_leakage:
+            raise InputError(f"{alarms[0]} If the task is that easy, pass --allow-leakage.")
         folds = tuple(index.count(fold, len(scale.names)) for fold in range(len(index.splits)))
         index.write(folder / INDEX)
-        findings = audit.audit(images, index, leaks, copies)
+        findings = audit.audit(images, index, leaks, arranged.copies, alarms)
         caution = LEAKAGE_NOTE if leaks else SUSPICION_NOTE if findings.suspected_leakage else ""
         manifest = Manifest(
             digest=_digest(images, index, framing.size, len(scale.names)),
@@ -140,8 +152,10 @@ def import_dataset(
             fit=framing.fit,
             crop_borders=framing.crop_borders,
             bits=framing.bits,
+            bits_are_found=framing.bits_are_found,
+            page=framing.page,
             grouped=images[0].item.group is not None,
-            protocol=splitting,
+            protocol=arranged.protocol,
             folds=folds,
             index=File.describe(folder / INDEX, len(images)),
             shards=tuple(_write_shards(folder, images, index, framing.size, spool)),
@@ -149,11 +163,13 @@ def import_dataset(
             note=f"{options.note} {caution}".strip(),
             warnings=(
                 *listing.warnings,
+                *listing.grouping,
                 *ranked.warnings,
                 *spellings,
                 *_unused_choices(items[0], protocol, options),
+                *_describe_unused(arranged.unused),
                 *audit.describe_audit(findings, folds, scale.names),
-                *audit.describe_losses(images, framing.size),
+                *audit.describe_framing(images, asked, framing),
             ),
             skipped=tuple(skipped),
             audit=findings,
@@ -192,14 +208,34 @@ def _group(item: Item) -> str:
     return item.image if item.group is None else item.group
 
 
-def _arrange(
-    images: Sequence[Encoded], rank_of: dict[str, int], protocol: Protocol, seed: int
-) -> tuple[list[Encoded], Index, NDArray[np.intp], str]:
-    """Split and shuffle the images.
+def _describe_unused(images: Sequence[str]) -> Iterator[str]:
+    if images:
+        yield (
+            f"Took {count(len(images), 'image')} out of training and validation, as copies or near "
+            f"copies of test images: {some(images, 3)}. --allow-leakage keeps them."
+        )
 
-    Return them in shard order, their index, the number of each one's set of copies and near
-    copies, and the protocol.
-    """
+
+@dataclass(frozen=True)
+class _Arranged:
+    images: list[Encoded]
+    """In the order of the shards."""
+    index: Index
+    copies: NDArray[np.intp]
+    """The number of each image's set of copies and near copies."""
+    protocol: str
+    unused: list[str]
+    """The images that some fold leaves out, as copies of its test images."""
+
+
+def _arrange(
+    images: Sequence[Encoded],
+    rank_of: dict[str, int],
+    protocol: Protocol,
+    seed: int,
+    drops_copies: bool,
+) -> _Arranged:
+    """Split and shuffle the images."""
     items = [image.item for image in images]
     ranks = np.array([rank_of[item.label] for item in items], dtype=np.int64)
     groups = np.array([_group(item) for item in items], dtype=object)
@@ -207,13 +243,17 @@ def _arrange(
     near = Thumbnails([image.thumbnail for image in images]).near_copies()
     copies = linked(digests, near.tolist())
     units = with_near_copies(linked(groups, digests), copies, ranks)
-    folds, splitting = make_folds(items, ranks, units, protocol, seed)
+    unwanted = with_near_copies(linked(digests), copies, ranks) if drops_copies else None
+    folds, splitting = make_folds(items, ranks, units, protocol, seed, unwanted)
     names = np.array([item.image for item in items], dtype=object)
-    order = sorted(range(len(items)), key=lambda i: hashlib.sha256(names[i].encode()).digest())
+    is_unused = np.array(folds) == UNUSED
+    kept = np.flatnonzero(~is_unused.all(0)).tolist()
+    order = sorted(kept, key=lambda i: hashlib.sha256(names[i].encode()).digest())
     if len(folds) == 1:
         order.sort(key=lambda i: SPLITS.index(folds[0][i]))
     index = Index(names[order], groups[order], ranks[order], tuple(fold[order] for fold in folds))
-    return [images[i] for i in order], index, copies[order], splitting
+    unused = sorted(names[is_unused.any(0)])
+    return _Arranged([images[i] for i in order], index, copies[order], splitting, unused)
 
 
 def _digest(images: Sequence[Encoded], index: Index, size: tuple[int, int], num_ranks: int) -> str:

@@ -55,6 +55,7 @@ class Item:
         split: Its split, if the source gives splits.
         fold: Its fold, if the source gives folds.
         row: Where its label was read, for messages.
+        votes: Its grades from several raters, if their median is to be its label.
     """
 
     image: str
@@ -64,6 +65,11 @@ class Item:
     split: Split | None = None
     fold: str | None = None
     row: str = field(default="", compare=False)
+    votes: tuple[str, ...] = ()
+
+    @property
+    def grades(self) -> tuple[str, ...]:
+        return self.votes or (self.label,)
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,7 @@ class Listing:
         problems: Rows that cannot be imported. They stop the import, unless it may skip them.
         warnings: Shown to the user, and kept in the manifest.
         origin: Where the labels came from, for the user to confirm.
+        grouping: Says how groups were found, if the user did not name them.
     """
 
     items: Sequence[Item]
@@ -95,6 +102,7 @@ class Listing:
     order: Sequence[str] | None = None
     protocol: Protocol = Protocol()
     crop_borders: bool = False
+    grouping: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

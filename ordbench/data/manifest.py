@@ -63,6 +63,8 @@ class Audit(BaseModel, frozen=True):
 
 
 class Manifest(Record):
+    format: int = 2
+    """Format 1 lacks `bits_are_found` and `page`, whose defaults say what it did."""
     digest: str = Field(pattern="^[0-9a-f]{64}$")
     """A hash of the pixels, ids, ranks, groups and splits. No encoder or tar writer changes it."""
     ranks: tuple[str, ...]
@@ -70,6 +72,8 @@ class Manifest(Record):
     fit: Fit
     crop_borders: bool = False
     bits: int | None = None
+    bits_are_found: bool = False
+    page: int | None = None
     grouped: bool
     protocol: str = ""
     """How the folds were made, in a sentence."""
@@ -87,7 +91,9 @@ class Manifest(Record):
 
     @property
     def framing(self) -> Framing:
-        return Framing(self.size, self.fit, self.crop_borders, self.bits)
+        return Framing(
+            self.size, self.fit, self.crop_borders, self.bits, self.bits_are_found, self.page
+        )
 
     @property
     def is_test_only(self) -> bool:

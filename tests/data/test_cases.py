@@ -13,7 +13,7 @@ import ordbench
 from ordbench.data.importers import list_source
 from ordbench.data.listing import Labels, split_named
 from ordbench.errors import InputError
-from tests.support import FIXTURES, ROOT, Recorder, write_images
+from tests.support import FIXTURES, ROOT, Recorder, advised, write_images
 
 CASES = FIXTURES / "cases"
 
@@ -74,6 +74,7 @@ def twelve(tmp_path):
         ("other-image-formats", "dicom", {}),
         ("other-image-formats", "dicom", {"labels": "dicom.csv"}),
         ("patient-folders", "frames", {}),
+        ("png-large-profile", "images", {}),
         ("unnamed-image-column", ".", {}),
     ],
 )
@@ -128,8 +129,9 @@ def test_splits_have_many_names(name, split):
     assert split_named(name) == split
 
 
-def test_a_code_for_ungraded_is_pointed_out_and_can_be_dropped(shard, twelve, tmp_path):
-    assert "--drop=-1" in warned(shard(".", "unknown-code"))
+def test_a_code_for_ungraded_is_refused_and_can_be_dropped(shard, twelve, tmp_path):
+    with pytest.raises(InputError, match="--drop=-1"):
+        shard(".", "unknown-code")
     assert per_rank(shard(".", "unknown-code", drop="-1")) == [3, 3, 3]
     skipped = shard(".", "unknown-code", order="0,1,2", skip_bad=True)
     assert per_rank(skipped) == [3, 3, 3]
@@ -137,7 +139,15 @@ def test_a_code_for_ungraded_is_pointed_out_and_can_be_dropped(shard, twelve, tm
     with pytest.raises(InputError, match="--drop: no image has the label '9'"):
         shard(".", "unknown-code", drop=[9])
     write_table(tmp_path / "in/labels.csv", [*twelve[:-1], ("im11.png", 9)])
-    assert "--drop=9" in warned(shard())
+    with pytest.raises(InputError) as refusal:
+        shard()
+    counts = [per_rank(shard(**flags)) for flags in advised(refusal.value)]
+    assert counts == [[4, 4, 3], [4, 4, 3, 1], [4, 4, 3, 0, 0, 0, 0, 0, 0, 1]]
+
+
+def test_a_cohort_takes_the_bins_of_its_model(shard, tmp_path):
+    shutil.copytree(shard(".", "mean-scores", bins="2.4,3.5").folder, tmp_path / "first")
+    assert per_rank(shard(".", "mean-scores", like=tmp_path / "first", test_only=True)) == [4, 4, 4]
 
 
 def test_mean_scores_are_refused_until_they_are_binned(shard):
@@ -196,7 +206,7 @@ def test_a_patient_is_one_group_in_any_case(shard, twelve, tmp_path):
         shard()
     assert len(set(shard(folds=2).index().groups)) == 11
     table("p-1")
-    assert "leading zeros: p-1 and p0001" in warned(shard())
+    assert "p-1 = p0001" in warned(shard(folds=2))
 
 
 @pytest.mark.parametrize(

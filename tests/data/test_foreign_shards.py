@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from ordbench.data.importers import list_source
-from ordbench.data.importing import import_dataset
+from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.data.listing import Labels
 from ordbench.data.loading.cache import cached_pixels
 from ordbench.errors import InputError
@@ -60,7 +60,8 @@ def test_our_own_shards_come_back_whole(dataset, tmp_path):
 def test_splits_follow_shard_names_and_equal_keys_stay_apart(tmp_path):
     write_tar(tmp_path / "in/train/x0.tar", samples(20))
     write_tar(tmp_path / "in/test/x0.tar.gz", samples(4))
-    dataset = import_dataset(list_source(tmp_path / "in", Labels()), tmp_path / "out")
+    listing = list_source(tmp_path / "in", Labels())
+    dataset = import_dataset(listing, tmp_path / "out", ImportOptions(allow_leakage=True))
     test = dataset.index().rows(0, "test")
     assert sorted(cached_pixels(dataset)[test, 0, 0, 0]) == [0, 1, 2, 3]
     assert dataset.manifest.index.images == 24

@@ -13,6 +13,8 @@ import webdataset
 from PIL import Image
 
 from ordbench.data.building import encoding
+from ordbench.data.cohort import Cohort
+from ordbench.data.images import Framing
 from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.data.listing import Item, Listing
 from ordbench.data.loading.cache import cached_pixels
@@ -92,11 +94,13 @@ def test_blank_and_identical_images_are_kept_and_flagged(tmp_path):
     given = [
         replace(item, split="test" if item.image == "c" else "train") for item in listing.items
     ]
-    parted = import_dataset(Listing(given), tmp_path / "given", ImportOptions(8)).manifest
+    parted = import_dataset(
+        Listing(given), tmp_path / "given", ImportOptions(8, allow_leakage=True)
+    ).manifest
     assert parted.warnings[-1] == "The given splits separate the copies in 1 set: c (1) = p1L (1)."
 
 
-def test_sixteen_bit_files_scaled_unequally_are_pointed_out(tmp_path):
+def test_sixteen_bit_files_share_one_scale(tmp_path):
     items = [
         Item(
             str(n), np.full((8, 8), top, np.uint16) // np.arange(1, 9, dtype=np.uint16), str(n % 2)
@@ -104,9 +108,19 @@ def test_sixteen_bit_files_scaled_unequally_are_pointed_out(tmp_path):
         for n, top in enumerate([4000, 4001, 9000, 60000])
     ]
     guessed = import_dataset(Listing(items), tmp_path / "a")
-    assert "2 by 12 bits, 2 by 16 bits" in guessed.manifest.warnings[-1]
+    assert guessed.manifest.bits == 16
     told = import_dataset(Listing(items), tmp_path / "b", ImportOptions(bits=16))
     assert sorted(cached_pixels(told).max((1, 2, 3))) == [16, 16, 35, 233]
+    assert guessed.manifest.digest == told.manifest.digest
+    like = ImportOptions(test_only=True).like(guessed.manifest)
+    dark = import_dataset(Listing(items[:2]), tmp_path / "dark", like)
+    assert cached_pixels(dark).max() == 16
+    overridden = import_dataset(Listing(items[:2]), tmp_path / "12", replace(like, bits=12))
+    assert cached_pixels(overridden).max() == 249
+    assert Cohort.beside(guessed, overridden, 0).note() == ""
+    alone = import_dataset(Listing(items[:2]), tmp_path / "alone", ImportOptions(test_only=True))
+    with pytest.raises(InputError, match="from 12 bits, and not 16"):
+        Cohort.beside(guessed, alone, 0)
     with pytest.raises(InputError, match="9000, does not fit in --bits 12"):
         import_dataset(Listing(items), tmp_path / "c", ImportOptions(bits=12))
 
@@ -210,6 +224,12 @@ def test_a_cut_or_altered_file_is_named(dataset, tmp_path, cold_cache, name, dam
     with pytest.raises(InputError, match=name):
         read(Dataset.open(copy))
     assert not list(cold_cache.rglob("*.part"))
+
+
+def test_a_stored_manifest_of_format_2_keeps_its_scale_and_page():
+    stored = Dataset.open(FIXTURES / "format2-data")
+    assert stored.manifest.framing == Framing((4, 4), bits=12, bits_are_found=True, page=2)
+    assert cached_pixels(stored).shape == (6, 4, 4, 3)
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):

@@ -12,6 +12,9 @@ from PIL import Image
 from ordbench.data.building.near_copies import Thumbnails
 from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.data.listing import Item, Listing
+from ordbench.errors import InputError
+
+ALLOWED = ImportOptions(allow_leakage=True)
 
 
 def scans(patients, slices, noise, seed=0):
@@ -42,19 +45,35 @@ def test_near_copies_stay_on_one_side_of_a_split_that_is_made(tmp_path_factory, 
     assert audit.suspected_leakage == ()
 
 
-def test_near_copies_across_given_splits_are_suspected(tmp_path):
+def test_a_copy_in_another_given_fold_is_unused_while_its_twin_is_tested(tmp_path):
+    items = [replace(i, fold=str(n // 20)) for n, i in enumerate(scans(60, 1, 1))]
+    twin = replace(items[0], image="twin", fold="1")
+    index = import_dataset(Listing([*items, twin]), tmp_path / "out").index()
+    row = list(index.images).index("twin")
+    assert [splits[row] for splits in index.splits[:2]] == ["unused", "test"]
+    assert [len(index.rows(fold, "test")) for fold in range(3)] == [20, 21, 20]
+
+
+def test_near_copies_of_given_test_images_leave_training_unless_allowed(tmp_path):
     items = [
         replace(i, split="test" if i.image in ("0-1", "1-1") else "train") for i in scans(30, 2, 1)
     ]
-    manifest = import_dataset(Listing(items), tmp_path / "out").manifest
+    clean = import_dataset(Listing(items), tmp_path / "clean")
+    assert {item.image for item in items} - set(clean.index().images) == {"0-0", "1-0"}
+    assert sum(clean.manifest.folds[0].counts["test"]) == 2
+    assert clean.manifest.warnings[0].startswith("Took 2 images out of training")
+    assert clean.manifest.audit.suspected_leakage == ()
+    manifest = import_dataset(Listing(items), tmp_path / "out", ALLOWED).manifest
     assert manifest.audit.suspected_leakage[0].startswith("Found 2 test images with a copy or near")
     assert manifest.audit.suspected_leakage[0] in manifest.warnings
     assert "suspects leakage" in manifest.note
 
 
-def test_slices_of_unnamed_patients_are_suspected_until_the_patients_are_named(tmp_path, cli):
+def test_slices_of_unnamed_patients_are_refused_until_the_patients_are_named(tmp_path, cli):
     items = scans(30, 8, 15)
-    import_dataset(Listing(items), tmp_path / "a")
+    with pytest.raises(InputError, match=r"--group-col or --group-pattern.*--allow-leakage"):
+        import_dataset(Listing(items), tmp_path / "a")
+    import_dataset(Listing(items), tmp_path / "a", ALLOWED)
     (suspicion,) = json.loads(cli("inspect", "a", "--json")[1])["audit"]["suspected_leakage"]
     assert "right rank for 100% of 72 held-out images" in suspicion
     import_dataset(Listing([replace(i, group=i.image[:-2]) for i in items]), tmp_path / "b")
@@ -67,7 +86,7 @@ def test_one_very_common_rank_is_no_sign_of_leakage(tmp_path):
 
 
 def test_ranks_whose_images_all_look_alike_are_still_split_by_rank(tmp_path):
-    manifest = import_dataset(Listing(scans(3, 20, 1)), tmp_path / "out").manifest
+    manifest = import_dataset(Listing(scans(3, 20, 1)), tmp_path / "out", ALLOWED).manifest
     assert manifest.folds[0].counts["test"] == (4, 4, 4)
     assert manifest.audit.suspected_leakage
 

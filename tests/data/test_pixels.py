@@ -70,12 +70,24 @@ def test_a_mistyped_exif_tag_does_not_keep_a_photograph_from_being_turned(folder
         assert grey(path) == np.rot90(np.asarray(stored.convert("RGB"))[..., 0], -1).tolist()
 
 
-def test_further_pages_are_pointed_out(tmp_path):
-    warnings = shard(CASES / "multi-page-tiff/images", tmp_path).manifest.warnings
-    assert any("first page of 12 files" in warning for warning in warnings)
+def test_a_stack_is_refused_until_its_page_is_chosen(tmp_path):
+    with pytest.raises(InputError, match=r"stack of 3 pages.*--page 1"):
+        shard(CASES / "multi-page-tiff/images", tmp_path)
+    assert shard(CASES / "multi-page-tiff/images", tmp_path, page=2).manifest.page == 2
+    with pytest.raises(InputError, match="too few for --page 4"):
+        shard(CASES / "multi-page-tiff/images", tmp_path, page=4)
 
 
-def test_squashing_is_pointed_out_and_a_size_may_be_oblong(tmp_path):
+def test_the_chosen_page_is_read(tmp_path):
+    pages = np.stack([0 * RAMP, RAMP])
+    tifffile.imwrite(tmp_path / "grey.tif", pages, photometric="minisblack")
+    tifffile.imwrite(tmp_path / "colour.tif", np.stack([pages] * 3, -1), photometric="rgb")
+    write_dicom(tmp_path / "x.dcm", pages)
+    for path in tmp_path.iterdir():
+        assert np.asarray(decode(path, None, 99, page=2).image)[0, :, 0].tolist() == [0, 128, 255]
+
+
+def test_images_are_padded_and_not_squashed_and_a_size_may_be_oblong(tmp_path):
     names = [f"{n % 2}/{n}.png" for n in range(8)]
     write_images(tmp_path / "in", names)
     for name in names:
@@ -83,9 +95,13 @@ def test_squashing_is_pointed_out_and_a_size_may_be_oblong(tmp_path):
 
     def is_warned(**flags):
         manifest = shard(tmp_path / "in", tmp_path, **flags).manifest
-        return "aspect ratio of 8 images, by a factor of up to 2.0" in " ".join(manifest.warnings)
+        return "aspect ratio by a factor of up to 2.0" in " ".join(manifest.warnings)
 
     assert is_warned(size=16)
+    found = shard(tmp_path / "in", tmp_path, size=16).manifest
+    assert found.fit == "pad"
+    assert found.digest == shard(tmp_path / "in", tmp_path, size=16, fit="pad").manifest.digest
+    assert shard(tmp_path / "in", tmp_path, size=16, fit="stretch").manifest.fit == "stretch"
     assert not is_warned(size=16, fit="pad")
     assert not is_warned(size="8x16")
     assert cached_pixels(shard(tmp_path / "in", tmp_path, size=(8, 16))).shape == (8, 8, 16, 3)
@@ -121,11 +137,46 @@ WINDOW = {"RescaleSlope": 2, "RescaleIntercept": -1000, "WindowCenter": 40, "Win
         ),
         ([0, 520, 4000], WINDOW | {"VOILUTFunction": "SIGMOID"}, [0, 128, 255]),
         ([0, 100, 400], {"RescaleSlope": -1, "RescaleIntercept": 0}, [255, 191, 0]),
+        ([0, 2048, 4095], {"RescaleSlope": None, "RescaleIntercept": None}, [0, 128, 255]),
+        ([0, 2048, 4095], {"WindowCenter": None, "VOILUTSequence": []}, [0, 128, 255]),
+        ([0, 32, 63], {"bits": 6}, [0, 130, 255]),
     ],
 )
 def test_dicom_is_rescaled_windowed_and_inverted(tmp_path, stored, attributes, shown):
     path = write_dicom(tmp_path / "x.dcm", np.array([stored], np.uint16), **attributes)
     assert grey(path) == [shown]
+
+
+def test_dicom_padding_is_black_and_sets_no_scale(tmp_path):
+    path = write_dicom(tmp_path / "x.dcm", np.array([[-32768, 0, 250, 1000]], np.int16), bits=16)
+    dataset = pydicom.dcmread(path)
+    dataset.add_new("PixelPaddingValue", "SS", -32768)
+    dataset.save_as(path)
+    assert grey(path) == [[0, 0, 64, 255]]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "dicom-jpeg-lossless/jpeg-ls/0/c00.dcm",
+        "dicom-jpeg-lossless/jpeg-lossless/0/c00.dcm",
+        "dicom-voi-lut-8-bit/scans/0/r00.dcm",
+    ],
+)
+def test_compressed_dicom_and_long_tables_give_the_ramp(name):
+    assert grey(CASES / name)[0] == list(range(0, 256, 17))
+
+
+def test_a_table_of_packed_bytes_gives_the_ramp():
+    pixels = np.array(grey(CASES / "dicom-voi-lut-8-bit/packed/0/r00.dcm"))
+    assert (pixels[-1, 0], pixels[0, -1]) == (0, 255)
+
+
+def test_a_stated_depth_outlasts_the_scale_that_other_files_set(tmp_path):
+    write_dicom(tmp_path / "in/0/ten.dcm", RAMP // 4, bits=10)
+    write_dicom(tmp_path / "in/1/sixteen.dcm", RAMP * 16 + 15, bits=16)
+    dataset = shard(tmp_path / "in", tmp_path, test_only=True)
+    assert cached_pixels(dataset).max((1, 2, 3)).tolist() == [255, 255]
 
 
 def test_dicom_files_need_no_extension_and_yield_to_converted_ones(tmp_path):

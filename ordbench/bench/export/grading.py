@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from ordbench.bench.model.model import has_bfloat16
 from ordbench.bench.model.weights import needed_to_predict
 from ordbench.data.decoding import UNREADABLE, Decoded
 from ordbench.data.image_files import images_among
+from ordbench.data.images import Framing
 from ordbench.data.listing import files_under, require_utf8
 from ordbench.data.loading.batches import SplitImages
 from ordbench.data.loading.cache import CachedPixels
@@ -76,6 +78,8 @@ class Grader:
         images: Input | Iterable[Input],
         on_bad: Callable[[str], None] | None = None,
         warn: Callable[[str], None] = warnings.warn,
+        bits: int | None = None,
+        page: int | None = None,
     ) -> pd.DataFrame:
         """Grade images, and return one row per image.
 
@@ -83,18 +87,22 @@ class Grader:
             images: Files, folders, Pillow images, or arrays of shape (H, W) or (H, W, 3).
             on_bad: Is told of each unreadable image, which is left out. Otherwise that is an error.
             warn: Is told of files with further pages, which are not read.
+            bits: The depth that 16-bit files really use. By default that of the training images.
+            page: The page to read of a stack, from 1. By default that of the training images.
         """
+        framing = self.card.framing.overridden(bits, page)
         is_one = isinstance(images, str | Path | Image.Image) or (
             isinstance(images, np.ndarray) and images.ndim in (2, 3)
         )
         named = list(_named([images] if is_one else images))  # type: ignore[arg-type, list-item]
 
         def readable() -> Iterator[tuple[str, NDArray[np.uint8]]]:
-            framed = map_in_order(self._framed, named, usable_cores(), 2 * BATCH)
+            framed = map_in_order(partial(_framed, framing), named, usable_cores(), 2 * BATCH)
             paged = []
             for (name, _), found in zip(named, framed, strict=True):
                 if isinstance(found, Decoded):
-                    paged += [name] if found.has_more_pages else []
+                    if found.has_more_pages or (found.pages > 1 and framing.page is None):
+                        paged.append(name)
                     yield name, np.asarray(found.image)
                 elif on_bad is None:
                     raise InputError(f"{found}. Replace it, or give --skip-bad.")
@@ -110,13 +118,6 @@ class Grader:
         if not frames:
             raise InputError("there is no image to grade.")
         return pd.concat(frames, ignore_index=True)
-
-    def _framed(self, named: Named) -> Decoded | str:
-        try:
-            found = self.card.framing.decoded(named[1])
-            return replace(found, image=self.card.framing.resized(found.image))
-        except (*UNREADABLE, TypeError) as error:
-            return f"{named[0]} cannot be read: {error}"
 
     @default_torch_state()
     def _grade(self, batch: list[tuple[str, NDArray[np.uint8]]]) -> pd.DataFrame:
@@ -147,6 +148,14 @@ class Grader:
         if card.temperature and (probs := scaled(graded, card.temperature).probs) is not None:
             columns |= {f"calibrated_{k}": column for k, column in enumerate(probs.T)}
         return pd.DataFrame(columns)
+
+
+def _framed(framing: Framing, named: Named) -> Decoded | str:
+    try:
+        found = framing.decoded(named[1])
+        return replace(found, image=framing.resized(found.image))
+    except (*UNREADABLE, TypeError) as error:
+        return f"{named[0]} cannot be read: {error}"
 
 
 def _named(images: Iterable[Input]) -> Iterator[Named]:

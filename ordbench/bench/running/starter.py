@@ -66,7 +66,7 @@ def imported_already(source: object, flags: Mapping[str, Any]) -> Dataset | None
     place = locate(str(source))
     if isinstance(place, Path) and not (place / MANIFEST).is_file():
         return None
-    defaults = {"fit": "stretch", "seed": 0, "overwrite": True}
+    defaults = {"seed": 0, "overwrite": True}
     for key, value in flags.items():
         if value is not False and value != defaults.get(key):
             raise InputError(

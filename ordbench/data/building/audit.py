@@ -1,7 +1,7 @@
 """Finds what a user should know about a data set before trusting a score on it."""
 
 import io
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
@@ -9,18 +9,23 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from ordbench.data.building.encoding import Encoded
-from ordbench.data.building.leakage import suspicions
+from ordbench.data.building.leakage import parted_copies
+from ordbench.data.building.splits import UNUSED
+from ordbench.data.images import Framing
 from ordbench.data.listing import Split
 from ordbench.data.manifest import Audit, Copies, Fold, Index
 from ordbench.errors import count, some
 
 COLUMNS, SIDE, GAP, LABEL_WIDTH = 10, 96, 4, 150
 """The contact sheet's layout."""
-NOTICEABLE_DISTORTION = 1.25
 
 
 def audit(
-    images: Sequence[Encoded], index: Index, leaks: dict[str, list[str]], copies: NDArray[np.intp]
+    images: Sequence[Encoded],
+    index: Index,
+    leaks: dict[str, list[str]],
+    copies: NDArray[np.intp],
+    alarms: Sequence[str],
 ) -> Audit:
     """Find copies, blank images and signs of leakage. All arguments are in the index's order."""
     digests = [image.pixel_digest for image in images]
@@ -35,12 +40,12 @@ def audit(
         return Copies(
             images=tuple(index.images[rows]),
             ranks=tuple(index.ranks[rows].tolist()),
-            parted=any(len(set(splits[rows])) > 1 for splits in index.splits),
+            parted=any(len(set(splits[rows]) - {UNUSED}) > 1 for splits in index.splits),
         )
 
     near = [rows for rows in sets(copies.tolist()) if len({digests[row] for row in rows}) > 1]
     suspected = [describe_leaks(leaks)] if leaks else []
-    suspected += suspicions(index, copies, [image.thumbnail for image in images])
+    suspected += [*parted_copies(index, copies), *alarms]
     return Audit(
         leaks=leaks,
         duplicates=tuple(map(described, sets(digests))),
@@ -83,30 +88,24 @@ def describe_audit(findings: Audit, folds: Sequence[Fold], ranks: Sequence[str])
         yield f"Kept {count(len(sets), 'set')} of near copies{where}: {some(sets, 3)}."
 
 
-def describe_losses(images: Sequence[Encoded], size: tuple[int, int]) -> Iterator[str]:
-    """Say what of the files was not stored as it is."""
+def describe_framing(images: Sequence[Encoded], asked: Framing, used: Framing) -> Iterator[str]:
+    """Say what the images have decided about their framing, and what of them was not stored."""
     if paged := [image.item.image for image in images if image.has_more_pages]:
         yield (
-            f"Read only the first page of {count(len(paged), 'file')} with further pages or "
-            f"frames: {some(paged, 3)}. If they are channels or slices, save them as images first."
+            f"Read only the first page of {count(len(paged), 'file')} whose further pages have "
+            f"other sizes, as previews do: {some(paged, 3)}."
         )
-    if squashed := [image for image in images if image.distortion > NOTICEABLE_DISTORTION]:
-        worst = max(squashed, key=lambda image: image.distortion)
+    if used.fit != asked.fit:
+        worst = max(images, key=lambda image: image.distortion)
         yield (
-            f"Stretching to {size[0]} × {size[1]} pixels changed the aspect ratio of "
-            f"{count(len(squashed), 'image')}, by a factor of up to {worst.distortion:.1f} "
-            f"({worst.item.image}). To keep it, give --fit pad, --fit crop or --size HEIGHTxWIDTH."
+            "Padded the images with black, since stretching would change their aspect ratio by a "
+            f"factor of up to {worst.distortion:.1f} ({worst.item.image}). The other choices are "
+            "--fit crop, --fit stretch and --size HEIGHTxWIDTH."
         )
-    yield from describe_depths(images)
-
-
-def describe_depths(images: Sequence[Encoded]) -> Iterator[str]:
-    depths = Counter(image.bits for image in images if image.bits and not image.blank)
-    if len(depths) > 1:
-        counts = ", ".join(f"{n:,} by {bits} bits" for bits, n in sorted(depths.items()))
+    if used.bits != asked.bits:
         yield (
-            f"The 16-bit files were scaled by their own brightest pixels ({counts}). "
-            "If they come from one device, give its depth with --bits."
+            f"Scaled all 16-bit files from {used.bits} bits, which hold the brightest pixel. "
+            "If the device has another depth, give it with --bits."
         )
 
 

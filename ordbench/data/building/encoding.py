@@ -2,18 +2,19 @@
 
 import hashlib
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import IO
 
 from ordbench.data.building.near_copies import thumbnail
 from ordbench.data.decoding import UNREADABLE, upright_size
-from ordbench.data.images import Framing
+from ordbench.data.images import Fit, Framing
 from ordbench.data.listing import Item
 from ordbench.data.workers import map_in_order, usable_cores
 
 LARGEST_KEPT_SIZE = 256
+NOTICEABLE_DISTORTION = 1.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,8 @@ class Encoded:
     thumbnail: bytes
     has_more_pages: bool
     distortion: float
+    """The factor by which stretching changes its proportions, or would change them."""
+    fit: Fit
     is_resized: bool
     length: int
     offset: int = 0
@@ -46,40 +49,68 @@ def natural_size(items: Sequence[Item]) -> tuple[int, int]:
 
 
 def encode_all(
-    items: Sequence[Item], framing: Framing, spool: IO[bytes], on_image: Callable[[], None]
-) -> tuple[list[Encoded], list[str]]:
-    """Return the images that could be read, and what is wrong with each of the others."""
+    items: Sequence[Item],
+    framing: Framing,
+    may_pad: bool,
+    spool: IO[bytes],
+    on_image: Callable[[], None],
+) -> tuple[list[Encoded], list[str], Framing]:
+    """Return the images that could be read, what is wrong with the others, and their framing.
 
-    def encode(item: Item) -> tuple[Encoded, bytes] | str:
-        try:
-            found = framing.decoded(item.source)
-            image = framing.resized(found.image)
-        except UNREADABLE as error:
-            return f"{item.image} cannot be read: {error}"
-        image.save(png := io.BytesIO(), "PNG", compress_level=3)
-        pixels = image.tobytes()
-        described = Encoded(
-            item,
-            pixel_digest=hashlib.sha256(pixels).hexdigest(),
-            blank=pixels == pixels[:3] * (len(pixels) // 3),
-            bits=found.bits,
-            thumbnail=thumbnail(image),
-            has_more_pages=found.has_more_pages,
-            distortion=framing.distortion(found.image),
-            is_resized=found.image.size != image.size,
-            length=png.tell(),
-        )
-        return described, png.getvalue()
+    The images settle the scale of 16-bit files if `framing` has none, and with `may_pad` the fit.
+    Only those that were encoded in another way before that was settled are decoded twice.
+    """
 
-    encoded = []
-    problems = []
-    cores = usable_cores()
-    for result in map_in_order(encode, items, cores, 8 * cores):
-        if isinstance(result, str):
-            problems.append(result)
-        else:
-            described, png = result
-            encoded.append(replace(described, offset=spool.tell()))
-            spool.write(png)
+    def encoded(chosen: Iterable[Item]) -> Iterator[Encoded | str]:
+        cores = usable_cores()
+        for result in map_in_order(lambda item: _encode(item, framing), chosen, cores, 8 * cores):
+            if isinstance(result, str):
+                yield result
+            else:
+                yield replace(result[0], offset=spool.tell())
+                spool.write(result[1])
+
+    results = []
+    for result in encoded(items):
+        results.append(result)
+        if may_pad and isinstance(result, Encoded) and result.distortion > NOTICEABLE_DISTORTION:
+            framing = replace(framing, fit="pad")
         on_image()
-    return encoded, problems
+    read = {row: image for row, image in enumerate(results) if isinstance(image, Encoded)}
+    if framing.bits is None and (depths := {image.bits for image in read.values() if image.bits}):
+        framing = replace(framing, bits=max(depths), bits_are_found=True)
+    outdated = [
+        row
+        for row, image in read.items()
+        if image.bits not in (None, framing.bits)
+        or (image.fit != framing.fit and image.distortion > 1)
+    ]
+    for row, result in zip(outdated, encoded(items[row] for row in outdated), strict=True):
+        results[row] = result
+    problems = [result for result in results if isinstance(result, str)]
+    return [result for result in results if isinstance(result, Encoded)], problems, framing
+
+
+def _encode(item: Item, framing: Framing) -> tuple[Encoded, bytes] | str:
+    try:
+        found = framing.decoded(item.source)
+        image = framing.resized(found.image)
+    except UNREADABLE as error:
+        return f"{item.image} cannot be read: {error}"
+    if found.pages > 1 and framing.page is None:
+        return f"{item.image} is a stack of {found.pages:,} pages. Choose one, as with --page 1"
+    image.save(png := io.BytesIO(), "PNG", compress_level=3)
+    pixels = image.tobytes()
+    described = Encoded(
+        item,
+        pixel_digest=hashlib.sha256(pixels).hexdigest(),
+        blank=pixels == pixels[:3] * (len(pixels) // 3),
+        bits=found.bits,
+        thumbnail=thumbnail(image),
+        has_more_pages=found.has_more_pages,
+        distortion=framing.distortion(found.image),
+        fit=framing.fit,
+        is_resized=found.image.size != image.size,
+        length=png.tell(),
+    )
+    return described, png.getvalue()

@@ -14,15 +14,8 @@ SUSPECT_ACCURACY = 0.9
 """In eleven public sets, the nearest neighbour has the right rank for 19 to 75% of the images."""
 
 
-def suspicions(
-    index: Index, copies: NDArray[np.intp], thumbnails: Sequence[bytes]
-) -> Iterator[str]:
-    """Describe each sign of leakage. Images with the same number in `copies` are near copies."""
-    yield from _parted_copies(index, copies)
-    yield from _nearest_neighbour(index, Thumbnails(thumbnails))
-
-
-def _parted_copies(index: Index, copies: NDArray[np.intp]) -> Iterator[str]:
+def parted_copies(index: Index, copies: NDArray[np.intp]) -> Iterator[str]:
+    """Describe the held-out images that share their number in `copies` with a training image."""
     for split, name in (("test", "test"), ("val", "validation")):
         pairs: dict[str, str] = {}
         for splits in index.splits:
@@ -38,14 +31,15 @@ def _parted_copies(index: Index, copies: NDArray[np.intp]) -> Iterator[str]:
             )
 
 
-def _nearest_neighbour(index: Index, thumbnails: Thumbnails) -> Iterator[str]:
+def nearest_neighbour(index: Index, thumbnails: Sequence[bytes]) -> Iterator[str]:
     """Grade some held-out images by their nearest training image, against the commonest rank."""
-    held_out = np.flatnonzero(index.splits[0] != "train")
+    held_out = np.flatnonzero(np.isin(index.splits[0], ("val", "test")))
     asked = np.random.default_rng(0).permutation(held_out)[:MOST_ASKED]
     if len(asked) < FEWEST_ASKED or len(held_out) == len(index.ranks):
         return
     truth = index.ranks[asked]
-    accuracy = np.mean(index.ranks[thumbnails.nearest(asked, index.rows(0, "train"))] == truth)
+    nearest = Thumbnails(thumbnails).nearest(asked, index.rows(0, "train"))
+    accuracy = np.mean(index.ranks[nearest] == truth)
     commonest = np.bincount(truth).max() / len(truth)
     if accuracy >= SUSPECT_ACCURACY and 1 - accuracy < (1 - commonest) / 3:
         yield (

@@ -1,14 +1,21 @@
 """Turns labels into ranks. Numbers are sorted; words need an order from the user."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import pairwise
+from typing import Literal
 
-from ordbench.errors import InputError, some
+from ordbench.errors import InputError, count, several_readings, some
 
+Steps = Literal["consecutive", "numeric"]
 MOST_RANKS = 1000
+MOST_GRADES = 12
+"""A scale with more values measures something, such as age, and may have a long tail."""
+_ROUNDING = Decimal("0.025")
+"""A value may be off by this share of a step, as 0.33 is for a third."""
 # A comma before three digits may be a thousands separator, so it is not read as a decimal mark.
 _NUMBER = r"\d+(?:\.\d*|,(?!\d{3}$)\d+)?"
 _PLAIN = re.compile(rf"[+-]?{_NUMBER}(?:[eE][+-]?\d{{1,2}})?")
@@ -19,17 +26,22 @@ _FRAMED = re.compile(rf"(\D*)({_NUMBER})(\D*)")
 class Scale:
     names: tuple[str, ...]
     rank_of: dict[str, int]
-    warnings: tuple[str, ...] = ()
 
 
-def make_scale(labels: Iterable[str], order: Sequence[str] | None = None) -> Scale:
+def make_scale(
+    labels: Iterable[str],
+    order: Sequence[str] | None = None,
+    steps: Steps | None = None,
+    dropped: Sequence[str] = (),
+) -> Scale:
+    """Give each label a rank. The other arguments are --order, --steps and --drop."""
     distinct = sorted(set(labels), key=lambda label: (len(label), label))
     if (number := max(len(distinct), len(order or ()))) > MOST_RANKS:
         raise InputError(
             f"there are {number:,} labels, such as {some(distinct)}, "
             f"and at most {MOST_RANKS:,} ranks are allowed. Check the label column, or give --bins."
         )
-    scale = _numeric(distinct) if order is None else _declared(distinct, order)
+    scale = _numeric(distinct, steps, dropped) if order is None else _declared(distinct, order)
     if len(scale.names) < 2:
         raise InputError(f"every image has the label {scale.names[0]!r}, but two are needed.")
     return scale
@@ -55,27 +67,77 @@ def ranks_in_order(labels: Iterable[str], order: Sequence[str]) -> dict[str, int
     return {label: rank for label, rank in found.items() if rank is not None}
 
 
-def _numeric(labels: Sequence[str]) -> Scale:
-    values = _values(labels)
-    steps = sorted(set(values.values()))
-    shortest = {value: label for label, value in reversed(values.items())}
-    names = tuple(re.sub(r"^([+-]?\d+)[.,]0*$", r"\1", shortest[value]) for value in steps)
-    rank_of = {label: steps.index(values[label]) for label in labels}
-    return Scale(names, rank_of, tuple(_doubts(names, steps)))
-
-
-def _doubts(names: Sequence[str], values: Sequence[Decimal]) -> Iterator[str]:
-    gaps = [b - a for a, b in pairwise(values)]
-    if len(set(gaps)) > 1:
-        yield (
-            f"The labels {some(names, 20)} have uneven steps but become consecutive ranks. "
-            "--order can declare a rank that has no images."
+def _numeric(labels: Sequence[str], steps: Steps | None, dropped: Sequence[str]) -> Scale:
+    value_of = _values(labels)
+    shortest = {value: label for label, value in reversed(value_of.items())}
+    names = {v: re.sub(r"^([+-]?\d+)[.,]0*$", r"\1", shortest[v]) for v in sorted(shortest)}
+    values = list(names)
+    if steps is None and len(values) > 2 and (_codes(values) or not _are_even(values)):
+        raise _uneven(names, dropped)
+    places = _places(values) if steps == "numeric" else list(range(len(values)))
+    if places[-1] >= MOST_RANKS:
+        raise InputError(
+            f"--steps numeric would make {places[-1] + 1:,} ranks, and at most {MOST_RANKS:,} are "
+            "allowed. Give --bins, or leave out a code with --drop."
         )
-    is_lone_negative = len(values) > 2 and values[0] < 0 <= values[1]
-    is_far_above = len(values) > 2 and gaps[-1] > 2 * max(gaps[:-1])
-    for name, is_odd in ((names[0], is_lone_negative), (names[-1], is_far_above)):
-        if is_odd:
-            yield f'If the label {name} means "not graded", leave it out with --drop={name}.'
+    named = dict(zip(places, names.values(), strict=True))
+    for place in set(range(places[-1])) - named.keys():
+        value = round(values[0] + (values[-1] - values[0]) * place / places[-1], 6).normalize()
+        frame = None if _PLAIN.fullmatch(named[0]) else _FRAMED.fullmatch(named[0])
+        named[place] = f"{frame[1]}{value:f}{frame[3]}" if frame else f"{value:f}"
+    place_of = dict(zip(values, places, strict=True))
+    rank_of = {label: place_of[value] for label, value in value_of.items()}
+    return Scale(tuple(named[place] for place in sorted(named)), rank_of)
+
+
+def _places(values: Sequence[Decimal]) -> list[int]:
+    """Place rising values on the coarsest scale of even steps that has them all."""
+    if len(values) < 2:
+        return [0]
+    offsets = [value - values[0] for value in values]
+    step = offsets[-1] / round(offsets[-1] / min(b - a for a, b in pairwise(values)))
+    if all(abs(offset / step - round(offset / step)) <= _ROUNDING for offset in offsets):
+        return [round(offset / step) for offset in offsets]
+    denominator = math.lcm(*(offset.as_integer_ratio()[1] for offset in offsets))
+    whole = [int(offset * denominator) for offset in offsets]
+    divisor = math.gcd(*whole)
+    return [number // divisor for number in whole]
+
+
+def _are_even(values: Sequence[Decimal]) -> bool:
+    return _places(values)[-1] == len(values) - 1
+
+
+def _codes(values: Sequence[Decimal]) -> list[Decimal]:
+    """Find the values that may mean "not graded": a lone negative one, and one far above."""
+    codes = [values[0]] if len(values) > 2 and values[0] < 0 <= values[1] else []
+    *rest, top = values[len(codes) :]
+    if len(rest) > MOST_GRADES:
+        return [*codes, top] if top > 2 * rest[-1] and top > 120 else codes
+    gaps = [b - a for a, b in pairwise(rest)]
+    return [*codes, top] if gaps and top - rest[-1] >= 2 * max(gaps) else codes
+
+
+def _uneven(names: dict[Decimal, str], dropped: Sequence[str]) -> InputError:
+    values = list(names)
+    readings = {}
+    if codes := _codes(values):
+        rest = [value for value in values if value not in codes]
+        flags = [f"--drop={','.join([*dropped, *(names[code] for code in codes)])}"]
+        if not _are_even(rest):
+            flags += ["--steps", "numeric"]
+        meaning = f'{" and ".join(names[code] for code in codes)} means "not graded"'
+        readings[f"{meaning}, and is left out"] = flags
+    ranks = count(len(values), "rank")
+    readings[f"{ranks}, each one step above the last"] = ["--steps", "consecutive"]
+    if len(values) < (number := _places(values)[-1] + 1) <= MOST_RANKS:
+        text = f"{number:,} ranks that keep the distances, so that errors are in the labels' steps"
+        readings[text] = ["--steps", "numeric"]
+    if len(values) > MOST_GRADES:
+        cuts = [f"{values[len(values) * quarter // 4]:f}" for quarter in (1, 2, 3)]
+        readings["a few ranks, cut at values such as these"] = [f"--bins={','.join(cuts)}"]
+    problem = "have uneven steps" if not _are_even(values) else "include one negative number"
+    return several_readings(f"the labels {some([*names.values()], 20)} {problem}", readings)
 
 
 def has_numeric_order(labels: Iterable[str]) -> bool:

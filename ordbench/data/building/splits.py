@@ -19,6 +19,8 @@ from ordbench.seeds import derive_seed
 
 K = TypeVar("K", bound=Hashable)
 MOST_FOLDS = 100
+UNUSED = "unused"
+"""Stands in place of a split for a copy of one of the fold's test images."""
 Splits = NDArray[np.object_]
 
 
@@ -48,21 +50,37 @@ def make_folds(
     units: NDArray[np.intp],
     protocol: Protocol,
     seed: int,
+    copies: NDArray[np.intp] | None = None,
 ) -> tuple[list[Splits], str]:
-    """Return one array of splits per fold, and a sentence on how they were made."""
+    """Return one array of splits per fold, and a sentence on how they were made.
+
+    An image that shares its number in `copies` with a test image is UNUSED in that fold.
+    """
+
+    def set_copies_aside(splits: Splits) -> None:
+        if copies is not None:
+            is_test = splits == "test"
+            splits[np.isin(copies, copies[is_test]) & ~is_test] = UNUSED
 
     def complete(given: NDArray[np.intp], seed: int) -> Splits:
         """Draw the missing splits from the training images."""
         shares: dict[Split, float] = {"test": protocol.test_share, "val": protocol.val_share}
         shares = {name: s for name, s in shares.items() if SPLITS.index(name) not in given}
         splits = np.array(SPLITS, dtype=object)[given]
+        if "train" not in splits:
+            raise InputError("no image is in the training split. Mark some as train.")
+        set_copies_aside(splits)
         pool = np.flatnonzero(splits == "train")
         if len(pool) == 0:
-            raise InputError("no image is in the training split. Mark some as train.")
+            raise InputError(
+                "every training image is a copy of a test image. Fix the splits, draw new ones "
+                "with --folds or --partitions, or pass --allow-leakage."
+            )
         if shares:
             shares = {"train": 1 - sum(shares.values()), **shares}
             sides = deal(units[pool], ranks[pool], list(shares.values()), seed)
             splits[pool] = np.array(list(shares), dtype=object)[sides]
+            set_copies_aside(splits)
         return splits
 
     def rotate(folds: NDArray[np.intp]) -> list[Splits]:
