@@ -18,7 +18,7 @@ from ordbench.arguments import checked, checked_keywords
 from ordbench.bench.running.progress import Observer
 from ordbench.bench.running.resources import RunOptions
 from ordbench.bench.training.options import GpuMode
-from ordbench.errors import InputError, count, unknown
+from ordbench.errors import InputError, count, shown, unknown
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -56,6 +56,9 @@ Location = str | Path
 SweepSource = str | Path | Mapping[str, Any]
 Several = list[str] | Location | Sequence[Location] | None
 """A flag that may be given more than once."""
+Tables = list[str] | Any
+"""Several, or a DataFrame, whose class is slow to import."""
+Columns = list[str] | str | Sequence[str] | None
 Names = str | Sequence[Any] | None
 """A list, or text with commas."""
 MetricChoice = str | type | Mapping[str, Any]
@@ -80,18 +83,23 @@ def shard(
     crop_borders: bool | None = None,
     bits: Bits = None,
     page: Page = None,
-    labels: Several = None,
+    labels: Tables = None,
     order: Names = None,
     bins: Names = None,
     drop: Names = None,
     steps: Literal["consecutive", "numeric"] | None = None,
-    image_col: str | None = None,
-    label_col: str | None = None,
+    rank_level: Annotated[int | None, Ge(1)] = None,
+    image_col: Columns = None,
+    label_col: Columns = None,
+    combine: Literal["median"] | None = None,
+    partial_names: bool = False,
     label_pattern: str | None = None,
     category: str | None = None,
     map_ages: bool = False,
     group_col: str | None = None,
     group_pattern: str | None = None,
+    no_groups: bool = False,
+    splits: Several = None,
     split_col: str | None = None,
     fold_col: str | None = None,
     folds: Annotated[int | None, Interval(ge=2, le=100)] = None,
@@ -107,7 +115,7 @@ def shard(
     """Import labelled images as WebDataset shards.
 
     Args:
-        source: A folder, a .zip, .npz or .tar file, or retinamnist.
+        source: A folder, a .zip, .npz, .parquet or .tar file, or retinamnist.
         out: The folder to create, or an s3:// URL.
         format: One of `ordbench list formats`. By default it is detected.
         skip_bad: Leave out and record the images that cannot be imported.
@@ -123,13 +131,18 @@ def shard(
         bins: Cut numeric labels into ranks at these values, as 1.5,2.5.
         drop: Leave out the images with these labels, such as a code for "not graded".
         steps: Make uneven labels consecutive ranks, or keep their numeric distances.
-        image_col: The table's column of image names.
-        label_col: The table's column of labels.
+        rank_level: Which level of folders holds the ranks, from 1 at the top.
+        image_col: The table's column of image names. Repeat it for several images in a row.
+        label_col: The table's column of labels. Repeat it for several images, or raters.
+        combine: Give an image with several grades their median, rounded up.
+        partial_names: Accept a file whose name holds the table's name for it, or is part of that.
         label_pattern: A regular expression that finds the label in a file name.
         category: For aesthetics, keep only this category.
         map_ages: For adience, also keep the ages that lie inside an age group.
         group_col: The table's column of patients or subjects.
         group_pattern: A regular expression that finds the patient in a file name.
+        no_groups: Make each image its own group, even if the source seems to show patients.
+        splits: The split that a folder, table or cell stands for, as holdout=test. Repeatable.
         split_col: The table's column of train, val and test.
         fold_col: The table's column of given folds.
         folds: Make this many folds.
@@ -837,23 +850,38 @@ def _listed(
     source: Location, flags: Mapping[str, Any], observer: Observer
 ) -> AbstractContextManager[tuple["Listing", str]]:
     """List a source's images by the flags of `shard`, and give its credit."""
+    from pandas import DataFrame
+
     from ordbench.data.importers.sources import listed
+    from ordbench.data.importers.split_names import parse_splits
     from ordbench.data.listing import Labels
     from ordbench.files import user_path
 
-    columns = ("image", "label", "group", "split", "fold")
-    chosen: dict[str, Any] = {key: flags.get(f"{key}_col") for key in columns}
-    same_names = ("group_pattern", "label_pattern", "category", "map_ages")
+    given = flags.get("labels")
+    frame = given if isinstance(given, DataFrame) else None
+    if frame is None and not isinstance(given, str | Path | Sequence | None):
+        raise InputError(f"--labels: give a path, paths or a DataFrame (got {shown(given)})")
+    tables = [user_path(table) for table in _each(given if frame is None else None)]
+    images, grades = _each(flags.get("image_col")), _each(flags.get("label_col"))
+    chosen: dict[str, Any] = {key: flags.get(f"{key}_col") for key in ("group", "split", "fold")}
+    same_names = ["group_pattern", "label_pattern", "category", "map_ages", "combine"]
+    same_names += ["partial_names", "rank_level", "no_groups"]
     chosen |= {key: flags[key] for key in same_names if key in flags}
-    tables = [user_path(table) for table in _each(flags.get("labels"))]
     labels = Labels(
-        tables[0] if tables else None,
+        next(iter(tables), None),
         more_tables=tables[1:],
+        image=next(iter(images), None),
+        more_images=images[1:],
+        label=next(iter(grades), None),
+        more_labels=grades[1:],
         exclude=[pattern for pattern in _each(flags.get("exclude")) if pattern.strip("./")],
         order=_names(flags.get("order") or ()),
+        drop=_names(flags.get("drop") or ()),
+        splits=parse_splits(_each(flags.get("splits"))),
+        splits_anew=any(map(flags.get, ("folds", "partitions", "test_only"))),
         **chosen,
     )
-    return listed(str(source), labels, flags.get("format"), observer.note)
+    return listed(str(source), labels, flags.get("format"), observer.note, frame)
 
 
 def _each(given: Several) -> list[str]:

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -62,6 +62,15 @@ def upright_size(source: Source) -> tuple[int, int]:
         # Pillow gives a TIFF's size as it is after turning.
         on_its_side = _orientation(image) in ("5", "6", "7", "8") and image.format != "TIFF"
         return (image.width, image.height) if on_its_side else (image.height, image.width)
+
+
+def patient_id(source: Source) -> str:
+    """Return a DICOM file's PatientID. It is empty for any other image."""
+    if isinstance(source, np.ndarray):
+        return ""
+    with suppress(*UNREADABLE), _reading(source) as file:  # Reported when it is decoded.
+        return str((_dicom_header(file) or {}).get("PatientID") or "").strip()
+    return ""
 
 
 def decode(

@@ -1,8 +1,9 @@
 """Describes a source's images and labels, before any image is opened."""
 
+import math
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -21,6 +22,8 @@ SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _SPLIT_WORD = re.compile(rf"({'|'.join(SPLIT_NAMES)})(?:(val|valid)|sets?|data|images|imgs)?")
+LATER = "?"
+"""Stands in for a label that --label-pattern will give."""
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini"}
 
 
@@ -93,6 +96,7 @@ class Listing:
         warnings: Shown to the user, and kept in the manifest.
         origin: Where the labels came from, for the user to confirm.
         grouping: Says how groups were found, if the user did not name them.
+        clues: For each thing that may show patients, such as a column, each image's value of it.
     """
 
     items: Sequence[Item]
@@ -103,6 +107,12 @@ class Listing:
     protocol: Protocol = Protocol()
     crop_borders: bool = False
     grouping: Sequence[str] = ()
+    clues: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+    @property
+    def has_sides(self) -> bool:
+        """Whether the source gives splits or folds."""
+        return any(item.split or item.fold for item in self.items)
 
 
 @dataclass(frozen=True)
@@ -122,6 +132,17 @@ class Labels:
     label_pattern: str | None = None
     exclude: Sequence[str] = ()
     order: Sequence[str] | None = None
+    drop: Sequence[str] = ()
+    more_images: Sequence[str] = ()
+    more_labels: Sequence[str] = ()
+    combine: str | None = None
+    partial_names: bool = False
+    rank_level: int | None = None
+    no_groups: bool = False
+    splits: Mapping[str, Split] = field(default_factory=dict)
+    """The split that each unusual name stands for."""
+    splits_anew: bool = False
+    """Whether the protocol ignores given splits."""
 
     def excludes(self, name: str) -> bool:
         """Say whether `exclude` matches a file's path, its name, or a folder on its path."""
@@ -130,9 +151,13 @@ class Labels:
         return any(place.match(pattern) for place in places for pattern in self.exclude)
 
 
+def words_of(name: str) -> list[str]:
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
 def split_named(name: str) -> Split | None:
     """Find the split that a name such as test_set, TrainImages or train_and_val stands for."""
-    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = words_of(name)
     named = {SPLIT_NAMES[match[1]] for word in words if (match := _SPLIT_WORD.fullmatch(word))}
     if named == {"train", "val"}:
         return "train"
@@ -152,7 +177,7 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _CLUTTER
 
 
-def files_under(folder: Path) -> list[str]:
+def files_under(folder: Path, depth: float = math.inf) -> list[str]:
     """List all files as sorted POSIX paths from `folder`, without hidden and system files."""
 
     def refuse(error: OSError) -> None:
@@ -165,6 +190,8 @@ def files_under(folder: Path) -> list[str]:
         above = {step.resolve() for step in (here, *here.parents)}
         folders[:] = [f for f in folders if not is_clutter(f) and (here / f).resolve() not in above]
         prefix = "".join(f"{part}/" for part in here.relative_to(folder).parts)
+        if prefix.count("/") >= depth:
+            folders.clear()
         paths += [prefix + name for name in names if not is_clutter(name)]
     require_utf8(paths, folder)
     return sorted(paths)

@@ -3,17 +3,21 @@
 import csv
 import gzip
 import io
+import itertools
 import json
+import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ordbench.data.listing import is_clutter
@@ -27,17 +31,40 @@ MOST_ROWS = 5_000_000
 MOST_BYTES = 1_000_000_000
 _KINDS = ("csv", "tsv", "xlsx", "jsonl", "parquet")
 TABLE_SUFFIXES = (*(f".{kind}" for kind in _KINDS), ".csv.zip", ".csv.gz")
-_BROKEN_ARCHIVE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError)
+BROKEN_ARCHIVE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)
 
 
 def open_bytes(source: Path | bytes) -> io.BufferedIOBase:
     return source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
 
 
+def table_name(path: Path) -> str:
+    """Return a table's name without its extensions. It may hold dots, as in "a. Training"."""
+    return re.sub(r"(?i)\.[a-z]+(\.zip|\.gz)?$", "", path.name)
+
+
+def frame_as_csv(frame: pd.DataFrame) -> bytes:
+    """Write a DataFrame as a table's file. An index with a name becomes a column."""
+    levels = [level for level in frame.index.names if level not in (None, *frame.columns)]
+    return frame.reset_index(levels).to_csv(index=False).encode()
+
+
+def first_cells(path: Path) -> list[list[str]]:
+    """Return the cells of a file's first rows, in the reading that finds the most."""
+    found: list[list[list[str]]] = [[]]
+    with suppress(InputError):
+        for reading in readings(path, path.name):
+            found.append(rows := [])
+            with suppress(InputError):
+                for _, cells in itertools.islice(reading(), 20):
+                    rows += [[cell.strip() for cell in cells]] if any(cells) else []
+    return max(found, key=lambda rows: sum(map(len, rows)))
+
+
 def readings(source: Path | bytes, name: str = "the table") -> list[Reading]:
     """List the ways to read a file: one per delimiter, or one per worksheet."""
     with open_bytes(source) as file:
-        _check_limit(name, file.seek(0, io.SEEK_END), MOST_BYTES, "bytes")
+        check_limit(name, file.seek(0, io.SEEK_END), MOST_BYTES, "bytes")
         file.seek(0)
         content = _unpacked(file.read(), name)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
@@ -46,7 +73,7 @@ def readings(source: Path | bytes, name: str = "the table") -> list[Reading]:
         return _worksheets(content, name)
     if content.startswith(b"PAR1") or name.lower().endswith(".parquet"):
         return [_parquet(content, name).__iter__]
-    _check_limit(name, max(content.count(b"\n"), content.count(b"\r")) - 1, MOST_ROWS, "rows")
+    check_limit(name, max(content.count(b"\n"), content.count(b"\r")) - 1, MOST_ROWS, "rows")
     text = decode_text(content)
     if re.match(r'\s*(\[\s*)?\{\s*"', text) or name.lower().endswith((".json", ".jsonl")):
         return [_json(text, name).__iter__]
@@ -60,12 +87,17 @@ class Spaced:
         self._text = text
 
     def __call__(self) -> Iterator[Row]:
+        # A name may hold spaces, so a number before it is a cell only if it counts the rows.
+        starts = re.findall(r"(?m)^\s*(\S+)", self._text[:1000])[:3]
+        is_numbered = starts in (["0", "1", "2"], ["1", "2", "3"])
         for line, text in enumerate(io.StringIO(self._text, newline=None), 1):
-            file = re.match(r"\s*+(.*?\.[a-zA-Z]\w{1,4})\s", text)  # Its name may hold spaces.
-            yield line, [file[1], *text[file.end() :].split()] if file else text.split()
+            number = text.split()[:1] if is_numbered else []
+            rest = text.lstrip().removeprefix("".join(number))
+            file = re.match(r"\s*+(.*?\.[a-zA-Z]\w{1,4})\s", rest)
+            yield line, number + ([file[1], *rest[file.end() :].split()] if file else rest.split())
 
 
-def _check_limit(name: str, number: int, most: int, unit: str) -> None:
+def check_limit(name: str, number: int, most: int, unit: str) -> None:
     if number > most:
         raise InputError(f"{name} has more than {most:,} {unit}, the limit for a table.")
 
@@ -83,9 +115,9 @@ def _unpacked(content: bytes, name: str) -> bytes:
                 held = some(files) or "nothing"
                 raise InputError(f"{name} holds {held}. Unpack it, and give one table.")
             content = archive.open(files[0]).read(MOST_BYTES + 1)
-    except _BROKEN_ARCHIVE as error:
+    except BROKEN_ARCHIVE as error:
         raise InputError(f"cannot unpack {name}: {error}. Download it again.") from None
-    _check_limit(name, len(content), MOST_BYTES, "bytes when unpacked")
+    check_limit(name, len(content), MOST_BYTES, "bytes when unpacked")
     return content
 
 
@@ -143,17 +175,33 @@ def _json(text: str, name: str) -> list[Row]:
 def _parquet(content: bytes, name: str) -> list[Row]:
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
-        _check_limit(name, file.metadata.num_rows, MOST_ROWS, "rows")
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        _check_limit(
-            name, sum(g.total_byte_size for g in groups), MOST_BYTES, "bytes when unpacked"
-        )
-        table = file.read().flatten()
+        check_limit(name, file.metadata.num_rows, MOST_ROWS, "rows")
+        frame = as_frame(file, name)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"cannot read {name} as Parquet: {error}. Save it again.") from None
-    kept = [i for i, field in enumerate(table.schema) if field.type != pa.binary()]
-    frame = table.select(kept).to_pandas(ignore_metadata=True, integer_object_nulls=True)
     return _rows(frame, range(1, len(frame) + 2))
+
+
+def as_frame(file: pq.ParquetFile, name: str, without: Collection[str] = ()) -> pd.DataFrame:
+    """Read a Parquet file's columns but for binary ones, and stop as soon as it is too large."""
+    leaves = [file.schema.column(index) for index in range(file.metadata.num_columns)]
+    kept = [index for index, leaf in enumerate(leaves) if leaf.path.split(".")[0] not in without]
+    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    stored = sum(group.column(i).total_uncompressed_size for group in groups for i in kept)
+    check_limit(name, stored, MOST_BYTES, "bytes when unpacked")
+    columns = [column for column in file.schema_arrow.names if column not in without]
+    # A text that many rows repeat is stored once, so only reading in small batches shows the size.
+    size = 0
+    for batch in file.iter_batches(128, columns=columns):
+        size += batch.nbytes
+        check_limit(name, size, MOST_BYTES, "bytes when unpacked")
+    table = file.read(columns).flatten()
+    table = table.select([i for i, field in enumerate(table.schema) if field.type != pa.binary()])
+    for index, field in enumerate(table.schema):
+        if field.type == pa.float32():  # As a float64, its 0.7 would be 0.699999988.
+            table = table.set_column(index, field.name, pc.cast(table[index], pa.string()))
+    frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    return frame
 
 
 def _rows(frame: pd.DataFrame, lines: Sequence[int]) -> list[Row]:
@@ -172,17 +220,17 @@ def _worksheets(content: bytes, name: str) -> list[Reading]:
         workbook[title].reset_dimensions()  # Some programs write wrong ones, which would cut rows.
         try:
             for line, values in enumerate(workbook[title].iter_rows(values_only=True), 1):
-                _check_limit(name, line - 1, MOST_ROWS, "rows")
+                check_limit(name, line - 1, MOST_ROWS, "rows")
                 yield line, ["" if value is None else str(value) for value in values]
-        except (zipfile.BadZipFile, SyntaxError) as error:
+        except (*BROKEN_ARCHIVE, SyntaxError) as error:
             raise damaged(error) from None
 
     try:
         unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
-        _check_limit(name, unpacked, MOST_BYTES, "bytes when unpacked")
+        check_limit(name, unpacked, MOST_BYTES, "bytes when unpacked")
         workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     except InputError:
         raise
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
+    except (*BROKEN_ARCHIVE, KeyError, ValueError, SyntaxError) as error:
         raise damaged(error) from None
     return [partial(rows, sheet.title) for sheet in workbook.worksheets]

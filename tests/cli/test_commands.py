@@ -1,6 +1,7 @@
 """The commands that start no Ray."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -140,7 +141,7 @@ def test_report_needs_neither_the_images_nor_torch(tmp_path, monkeypatch, datase
     (tmp_path / "blocked").mkdir()
     for package in ("torch", "ray", "mlflow"):
         (tmp_path / "blocked" / f"{package}.py").write_text("raise ImportError")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "blocked"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "blocked"), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")  # Nor a terminal that knows ±.
     done = ordbench("report", sweep, "--out", "out", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")

@@ -5,7 +5,6 @@ import json
 import shutil
 import zipfile
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -13,46 +12,8 @@ import ordbench
 from ordbench.data.importers import list_source
 from ordbench.data.listing import Labels, split_named
 from ordbench.errors import InputError
-from tests.support import FIXTURES, ROOT, Recorder, advised, write_images
-
-CASES = FIXTURES / "cases"
-
-
-@pytest.fixture
-def shard(tmp_path, monkeypatch):
-    """Imports from within a case's folder, or else from the test's own."""
-
-    def call(source=".", case=None, **flags):
-        monkeypatch.chdir(CASES / case if case else tmp_path / "in")
-        out = tmp_path / "out"
-        return ordbench.shard(source, out, overwrite=True, observer=Recorder(), **flags)
-
-    return call
-
-
-def per_rank(dataset):
-    return np.bincount(dataset.index().ranks).tolist()
-
-
-def held_out(dataset):
-    index = dataset.index()
-    return sorted(index.images[index.rows(0, "test")])
-
-
-def warned(dataset):
-    return " ".join(dataset.manifest.warnings)
-
-
-def write_table(path, rows, header="image,label"):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
-
-
-@pytest.fixture
-def twelve(tmp_path):
-    """Twelve images in the folder `in`, and their rows."""
-    write_images(tmp_path / "in", [f"im{n}.png" for n in range(12)])
-    return [(f"im{n}.png", n % 3) for n in range(12)]
+from tests.data.importing import CASES, held_out, per_rank, warned, write_table
+from tests.support import ROOT, Recorder, advised, write_images
 
 
 @pytest.mark.parametrize(
@@ -172,13 +133,14 @@ def test_patients_above_rank_folders_become_groups(shard, tmp_path):
     assert dataset.manifest.ranks == ("Score 0", "Score 1", "Score 2")
     assert set(dataset.index().groups) == set("1234")
     write_images(tmp_path / "in", [f"{p}/{r}/x.png" for p in range(5) for r in range(2)])
-    label, group = warned(shard()).split("'")[1::2]
-    dataset = shard(label_pattern=label, group_pattern=group)
+    with pytest.raises(InputError, match="several levels") as refusal:
+        shard()
+    dataset = shard(**advised(refusal.value)[1])
     assert per_rank(dataset) == [5, 5]
     assert set(dataset.index().groups) == set("01234")
 
 
-def test_a_table_beside_patient_folders_is_used_or_pointed_out(shard, tmp_path):
+def test_a_table_beside_patient_folders_is_used_or_refused(shard, tmp_path):
     images = [(f"{p}/{side}.png", p % 2, p) for p in range(6) for side in "ab"]
     write_images(tmp_path / "in", [image for image, *_ in images])
     table = tmp_path / "in/grades.csv"
@@ -187,9 +149,13 @@ def test_a_table_beside_patient_folders_is_used_or_pointed_out(shard, tmp_path):
     write_table(table, [(p, p % 2) for p in range(6)], "patient,grade")
     assert per_rank(shard()) == [6, 6]
     write_table(table, [row[:2] for row in images])
-    assert "grades.csv gives other labels" in warned(shard())
+    with pytest.raises(InputError, match="and the folders give other labels") as refusal:
+        shard()
+    by_table, by_folder = advised(refusal.value)
+    assert len(set(shard(**by_table).index().groups)) == 6
+    assert per_rank(shard(**by_folder)) == [2] * 6
     write_table(table, [(image, f"class {p}") for image, _, p in images])
-    assert "other labels" not in warned(shard())
+    assert per_rank(shard()) == [2] * 6
 
 
 def test_a_patient_is_one_group_in_any_case(shard, twelve, tmp_path):

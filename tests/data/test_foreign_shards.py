@@ -67,6 +67,15 @@ def test_splits_follow_shard_names_and_equal_keys_stay_apart(tmp_path):
     assert dataset.manifest.index.images == 24
 
 
+def test_shards_whose_names_may_be_splits_are_refused(tmp_path):
+    write_tar(tmp_path / "crossval-000.tar", samples(6))
+    write_tar(tmp_path / "holdout-000.tar", samples(2))
+    with pytest.raises(InputError, match="--splits crossval=train --splits holdout=test"):
+        list_source(tmp_path, Labels())
+    listing = list_source(tmp_path, Labels(splits={"crossval": "train", "holdout": "test"}))
+    assert [item.split for item in listing.items] == ["train"] * 6 + ["test"] * 2
+
+
 def test_json_fields_are_columns_and_two_images_need_a_choice(tmp_path):
     fields = json.dumps({"grade": 2, "patient": "007", "boxes": [1]}).encode()
     tar = write_tar(

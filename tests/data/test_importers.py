@@ -122,7 +122,7 @@ def test_rank_folders_keep_their_splits_and_ignore_clutter(tmp_path):
 
 def test_split_folders_beside_rank_folders_are_refused(tmp_path):
     write_images(tmp_path, ["train/1/a.png", "2/b.png"])
-    with pytest.raises(InputError, match="mixes split folders"):
+    with pytest.raises(InputError, match="2, train may be splits"):
         list_source(tmp_path, Labels())
 
 
@@ -154,10 +154,9 @@ def test_a_wrong_medmnist_file_is_refused_and_never_unpickled(tmp_path, changes,
         medmnist(tmp_path, **changes)
 
 
-def test_groups_come_from_a_pattern_in_the_name_which_is_suggested_for_left_and_right(tmp_path):
+def test_groups_come_from_a_pattern_in_the_name(tmp_path):
     write_images(tmp_path, ["0/10_left.jpeg", "1/10_right.jpeg", "1/7L.png", "1/7R.png", "0/x.png"])
-    (hint,) = list_source(tmp_path, Labels()).warnings
-    listing = list_source(tmp_path, Labels(group_pattern=hint.split("'")[1]))
+    listing = list_source(tmp_path, Labels(group_pattern=r"^\d+"))
     assert [item.group for item in listing.items] == ["10", "10", "7", "7"]
     assert listing.problems[0].startswith("0/x.png does not match --group-pattern")
     by_folder = list_source(tmp_path, Labels(group_pattern="^./"))

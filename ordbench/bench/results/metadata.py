@@ -1,6 +1,5 @@
 """Joins a table of facts about the images to a sweep's test images, for `report --by`."""
 
-import unicodedata
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -11,9 +10,10 @@ import pandas as pd
 
 from ordbench.data.building.groups import plain_spelling
 from ordbench.data.building.ranks import as_number
-from ordbench.data.image_files import is_image
+from ordbench.data.image_names import NameIndex, folded
 from ordbench.data.importers.columns import find_columns
 from ordbench.data.listing import SPLIT_NAMES, Labels, Split, split_named
+from ordbench.data.table_files import BROKEN_ARCHIVE, frame_as_csv
 from ordbench.data.tables import Table, bare_name, clean_id, read_table
 from ordbench.errors import InputError, some, unknown
 from ordbench.files import user_path
@@ -65,8 +65,7 @@ def _read(metadata: Metadata, by: Sequence[str]) -> tuple[str, Table]:
     """Read a table's file, the labels.csv in a zip file or folder, or a DataFrame."""
     source: Path | bytes
     if isinstance(metadata, pd.DataFrame):
-        has_index = any(metadata.index.names)
-        name, source = "the DataFrame", metadata.to_csv(index=has_index).encode()
+        name, source = "the DataFrame", frame_as_csv(metadata)
     else:
         path = user_path(metadata)
         source = path = path / "labels.csv" if path.is_dir() else path
@@ -91,7 +90,7 @@ def _labels_in_zip(path: Path) -> bytes:
         with zipfile.ZipFile(path) as archive:
             (name,) = (n for n in archive.namelist() if PurePosixPath(n).name == "labels.csv")
             return archive.read(name)
-    except (zipfile.BadZipFile, ValueError):
+    except (*BROKEN_ARCHIVE, ValueError):
         raise InputError(f"--metadata: {path} is no zip file with one labels.csv.") from None
 
 
@@ -132,20 +131,20 @@ def _lines_by_image(
     The longest agreement counts, so test/1.png is never taken for train/1.png. Nor does a row
     about one split fit an image in another split's folder.
     """
-    paths = {line: _parts(clean_id(cell)) for line, cell in cells.items()}
     by_cell = by_key((cell, line) for line, cell in cells.items())
-    by_path = by_key((path, line) for line, path in paths.items())
-    by_end = by_key((end, line) for line, path in paths.items() for end in _ends(path))
+    index = NameIndex(((clean_id(c), line) for line, c in cells.items()), keeps_extensions=False)
     lines = {}
     claimed: dict[int, str] = {}
     for image in images:
         if exact := by_cell.get(image):
             lines[image] = exact
             continue
-        own = _parts(image)
-        folders = {split_named(folder) for folder in own[:-1]} - {None}
+        folders = {split_named(folder) for folder in folded(image).split("/")[:-1]} - {None}
         # First come the rows that end in the whole id, and then those that are less and less of it.
-        for candidates in (by_end[own], *(by_path[end] for end in _ends(own)[1:])):
+        for candidates in (
+            index.ending_in(image),
+            *(equal for _, equal, _ in index.shortened(image)),
+        ):
             if fitting := [n for n in candidates if not folders or splits[n] in (None, *folders)]:
                 lines[image] = fitting
                 if (other := claimed.setdefault(fitting[0], image)) != image:
@@ -155,15 +154,6 @@ def _lines_by_image(
                     )
                 break
     return lines
-
-
-def _parts(name: str) -> tuple[str, ...]:
-    path = PurePosixPath(unicodedata.normalize("NFC", name).casefold().replace("\\", "/"))
-    return (path.with_suffix("") if path.suffix and is_image(path.name) else path).parts or ("",)
-
-
-def _ends(path: tuple[str, ...]) -> list[tuple[str, ...]]:
-    return [path[start:] for start in range(len(path))]
 
 
 def _levels(lines: Mapping[str, Sequence[int]], column: pd.Series, place: str) -> dict[str, str]:

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ordbench.bench.results.column_names import USUAL_NAMES, without_prefix
-from ordbench.data.table_files import open_bytes
+from ordbench.data.table_files import frame_as_csv, open_bytes
 from ordbench.data.tables import bare_name, read_table
 from ordbench.errors import InputError, shown, unknown
 from ordbench.reports.csv_files import FORMULA_STARTS
@@ -41,8 +41,7 @@ class Sheet:
     def read(cls, path: Path | pd.DataFrame, expected: Collection[str]) -> Self:
         """Read a file or a DataFrame whose header has some of the expected names."""
         if isinstance(path, pd.DataFrame):
-            levels = [level for level in path.index.names if level not in (None, *path.columns)]
-            source: Path | bytes = path.reset_index(levels).to_csv(index=False).encode()
+            source: Path | bytes = frame_as_csv(path)
             name = "the DataFrame"
         elif path.is_file():
             source = path

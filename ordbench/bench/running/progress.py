@@ -41,6 +41,7 @@ class Observer:
     def imported(self, dataset: "Dataset") -> None:
         manifest = dataset.manifest
         self.note(f"{dataset.folder}: {count(manifest.index.images, 'image')}")
+        self.note(f"Labels from {manifest.origin}.\n{manifest.protocol}")
         for warning in manifest.warnings:
             self.note(f"Warning: {warning}")
 

@@ -1,36 +1,23 @@
 """Unpacks a zip file of images for the time of an import."""
 
+import re
 import shutil
-import tempfile
 import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from ordbench.data.listing import is_clutter, split_named
+from ordbench.data.table_files import BROKEN_ARCHIVE
 from ordbench.errors import InputError, StepError
-from ordbench.files import make_cache_folder, naming_a_full_disk
+from ordbench.files import naming_a_full_disk
 
-
-@contextmanager
-def unpacked(source: Path) -> Iterator[Path]:
-    """Yield `source`, or for a zip file a folder with its content. Errors name the zip file."""
-    if source.suffix.lower() != ".zip" or not source.is_file():
-        yield source
-        return
-    with tempfile.TemporaryDirectory(prefix="unpacked-", dir=make_cache_folder()) as scratch:
-        _extract(source, Path(scratch))
-        try:
-            yield Path(scratch)
-        except InputError as error:
-            raise InputError(str(error).replace(scratch, str(source))) from None
+_NOTES = re.compile(r"(?i)(readme|licen[cs]e|copying|citation|changelog).*|.*\.(md|pdf|rst|html?)")
 
 
 def without_wrapper(folder: Path) -> Path:
-    """Step into the one folder that an archive wraps everything in."""
+    """Step into the one folder that an archive wraps everything in, but for a README."""
     while folder.is_dir():
         inside = [path for path in folder.iterdir() if not is_clutter(path.name)]
+        inside = [path for path in inside if path.is_dir() or not _NOTES.fullmatch(path.name)]
         if len(inside) != 1 or not inside[0].is_dir() or inside[0].is_symlink():
             break
         names = [path.name for path in inside[0].iterdir() if path.is_dir()]
@@ -41,7 +28,7 @@ def without_wrapper(folder: Path) -> Path:
     return folder
 
 
-def _extract(source: Path, folder: Path) -> None:
+def extract(source: Path, folder: Path) -> None:
     """Extract it all. `zipfile` keeps every member inside the folder, and makes no links."""
     remedy = f"{source} is unpacked there. Set ORDBENCH_CACHE to a folder with more room."
     try:
@@ -53,7 +40,7 @@ def _extract(source: Path, folder: Path) -> None:
                 archive.extract(info, folder)
     except StepError:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except BROKEN_ARCHIVE as error:
         raise InputError(
             f"cannot unpack {source} ({error}). Download it again, or unpack it yourself."
         ) from None

@@ -1,15 +1,19 @@
 """Finds the image, label, group, split and fold columns of a label table."""
 
-from collections.abc import Callable, Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ordbench.data import tables
-from ordbench.data.listing import SPLIT_NAMES, Labels
+from ordbench.data.image_files import is_image
+from ordbench.data.importers.grouping import is_subject_column
+from ordbench.data.importers.split_names import unclear_splits
+from ordbench.data.listing import SPLIT_NAMES, Labels, split_named
 from ordbench.data.tables import bare_name
-from ordbench.errors import InputError, some
+from ordbench.errors import InputError, several_readings, some
 
 # Each role has tiers of usual names. A later tier counts only if the earlier ones match nothing.
 USUAL_NAMES = {
@@ -36,6 +40,26 @@ class LabelTable(tables.Table):
     columns: dict[str, int]
     """The position of each role's column."""
     warnings: Sequence[str]
+    further: Sequence[Mapping[str, int]]
+    """The columns of each further image or grade in a row."""
+    clues: Mapping[str, Sequence[int]]
+    """What may name a row's patient, and the columns whose first value does."""
+
+    @property
+    def has_several_images(self) -> bool:
+        return len(self._used("image")) > 1
+
+    @property
+    def unused(self) -> list[int]:
+        used = {index for role in self.columns for index in self._used(role)}
+        return sorted(set(self.frame) - used.union(*self.clues.values()))
+
+    def describe_columns(self) -> str:
+        names = {r: [self.header[i] or "unnamed" for i in self._used(r)] for r in self.columns}
+        return ", ".join(f"{role}: {' and '.join(names[role])}" for role in names)
+
+    def _used(self, role: str) -> list[int]:
+        return [*dict.fromkeys(c[role] for c in (self.columns, *self.further) if role in c)]
 
 
 def read_label_table(
@@ -57,20 +81,24 @@ def read_label_table(
     def is_data(cells: list[str]) -> bool:
         has_names = any(_matches(cells, role, Labels()) for role in REQUIRED)
         # A header may well have numbers, as a one-hot table has, and so may the images' names.
-        texts = cells[:1] if cells[0].isdigit() else [c for c in cells if not c.isdigit()]
+        texts = [cell for index, cell in enumerate(cells) if index == 0 or not cell.isdigit()]
         return not has_names and any(map(names_an_image, texts))
 
     table = tables.read_table(path, str(path), count_roles, one_row_per="image", is_data=is_data)
     place = f"{path}, line {table.header_line}"
     columns, warnings = find_columns(table.header, [*table.frame.iloc[0]], labels, place, ())
     if "image" not in columns:
-        columns |= _image_column(table, columns.values(), names_an_image)
+        columns |= _image_column(table, columns.values(), names_an_image, place)
+    if not columns.keys() & {"split", "fold"} and not extra_columns:
+        columns |= _split_column(table, columns.values(), labels)
     if "label" not in columns and not labels.label_pattern:
         table, found = _label_column(table, columns.values(), labels.order)
         columns |= found
     # A table with one row per patient names each patient's folder.
     absent = {"image"} - columns.keys() if "group" not in columns else set()
     absent |= {"label"} - columns.keys() if not labels.label_pattern else set()
+    if absent == {"label"}:
+        _refuse_numbered_columns(table, columns.values(), place)
     if absent:
         raise _no_column(place, min(absent), f"{min(absent)} column", table.header)
     if {"predicted", "lowest", "highest"} <= set(table.header) and not labels.label:
@@ -82,21 +110,110 @@ def read_label_table(
         if bare_name(name) not in names:
             raise InputError(f"{path} has no column {name}, so it is not this data set's table.")
         columns[name] = names.index(bare_name(name))
-    return LabelTable(**vars(table), path=path, columns=columns, warnings=warnings)
+    further = _further_columns(table.header, columns, labels, place)
+    read = LabelTable(
+        **vars(table), path=path, columns=columns, warnings=warnings, further=further, clues={}
+    )
+    return read if "group" in columns else replace(read, clues=_clues(read))
+
+
+def _further_columns(
+    header: list[str], columns: Mapping[str, int], labels: Labels, place: str
+) -> list[dict[str, int]]:
+    """Pair each --image-col with its --label-col, or with several of them for --combine."""
+
+    def position(role: str, name: str) -> int:
+        asked = Labels(image=name) if role == "image" else Labels(label=name)
+        return find_columns(header, [], asked, place, [role], [role])[0][role]
+
+    if not (labels.more_images or labels.more_labels):
+        return []
+    images = [{"image": columns["image"]} if "image" in columns else {}]
+    images += [{"image": position("image", name)} for name in labels.more_images]
+    if not labels.more_labels:  # One grade holds for all images of the row.
+        return images[1:]
+    grades = [columns["label"], *(position("label", name) for name in labels.more_labels)]
+    each, rest = divmod(len(grades), len(images))
+    if rest or (each > 1 and not labels.combine):
+        raise InputError(
+            "give one --label-col for each --image-col. For several raters, give the same number "
+            "for each, and --combine median."
+        )
+    return [images[n // each] | {"label": index} for n, index in enumerate(grades)][1:]
+
+
+def _clues(table: LabelTable) -> dict[str, list[int]]:
+    clues = {
+        f"the column {table.header[index]!r}": [index]
+        for index in table.unused
+        if is_subject_column(table.header[index], table.frame[index].tolist())
+    }
+    if table.has_several_images:
+        clues["the table's rows"] = [c["image"] for c in (table.columns, *table.further)]
+    return clues
 
 
 def _image_column(
-    table: tables.Table, taken: Collection[int], names_an_image: Callable[[str], bool]
+    table: tables.Table,
+    taken: Collection[int],
+    names_an_image: Callable[[str], bool],
+    place: str,
 ) -> dict[str, int]:
     """Find the one column whose first cells name images."""
     found: dict[bool, list[int]] = {False: [], True: []}
-    for index in set(table.frame) - set(taken):
+    for index in sorted(set(table.frame) - set(taken)):
         cells = table.frame[index].iloc[:100].tolist()
-        if len({cell for cell in cells if names_an_image(cell)}) > len(cells) / 2:
-            found[all(cell.isdigit() for cell in cells)].append(index)
+        distinct = set(cells) - {""}
+        if sum(map(names_an_image, distinct)) > max(len(distinct) / 2, len(cells) / 10):
+            found[all(cell.isdigit() for cell in distinct)].append(index)
     # Numbers under a header may count the rows, or the patients.
     fitting = found[False] or ([] if table.has_header else [i for i in found[True] if i == 0])
+    if fitting[1:] and all(any(map(is_image, table.frame[i].iloc[:100])) for i in fitting):
+        names = [table.header[index] for index in fitting]
+        raise InputError(
+            f"{place}: the columns {some([*map(repr, names)])} all name images. Give each one that "
+            "you want as --image-col, followed by its --label-col."
+        )
     return {"image": fitting[0]} if len(fitting) == 1 else {}
+
+
+def _split_column(table: tables.Table, taken: Collection[int], labels: Labels) -> dict[str, int]:
+    """Find a column whose cells are splits. Refuse to pass over one such as is_test."""
+    for index in sorted(set(table.frame) - set(taken)):
+        sizes = {cell: int(n) for cell, n in table.frame[index].value_counts().items() if n}
+        if not 1 < len(sizes) <= 4:
+            continue
+        if len({split_named(str(cell)) for cell in sizes} - {None}) > 1:
+            return {"split": index}
+        name = table.header[index]
+        if (split := split_named(name)) and len(sizes) == 2 and not labels.splits_anew:
+            no, yes = sorted(
+                map(str, sizes), key=lambda c: c.lower() in ("1", "1.0", "true", "yes")
+            )
+            told = replace(labels, splits={yes: split, no: "test" if split == "train" else "train"})
+            counts = {str(cell): number for cell, number in sizes.items()}
+            raise unclear_splits(counts, told, f"{name!r} values", ["--split-col", name])
+    return {}
+
+
+def _refuse_numbered_columns(table: tables.Table, taken: Collection[int], place: str) -> None:
+    """Explain columns such as rater_1 and rater_2, of which none alone is the label."""
+    free = [i for i in table.frame if i not in taken and table.has_header]
+    stems = {i: re.sub(r"(\d+|(?<=[\W_])[a-zA-Z])$", "", table.header[i]) for i in free}
+    alike = [i for i in free if stems[i] and [*stems.values()].count(stems[i]) > 1]
+    alike = [i for i in alike if stems[i] == stems[alike[0]]]
+    if not (names := [table.header[index] for index in alike]):
+        return
+    problem = f"{place}: no label column, but the columns {some([*map(repr, names)])}"
+    if re.search("(?i)votes|count|^n_", names[0]):
+        raise InputError(
+            f"{problem} seem to count the votes for each grade. Turn them into one grade for each "
+            "image, as under 'Any other layout' in docs/data.md. If each is one rater's grade, "
+            "give each as --label-col, and --combine median."
+        )
+    flags = [*(word for name in names for word in ("--label-col", name)), "--combine", "median"]
+    readings = {"the median of all": flags, f"{names[0]} alone": flags[:2]}
+    raise several_readings(f"{problem} may be raters", readings)
 
 
 def _label_column(
@@ -107,6 +224,7 @@ def _label_column(
     free = [index for index in frame if index not in taken]
     if not table.has_header:
         free = [index for index in free if any(frame[index].unique())]
+        free = [index for index in free if not _counts_rows(frame[index].tolist())] or free
         return table, {"label": free[0]} if len(free) == 1 else {}
     binary = [i for i in free if all(text.lower() in _HOT for text in frame[i].unique())]
     classes = [
@@ -120,6 +238,10 @@ def _label_column(
     frame[len(table.header)] = np.where(hot.sum(1) == 1, names[hot.argmax(1)], "")
     header = [*table.header, f"one of {some(list(names), 10)}"]
     return replace(table, header=header, frame=frame), {"label": len(table.header)}
+
+
+def _counts_rows(cells: Sequence[str]) -> bool:
+    return any(list(cells) == [str(start + n) for n in range(len(cells))] for start in (0, 1))
 
 
 def _no_column(place: str, role: str, wanted: str, header: Sequence[str]) -> InputError:
@@ -138,7 +260,7 @@ def find_columns(
     """Return the position of each role's column, and warnings for the user."""
     columns = {}
     for role in roles:
-        if getattr(labels, f"{role}_pattern", None):
+        if getattr(labels, f"{role}_pattern", None) or (role == "group" and labels.no_groups):
             continue
         matches = _matches(header, role, labels)
         if len(matches) > 1:

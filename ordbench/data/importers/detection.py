@@ -22,6 +22,9 @@ def detect(source: Path, labels: Labels) -> str:
     if source.is_file():
         return "webdataset" if source.name.lower().endswith(TAR_SUFFIXES) else "medmnist"
     names_columns = any((labels.image, labels.label, labels.group, labels.split, labels.fold))
+    names_columns |= bool(labels.combine or labels.partial_names)
+    if labels.rank_level and labels.table is None:
+        return "folders"
     if labels.table is None and own_table(source):
         return "table"
     if not (names_columns or labels.more_tables):

@@ -1,100 +1,151 @@
-"""Lists images in folders such as SOURCE/<rank>/… or SOURCE/<split>/<rank>/…"""
+"""Lists images in folders, of which one level holds the ranks and others splits or patients."""
 
 import re
-import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from ordbench.data.building.ranks import has_numeric_order, ranks_in_order
 from ordbench.data.image_files import images_among, without_originals
-from ordbench.data.importers.table import LATER
-from ordbench.data.listing import Item, Labels, Listing, Split, files_under, splits_among
-from ordbench.errors import InputError, count, some
+from ordbench.data.importers.grouping import (
+    FEWEST_GROUPS,
+    are_batch_names,
+    are_sides,
+    are_subject_names,
+)
+from ordbench.data.importers.split_names import (
+    folder_at,
+    folder_levels,
+    split_readings,
+    unclear_splits,
+    with_path_splits,
+)
+from ordbench.data.listing import LATER, Item, Labels, Listing, files_under
+from ordbench.errors import InputError, count, several_readings, some
 
-_RANK_WORD = re.compile(r"(?i)(score|grade|stage|level|class|rank|label|severity|kl)[ _-]?\d+")
-_PATTERNS = "--label-pattern '([^/]+)/[^/]+$' --group-pattern '([^/]+)/[^/]+/[^/]+$'"
+_RANK = re.compile(r"(?i)(score|grade|stage|level|class|rank|label|severity|kl|age)[ _-]?\d+")
+Levels = Mapping[int, Counter[str]]
+"""For some levels of folders, the number of images under each name."""
 
 
 def read(source: Path, labels: Labels) -> Listing:
-    files = [name for name in files_under(source) if not labels.excludes(name)]
+    return read_level(source, labels, files_under(source))[0]
+
+
+def read_level(source: Path, labels: Labels, files: Sequence[str]) -> tuple[Listing, int]:
+    """List the images, and return the --rank-level that says the same."""
+    files = [name for name in files if not labels.excludes(name)]
     images = without_originals(images_among(files, source))
-    splits, folders = _without_splits(source, images)
+    inside = images if labels.label_pattern else [name for name in images if "/" in name]
+    items, split_level = with_path_splits([Item(n, source / n, LATER) for n in inside], labels)
     if labels.label_pattern:
-        items = [Item(name, source / name, LATER, split=splits.get(name)) for name in images]
-        return Listing(items, origin="the files' paths")
-    items = [
-        Item(name, source / name, folders[name][0], split=splits.get(name))
-        for name in images
-        if folders[name]
-    ]
-    if not items:
+        return Listing(items, origin="the files' paths"), 0
+    levels = {k: names for k, names in enumerate(folder_levels(inside)) if k != split_level}
+    if not levels:
         raise _no_ranks(source, files, images)
+    varying = _varying(levels, items)
+    level = labels.rank_level - 1 if labels.rank_level else _rank_level(varying, inside, labels)
+    if level not in levels:
+        raise InputError(f"--rank-level: {source} has no rank folders at level {level + 1}.")
+    ranked = [replace(i, label=name) for i in items if (name := folder_at(i.image, level))]
+    kept = {item.split for item in ranked}
+    if split_level is not None and (lost := [i.image for i in items if i.split not in kept]):
+        folder = folder_at(lost[0], split_level)
+        problem = f"the split {folder} has {count(len(lost), 'image')}, but no rank folders"
+        raise several_readings(problem, {"without it, as it has no labels": ["--exclude", folder]})
+    items = ranked
     warnings = []
     if rest := sorted(set(files) - {item.image for item in items}):
         left_out = count(len(rest), "file")
         warnings.append(f"Left out {left_out} other than images in rank folders: {some(rest)}.")
-    listing = Listing(items, warnings=warnings, origin="rank folders")
-    return _with_inner_folders(listing, [folders[item.image] for item in items], labels.order)
+    above = {k: names for k, names in varying.items() if k < level}
+    for names in above.values() if split_level is None else ():
+        if _may_be_splits(names, labels):
+            raise unclear_splits(names, labels, "folders")
+    clues = {
+        f"folders such as {min(names)}": {i.image: folder_at(i.image, outer) for i in items}
+        for outer, names in above.items()
+        if _are_patients(names)
+    }
+    return Listing(items, warnings=warnings, origin="rank folders", clues=clues), level + 1
 
 
-def _without_splits(
-    source: Path, images: Sequence[str]
-) -> tuple[dict[str, Split], dict[str, list[str]]]:
-    """Return each image's split if a level of folders gives it, and its other folders."""
-    folders = {name: name.split("/")[:-1] for name in images}
-    for level in (0, 1):
-        names = {parts[level] for parts in folders.values() if parts[level:]}
-        named = splits_among(names)
-        if level == 0 and named and named.keys() != names:
-            others = sorted(names - named.keys())
-            raise InputError(
-                f"{source} mixes split folders ({some(sorted(named))}) with others "
-                f"({some(others)}). Leave those out, as with --exclude {shlex.quote(others[0])}, "
-                "or use --labels."
-            )
-        inside = {name: parts for name, parts in folders.items() if parts[level:]}
-        is_complete = level == 0 or (len(inside) == len(folders) and len(named) > 1)
-        if named and named.keys() == names and is_complete:
-            splits = {name: named[parts.pop(level)] for name, parts in inside.items()}
-            return splits, folders
-    return {}, folders
+def _varying(levels: Levels, items: Sequence[Item]) -> Levels:
+    """Keep the levels that most images have, and whose folders differ within a split."""
+    full = {k: names for k, names in levels.items() if names.total() >= 0.9 * len(items)}
+    places = {(item.split, item.fold, item.image.rpartition("/")[0] + "/") for item in items}
+    sides = len({(split, fold) for split, fold, _ in places})
+    varying = {
+        level: names
+        for level, names in full.items()
+        if len({(split, fold, folder_at(path, level)) for split, fold, path in places}) > sides
+    }
+    last = max(full, default=min(levels))
+    return varying or {last: levels[last]}
 
 
-def _with_inner_folders(
-    listing: Listing, folders: Sequence[list[str]], order: Sequence[str] | None
-) -> Listing:
-    """Check for <patient>/<rank>/…, in which the same inner folders recur in many outer ones."""
-    pairs = {(parts[0], parts[-1]) for parts in folders if parts[1:]}
-    outer, inner = {a for a, _ in pairs}, Counter(b for _, b in pairs)
-    if len(inner) < 2 or sum(len(parts) > 1 for parts in folders) < 0.9 * len(folders):
-        return listing
+def _rank_level(levels: Levels, images: Sequence[str], labels: Labels) -> int:
+    """Find the only level that can hold the ranks, or refuse."""
+    if labels.order:
+        listed = [*labels.order, *labels.drop]
+        fitting = [k for k, n in levels.items() if ranks_in_order(n, listed).keys() == n.keys()]
+    else:
+        fitting = [k for k, names in levels.items() if all(map(_RANK.fullmatch, names))]
+    if not fitting:
+        folders = {tuple(image.split("/")[:-1]) for image in images}
 
-    def are_ranks(names: set[str]) -> bool:
-        if order:
-            return ranks_in_order(names, order).keys() == names
-        return all(map(_RANK_WORD.fullmatch, names))
+        def recurs(level: int) -> bool:
+            """Ranks recur under the folders above them, and patients within a rank do not."""
+            above = [k for k in levels if k < level]
+            places = {(*(f[k] for k in above), f[level]) for f in folders if f[level:]}
+            return not above or len(places) >= 1.5 * len(levels[level])
 
-    if are_ranks(outer):
-        return listing
-    if are_ranks(set(inner)):
-        placed = zip(listing.items, folders, strict=True)
-        items = [replace(i, label=parts[-1], group=parts[0]) for i, parts in placed if parts[1:]]
-        loose = [i.image for i, parts in zip(listing.items, folders, strict=True) if not parts[1:]]
-        problems = [f"{image} lies in no rank folder" for image in loose]
-        origin = "rank folders inside one folder per group"
-        return replace(listing, items=items, problems=problems, origin=origin)
-    if max(inner.values()) < 2:
-        return listing
-    doubt = (
-        f"The folders {some(sorted(outer))} hold recurring folders of their own: "
-        f"{some(sorted(inner))}. If those are the ranks, and the outer ones are patients, give "
-        f"{_PATTERNS}."
+        fitting = [k for k, names in levels.items() if _may_be_ranks(names) and recurs(k)]
+        fitting = [k for k in fitting if not are_sides(levels[k])] or fitting
+    if len(fitting) == 1:
+        return fitting[0]
+    readings: dict[str, list[str]] = {}
+    for level in fitting or levels:
+        text, flags = describe_level(levels[level]), ["--rank-level", str(level + 1)]
+        if unclear := [n for k, n in levels.items() if k < level and _may_be_splits(n, labels)]:
+            ways = split_readings(unclear[0], labels, "folders", flags)
+            readings |= {f"{text}, and {way}": more for way, more in ways.items()}
+        else:
+            readings[text] = flags
+    problem = (
+        "several levels of folders may be the ranks"
+        if fitting
+        else "the folders look like patients or batches, so give the labels with --labels or "
+        "--label-pattern. If they are the ranks after all, that needs a flag"
     )
-    if not (order or has_numeric_order(outer)):
-        raise InputError(f"{doubt} Otherwise list the ranks from lowest to highest with --order.")
-    return replace(listing, warnings=[*listing.warnings, doubt])
+    raise several_readings(problem, readings)
+
+
+def describe_level(names: Counter[str]) -> str:
+    sizes = some([f"{name} ({number:,})" for name, number in sorted(names.items())])
+    order = "" if has_numeric_order(names) else " (list them with --order)"
+    return f"the folders {sizes} are the {count(len(names), 'rank')}{order}"
+
+
+def _may_be_ranks(names: Counter[str]) -> bool:
+    """Rule out folders such as case_02 and Base11, and many numbers with hardly an image each."""
+    if are_subject_names(names) or are_batch_names(names):
+        return False
+    are_long = all(re.fullmatch(r"\D*\d{3,}", name) for name in names)
+    return len(names) <= 10 or not (are_long or names.total() < 3 * len(names))
+
+
+def _are_patients(names: Counter[str]) -> bool:
+    is_numbered = has_numeric_order(names) or are_subject_names(names)
+    is_enough = len(names) > FEWEST_GROUPS or (len(names) == FEWEST_GROUPS and is_numbered)
+    return is_enough and not are_batch_names(names)
+
+
+def _may_be_splits(names: Counter[str], labels: Labels) -> bool:
+    """Say whether folders above the ranks are unexplained, as two or three plain words are."""
+    is_explained = _are_patients(names) or are_batch_names(names) or are_sides(names)
+    return not (is_explained or labels.splits_anew or labels.splits)
 
 
 def _no_ranks(source: Path, files: Sequence[str], images: Sequence[str]) -> InputError:

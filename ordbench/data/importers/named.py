@@ -12,6 +12,7 @@ from ordbench.data.importers import table as table_format
 from ordbench.data.importers.collector import Collector
 from ordbench.data.importers.columns import read_label_table
 from ordbench.data.importers.detection import DECADES
+from ordbench.data.importers.finder import Finder
 from ordbench.data.listing import Labels, Listing, Protocol, Split
 from ordbench.data.tables import clean_id
 from ordbench.errors import InputError, count, some, unknown
@@ -26,7 +27,7 @@ HISTORICAL_PROTOCOL = Protocol(partitions=20, test_share=50 / 265, val_share=5 /
 def read_eyepacs(source: Path, labels: Labels) -> Listing:
     """List Kaggle's Diabetic Retinopathy Detection: train/10_left.jpeg and so on."""
     paths: dict[Split, Path] = {"train": label_file(source, labels, "trainLabels.csv")}
-    collector = Collector(source, source)
+    collector = Collector(Finder(source))
     test_labels = find_file(label_folder(source, labels), EYEPACS_TEST_LABELS)
     if test_labels and (source / "test").is_dir():
         paths["test"] = test_labels
@@ -54,7 +55,7 @@ def read_aptos(source: Path, labels: Labels) -> Listing:
 def read_adience(source: Path, labels: Labels) -> Listing:
     """List Adience's faces, in eight age groups and five given folds. Aligned ones come first."""
     columns = Labels(image="original_image", label="age", group="user_id")
-    collector = Collector(source, source)
+    collector = Collector(Finder(source))
     is_aligned = any("landmark_aligned_face." in image for image in collector.images)
     prefix = "landmark_aligned_face" if is_aligned else "coarse_tilt_aligned_face"
     other_ages = Counter[str]()
@@ -94,7 +95,7 @@ def read_aesthetics(source: Path, labels: Labels) -> Listing:
     path = label_file(source, labels, "beauty-icwsm15-dataset.tsv")
     columns = Labels(image="flickr_photo_id", label="beauty_scores")
     table = read_label_table(path, columns, "category")
-    collector = Collector(source, source)
+    collector = Collector(Finder(source))
     by_id = defaultdict(list)  # Flickr names a download <id>_<secret>_<size>.jpg.
     for image in collector.images:
         by_id[re.split("[_.]", image.rpartition("/")[2])[0]].append(image)

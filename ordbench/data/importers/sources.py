@@ -1,22 +1,34 @@
 """Lists whatever a user gives as a source: a folder, a file, a zip file or a known name."""
 
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ordbench.data.importers import download, list_source
-from ordbench.data.importers.archives import unpacked, without_wrapper
+import pandas as pd
+
+from ordbench.data.importers import download, embedded, list_source
+from ordbench.data.importers.archives import extract, without_wrapper
 from ordbench.data.listing import Labels, Listing
+from ordbench.data.table_files import frame_as_csv
 from ordbench.errors import InputError
+from ordbench.files import make_cache_folder
 from ordbench.remote import locate
 
 
 @contextmanager
 def listed(
-    source: str, labels: Labels, format_name: str | None, note: Callable[[str], None]
+    source: str,
+    labels: Labels,
+    format_name: str | None,
+    note: Callable[[str], None],
+    frame: pd.DataFrame | None = None,
 ) -> Iterator[tuple[Listing, str]]:
-    """Yield the listing, whose files exist while the block runs, and the source's credit."""
+    """Yield the listing, whose files exist while the block runs, and the source's credit.
+
+    A `frame` stands for the label table.
+    """
     if not isinstance(path := locate(source), Path):
         raise InputError(f"{source} is a URL. Download it, and give its path.")
     credit = ""
@@ -24,19 +36,51 @@ def listed(
         credit = download.CREDIT
         note(f"Fetching {source}. {credit}")
         path = download.download(source)
-    with unpacked(path) as folder:
-        top = folder if folder == path else without_wrapper(folder)
+    shown: dict[str, str] = {}
 
-        def found(table: Path) -> Path:
-            """Look for a table in the source too, which is the only place for one in a zip file."""
-            places = (place for place in (table, folder / table, top / table) if place.exists())
-            return next(places, table)
+    def scratch(shown_as: str) -> Path:
+        made = tempfile.TemporaryDirectory(prefix="unpacked-", dir=make_cache_folder())
+        shown[f"{stack.enter_context(made)}/"] = shown_as
+        shown[made.name] = shown_as.removesuffix("/")
+        return Path(made.name)
 
-        first = labels.table and found(labels.table)
-        labels = replace(labels, table=first, more_tables=[*map(found, labels.more_tables)])
-        listing = list_source(top, labels, format_name)
-        if folder != path:  # These are kept in the manifest.
-            problems = [text.replace(str(folder), source) for text in listing.problems]
-            items = [replace(i, row=i.row.replace(str(folder), source)) for i in listing.items]
-            listing = replace(listing, items=items, problems=problems)
-        yield listing, credit
+    def as_shown(text: str) -> str:
+        """Name what the user gave in place of a scratch folder."""
+        for folder, name in shown.items():
+            text = text.replace(folder, name)
+        return text
+
+    with ExitStack() as stack:
+        try:
+            folder = top = path
+            if path.suffix.lower() == ".zip" and path.is_file():
+                extract(path, folder := scratch(f"{source}/"))
+                top = without_wrapper(folder)
+            tables = [labels.table, *labels.more_tables] if labels.table else []
+            tables = [_found(table, path, folder, top) for table in tables]
+            orders: list[list[str]] = []
+            if frame is not None:
+                tables = [scratch("") / "the DataFrame"]
+                tables[0].write_bytes(frame_as_csv(frame))
+            elif top.exists() and format_name in (None, "table"):
+                parquet = [file for t in tables or [top] for file in embedded.files_with_images(t)]
+                if parquet:
+                    tables, orders = embedded.unpack(parquet, top := scratch(f"{source}/"))
+            labels = replace(labels, table=next(iter(tables), None), more_tables=tables[1:])
+            listing = list_source(top, labels, format_name)
+            if shown:  # These are kept in the manifest.
+                items = [replace(item, row=as_shown(item.row)) for item in listing.items]
+                listing = replace(listing, items=items, problems=[*map(as_shown, listing.problems)])
+            for order in orders:
+                if {item.label for item in listing.items} <= set(order):
+                    kept = [name for name in order if name not in labels.drop]
+                    listing = replace(listing, order=kept)
+            yield listing, credit
+        except InputError as error:
+            raise InputError(as_shown(str(error))) from None
+
+
+def _found(table: Path, source: Path, folder: Path, top: Path) -> Path:
+    """Look for a table in the source too, which is the only place for one in a zip file."""
+    inside = table.relative_to(source) if table.is_relative_to(source) else table
+    return next((p for p in (table, folder / inside, top / table) if p.exists()), table)

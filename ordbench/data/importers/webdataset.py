@@ -11,7 +11,7 @@ import tarfile
 import tempfile
 import weakref
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -21,8 +21,10 @@ from ordbench.data.image_files import is_common, is_image
 from ordbench.data.importers.collector import require_values
 from ordbench.data.importers.columns import USUAL_NAMES, find_columns
 from ordbench.data.importers.detection import TAR_SUFFIXES
-from ordbench.data.importers.table import LATER, split_of
-from ordbench.data.listing import SPLIT_NAMES, Item, Labels, Listing, Member
+from ordbench.data.importers.grouping import is_subject_column
+from ordbench.data.importers.split_names import named_splits
+from ordbench.data.importers.table import split_of
+from ordbench.data.listing import LATER, Item, Labels, Listing, Member, Split, split_named
 from ordbench.data.tables import bare_name
 from ordbench.errors import InputError, count, some
 from ordbench.files import make_cache_folder, naming_a_full_disk
@@ -43,10 +45,11 @@ def read(source: Path, labels: Labels) -> Listing:
     problems = []
     roles: dict[str, str] = {}
     warnings: list[str] = []
-    for shard in shards:
-        splits = {SPLIT_NAMES[w] for w in re.findall("[a-z]+", shard.lower()) if w in SPLIT_NAMES}
-        split_in_path = splits.pop() if len(splits) == 1 else None
-        for key, sample, fields in _samples(root / shard):
+    read_shards = {shard: _samples(root / shard) for shard in shards}
+    splits = _splits_of_shards({shard: len(read_shards[shard]) for shard in shards}, labels)
+    clues: dict[str, dict[str, str]] = defaultdict(dict)
+    for shard, samples in read_shards.items():
+        for key, sample, fields in samples:
             place = f"{root / shard}: {key}"
             extension = _image_extension(sample, labels, place)
             if extension and fields and not roles:
@@ -59,8 +62,10 @@ def read(source: Path, labels: Labels) -> Listing:
                     raise InputError("the sample has no image")
                 require_values("the sample", label=label, group=group, fold=fold)
                 image = f"{shard}/{key}.{extension}"
-                split = split_of(row, split_in_path)
+                split = split_of(row, splits.get(shard))
                 items.append(Item(image, sample[extension], label, group, split, fold))
+                for name in fields.keys() - roles.values():
+                    clues[name][image] = fields[name]
             except InputError as problem:
                 problems.append(f"{place}: {problem}")
 
@@ -68,7 +73,23 @@ def read(source: Path, labels: Labels) -> Listing:
         raise InputError(f"{source} has no tar file with images in it.")
     listing.require_utf8([text for i in items for text in (i.label, i.group or "")], source)
     used = ", ".join(f"{role}: {name}" for role, name in roles.items())
-    return Listing(items, problems, warnings, f"{count(len(shards), 'WebDataset shard')} ({used})")
+    origin = f"{count(len(shards), 'WebDataset shard')} ({used})"
+    likely = {
+        f"the field {n!r}": c for n, c in sorted(clues.items()) if is_subject_column(n, c.values())
+    }
+    return Listing(items, problems, warnings, origin, clues=likely)
+
+
+def _splits_of_shards(sizes: dict[str, int], labels: Labels) -> dict[str, Split]:
+    """Read the splits from the shards' paths, without their numbers."""
+    names = {s: re.sub(r"(?i)[\W_]*\d*\.(tar|tar\.gz|tgz)$", "", s) or s for s in sizes}
+    if all(splits := [split_named(name) for name in names.values()]) and not labels.splits:
+        return {shard: split for shard, split in zip(names, splits, strict=True) if split}
+    totals = Counter[str]()
+    for shard, name in names.items():
+        totals[name] += sizes[shard]
+    named = named_splits(totals, labels, "shards")
+    return {shard: named[name] for shard, name in names.items() if name in named}
 
 
 def _roles(fields: dict[str, str], labels: Labels, place: str) -> tuple[dict[str, str], list[str]]:
