@@ -1,8 +1,8 @@
 # Liu, Wang and Kong, "Probabilistic deep ordinal regression based on Gaussian processes":
 # GP-DNNOR, its ablations and its baselines, on 5 partitions, 20 partitions and 5 folds.
-#   ordbench shard AESTHETICS_FOLDER shards/aesthetics --size 256 --category urban
-#   ordbench shard HISTORICAL_FOLDER shards/historical --size 256
-#   ordbench shard ADIENCE_FOLDER shards/adience --size 256
+#   ordbench shard AESTHETICS_FOLDER shards/aesthetics --size 256 --fit stretch --category urban
+#   ordbench shard HISTORICAL_FOLDER shards/historical --size 256 --fit stretch
+#   ordbench shard ADIENCE_FOLDER shards/adience --size 256 --fit stretch
 #   ordbench run sweeps/liu.yaml
 # The paper names no optimiser, number of epochs or selection rule, so we chose them. The random
 # partitions are ours too. The paper has one run per fold; add seeds to reduce the noise.

@@ -1,7 +1,7 @@
 # Vargas, Gutiérrez and Hervás-Martínez, "Cumulative link models for deep ordinal classification":
 # three links × three rates × three batch sizes × five runs on each data set, and softmax.
-#   ordbench shard EYEPACS_FOLDER shards/eyepacs --size 128
-#   ordbench shard ADIENCE_FOLDER shards/adience --size 256
+#   ordbench shard EYEPACS_FOLDER shards/eyepacs --size 128 --fit stretch
+#   ordbench shard ADIENCE_FOLDER shards/adience --size 256 --fit stretch
 #   ordbench run sweeps/vargas.yaml
 # The paper picks its best setting on the test set. Here it is picked on validation, and then
 # trained again with new seeds. runs.csv has the scores of every setting.

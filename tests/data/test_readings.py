@@ -108,7 +108,7 @@ def test_two_words_above_numbers_may_be_ranks_or_splits(shard, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("column", "cells"), [("is_test", (0, 1)), ("split", ("A", "B")), ("set", ("train", "eval"))]
+    ("column", "cells"), [("is_test", (0, 1)), ("cv_split", ("A", "B")), ("use", ("train", "eval"))]
 )
 def test_cells_that_may_be_splits_are_refused(shard, twelve, tmp_path, column, cells):
     rows = [(*row, cells[n < 3]) for n, row in enumerate(twelve)]
@@ -159,6 +159,32 @@ def test_a_column_that_may_name_patients_is_used_and_said(shard, twelve, tmp_pat
     write_table(tmp_path / "in/labels.csv", rows, f"image,label,{column}")
     assert f"6 groups, by the column {column!r}" in warned(shard())
     assert not shard(no_groups=True).manifest.grouped
+
+
+def test_slices_that_name_their_patient_are_one_group(shard, tmp_path):
+    write_images(tmp_path / "in", [f"{n % 3}/patient{n // 2}_slice{n % 2}.png" for n in range(12)])
+    assert groups(shard()) == 6
+
+
+@pytest.mark.parametrize("column", ["ID", "who"])
+def test_a_table_may_grade_folders_under_any_name(shard, tmp_path, column):
+    write_images(tmp_path / "in", [f"{n // 2}/{'ab'[n % 2]}.png" for n in range(12)])
+    write_table(tmp_path / "in/x.csv", [(n, n % 3) for n in range(6)], f"{column},grade")
+    assert per_rank(shard()) == [4, 4, 4]
+    assert groups(shard()) == 6
+
+
+def test_a_list_of_the_classes_is_no_label_table(shard, tmp_path):
+    write_images(tmp_path / "in", [f"{n % 3}/im{n}.png" for n in range(12)])
+    write_table(tmp_path / "in/classes.csv", enumerate(["none", "mild", "bad"]), "id,class")
+    assert shard().manifest.origin == "rank folders"
+
+
+def test_each_rater_may_have_a_table(shard, twelve, tmp_path):
+    for rater in range(3):
+        rows = [(image, grade if rater else 2 - grade // 2) for image, grade in twelve]
+        write_table(tmp_path / f"in/rater{rater}.csv", rows)
+    assert [per_rank(d) for d in readings(shard)] == [[4, 8], *[[4, 4, 4]] * 3]
 
 
 def test_dicom_files_of_one_patient_are_one_group(shard):

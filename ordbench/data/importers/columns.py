@@ -9,9 +9,10 @@ import numpy as np
 
 from ordbench.data import tables
 from ordbench.data.image_files import is_image
+from ordbench.data.importers.finder import Finder
 from ordbench.data.importers.grouping import is_subject_column
-from ordbench.data.importers.split_names import unclear_splits
-from ordbench.data.listing import SPLIT_NAMES, Labels, split_named
+from ordbench.data.importers.split_names import MOST_SPLIT_NAMES, unclear_splits
+from ordbench.data.listing import SPLIT_NAMES, Labels, split_named, words_of
 from ordbench.data.tables import bare_name
 from ordbench.errors import InputError, several_readings, some
 
@@ -66,7 +67,7 @@ def read_label_table(
     path: Path,
     labels: Labels,
     *extra_columns: str,
-    names_an_image: Callable[[str], bool] = lambda cell: False,
+    finder: Finder | None = None,
 ) -> LabelTable:
     """Read a label table. Each extra column is required, and its name becomes its role.
 
@@ -74,6 +75,9 @@ def read_label_table(
     """
     if not path.is_file():
         raise InputError(f"the label table {path} does not exist. Check the path after --labels.")
+
+    def names_an_image(cell: str) -> bool:
+        return finder is not None and finder.names_an_image(cell)
 
     def count_roles(cells: list[str]) -> int:
         return sum(bool(_matches(cells, role, labels)) for role in USUAL_NAMES)
@@ -90,10 +94,12 @@ def read_label_table(
     if "image" not in columns:
         columns |= _image_column(table, columns.values(), names_an_image, place)
     if not columns.keys() & {"split", "fold"} and not extra_columns:
-        columns |= _split_column(table, columns.values(), labels)
+        columns |= _split_column(table, columns.values(), labels, place)
     if "label" not in columns and not labels.label_pattern:
         table, found = _label_column(table, columns.values(), labels.order)
         columns |= found
+    if finder and not (labels.image or "group" in columns):
+        columns = _with_folder_column(table, columns, finder)
     # A table with one row per patient names each patient's folder.
     absent = {"image"} - columns.keys() if "group" not in columns else set()
     absent |= {"label"} - columns.keys() if not labels.label_pattern else set()
@@ -177,23 +183,50 @@ def _image_column(
     return {"image": fitting[0]} if len(fitting) == 1 else {}
 
 
-def _split_column(table: tables.Table, taken: Collection[int], labels: Labels) -> dict[str, int]:
-    """Find a column whose cells are splits. Refuse to pass over one such as is_test."""
-    for index in sorted(set(table.frame) - set(taken)):
-        sizes = {cell: int(n) for cell, n in table.frame[index].value_counts().items() if n}
-        if not 1 < len(sizes) <= 4:
+def _with_folder_column(
+    table: tables.Table, columns: dict[str, int], finder: Finder
+) -> dict[str, int]:
+    """Take a column for the patients if it names each folder once, and no column names images."""
+    frame = table.frame
+    if "image" in columns and any(map(finder.nearly_names, frame[columns["image"]].iloc[:100])):
+        return columns
+    if "label" in columns and frame[columns["label"]].is_unique:
+        return columns  # It lists the classes.
+    others = {role: index for role, index in columns.items() if role != "image"}
+    for index in sorted(set(frame) - set(others.values())):
+        cells = frame[index].iloc[:100]
+        if cells.is_unique and sum(bool(finder.in_folder(cell)) for cell in cells) > len(cells) / 2:
+            return others | {"group": index}
+    return columns
+
+
+def _split_column(
+    table: tables.Table, taken: Collection[int], labels: Labels, place: str
+) -> dict[str, int]:
+    """Find a column that speaks of splits or folds. Refuse to guess at one such as is_test."""
+    found = []
+    for index in sorted(set(table.frame) - set(taken)) if not labels.splits_anew else ():
+        name, counts = table.header[index], table.frame[index].value_counts()
+        if not 1 < len(counts := counts[counts > 0]) <= MOST_SPLIT_NAMES:
             continue
-        if len({split_named(str(cell)) for cell in sizes} - {None}) > 1:
-            return {"split": index}
-        name = table.header[index]
-        if (split := split_named(name)) and len(sizes) == 2 and not labels.splits_anew:
-            no, yes = sorted(
-                map(str, sizes), key=lambda c: c.lower() in ("1", "1.0", "true", "yes")
-            )
+        sizes = {str(cell): int(number) for cell, number in counts.items()}
+        if "fold" in words_of(name):
+            found.append(("fold", index))
+        elif "split" in words_of(name) or (len(sizes) <= 4 and any(map(split_named, sizes))):
+            found.append(("split", index))
+        elif (split := split_named(name)) and len(sizes) == 2 and _is_a_mark(name):
+            no, yes = sorted(sizes, key=lambda cell: cell.lower() in ("1", "1.0", "true", "yes"))
             told = replace(labels, splits={yes: split, no: "test" if split == "train" else "train"})
-            counts = {str(cell): number for cell, number in sizes.items()}
-            raise unclear_splits(counts, told, f"{name!r} values", ["--split-col", name])
-    return {}
+            raise unclear_splits(sizes, told, f"{name!r} values", ["--split-col", name])
+    if found[1:]:
+        readings = {f"by {table.header[i]!r}": [f"--{r}-col", table.header[i]] for r, i in found}
+        raise several_readings(f"{place}: several columns may give the splits", readings)
+    return dict(found)
+
+
+def _is_a_mark(name: str) -> bool:
+    """Tell is_test from test_result."""
+    return all(word in ("is", "in", "for", "set") or split_named(word) for word in words_of(name))
 
 
 def _refuse_numbered_columns(table: tables.Table, taken: Collection[int], place: str) -> None:

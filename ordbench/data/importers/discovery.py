@@ -53,7 +53,9 @@ def read(source: Path, labels: Labels, wants_table: bool) -> Listing:
         return _from_tables([own], found, labels, finder)
     if not wants_table:
         try:
-            listing, level = folders.read_level(source, labels, finder.files)
+            tables = {f.path.relative_to(source).as_posix() for f in found}
+            files = [name for name in finder.files if name not in tables]
+            listing, level = folders.read_level(source, labels, files)
         except InputError:
             if labels.rank_level or not (graded or any(f.may_hide_labels for f in found)):
                 raise
@@ -71,6 +73,8 @@ def read(source: Path, labels: Labels, wants_table: bool) -> Listing:
     paths = [f.path for f in graded]
     if not (are_parts or labels.combine or table.splits_of_tables(paths, labels)):
         readings = {_describe(f): ["--labels", str(f.path)] for f in graded[:5]}
+        if table.are_batches(paths):
+            readings["each is a rater's, and the median counts"] = ["--combine", "median"]
         raise several_readings(f"{source} holds several label tables", readings)
     return _from_tables(paths, [f for f in found if f.error], labels, finder)
 
@@ -92,13 +96,13 @@ def _try(path: Path, labels: Labels, finder: Finder) -> _Found | None:
     """Read a file as a label table, or else as a table without labels. None if it is neither."""
     error = None
     try:
-        read = read_label_table(path, labels, names_an_image=finder.names_an_image)
+        read = read_label_table(path, labels, finder=finder)
     except InputError as problem:
         error, read = problem, None
     if error or labels.rank_level:
         labels = replace(labels, label=None, more_labels=(), label_pattern=LATER)
         with suppress(InputError):
-            read = read_label_table(path, labels, names_an_image=finder.names_an_image)
+            read = read_label_table(path, labels, finder=finder)
     # A table of other things, such as the names of the classes, fits no image.
     if read and _fits_images(read, finder):
         return _Found(

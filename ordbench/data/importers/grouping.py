@@ -23,6 +23,7 @@ _SUBJECTS = {
 }
 _ID_WORDS = {"id", "uid", "no", "nr", "num", "number", "code", "name", "instance"}
 _NO_SUBJECTS = {"rater", "reader", "grader", "annotator", "worker", "class", "category", "label"}
+_SUBJECT = re.compile(rf"(?i)(?<![a-z])({'|'.join(sorted(_SUBJECTS))})[ _-]?(id[ _-]?)?\d+")
 _BATCH = re.compile(r"(?i).*(base|batch|part|chunk|disc|disk|images|site|folder)[ _-]?\d+")
 _SIDE = re.compile(
     r"(?i)(?<![a-z])(left|right|lt|rt|le|re|od|os|l|r)(?:_?(?:cc|mlo)|eye)?(?![a-z])"
@@ -63,6 +64,7 @@ def with_likely_groups(listing: Listing) -> Listing:
         **listing.clues,
         **_folders(items),
         "the left and right sides in their names": _sides(items),
+        "the patients in their names": _numbered_subjects(items),
         "DICOM's PatientID": _patient_ids(items),
     }
     keys = {}
@@ -131,6 +133,13 @@ def _sides(items: Sequence[Item]) -> dict[str, str]:
     for image, patient in patients.items():
         sides[patient].add(found[image][0].lower())
     return patients if any(len(seen) > 1 for seen in sides.values()) else {}
+
+
+def _numbered_subjects(items: Sequence[Item]) -> dict[str, str]:
+    """Find the patient in names such as patient07_slice3."""
+    matches = ((item.image, _SUBJECT.search(item.image.rpartition("/")[2])) for item in items)
+    patients = {image: match[0] for image, match in matches if match}
+    return patients if len(set(patients.values())) >= FEWEST_GROUPS else {}
 
 
 def _patient_ids(items: Sequence[Item]) -> dict[str, str]:

@@ -80,8 +80,10 @@ def split_readings(
     held_out = [name for name in others if _HELD_OUT.intersection(words_of(name))]
     if "test" not in guessed.values():
         guessed |= dict.fromkeys(held_out or others[:1], "test")
+    if "train" not in guessed.values():
+        guessed[max(guessed, key=names.__getitem__)] = "train"
     meaning = some([f"{n} ({names[n]:,}) is {split}" for n, split in guessed.items()], 6)
-    told = [name for name in guessed if name.lower() not in SPLIT_NAMES]
+    told = [name for name in guessed if SPLIT_NAMES.get(name.lower()) != guessed[name]]
     pairs = (word for name in told for word in ("--splits", f"{name}={guessed[name]}"))
     readings = {meaning: [*flags, *pairs]}
     if kind == "folders" and "train" in known.values():

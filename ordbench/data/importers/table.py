@@ -30,7 +30,7 @@ def read(source: Path, labels: Labels, finder: Finder | None = None) -> Listing:
 
 def read_tables(paths: Sequence[Path], labels: Labels, finder: Finder) -> Listing:
     collector = Collector(finder, combines=bool(labels.combine))
-    tables = [read_label_table(p, labels, names_an_image=finder.names_an_image) for p in paths]
+    tables = [read_label_table(p, labels, finder=finder) for p in paths]
     for role in ("group", "fold"):
         if lacking := [t for t in tables if (role in t.columns) != (role in tables[0].columns)]:
             raise InputError(
