@@ -187,12 +187,13 @@ def as_frame(file: pq.ParquetFile, name: str, without: Collection[str] = ()) -> 
     leaves = [file.schema.column(index) for index in range(file.metadata.num_columns)]
     kept = [index for index, leaf in enumerate(leaves) if leaf.path.split(".")[0] not in without]
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-    stored = sum(group.column(i).total_uncompressed_size for group in groups for i in kept)
-    check_limit(name, stored, MOST_BYTES, "bytes when unpacked")
+    stored = [group.column(index).total_uncompressed_size for group in groups for index in kept]
+    check_limit(name, sum(stored), MOST_BYTES, "bytes when unpacked")
     columns = [column for column in file.schema_arrow.names if column not in without]
     # A text that many rows repeat is stored once, so only reading in small batches shows the size.
+    rows = min(128, MOST_BYTES // max([1, *stored]))
     size = 0
-    for batch in file.iter_batches(128, columns=columns):
+    for batch in file.iter_batches(rows, columns=columns):
         size += batch.nbytes
         check_limit(name, size, MOST_BYTES, "bytes when unpacked")
     table = file.read(columns).flatten()

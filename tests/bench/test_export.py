@@ -116,6 +116,28 @@ def test_a_wrong_flag_is_named_and_nothing_is_written(export, tmp_path, flags, m
     assert status == 2
 
 
+def test_a_model_keeps_its_scale_and_page_unless_they_are_overridden(export, tmp_path):
+    export("--method", "own")
+    card = json.loads((tmp_path / "model/model.json").read_text())
+    card["framing"] |= {"bits": 16, "bits_are_found": True, "page": 2}
+    (tmp_path / "model/model.json").write_text(json.dumps(card))
+    levels = np.random.default_rng(0).integers(0, 16, (8, 8), np.uint8)
+    pages = [
+        Image.fromarray(page.astype(np.uint16)) for page in (0 * levels, 257 * levels.astype(int))
+    ]
+    pages[0].save(tmp_path / "x.tif", save_all=True, append_images=pages[1:])
+
+    def graded(image, **flags):
+        frame = ordbench.predict(tmp_path / "model", [image], trust_code=True, **flags)
+        return frame.drop(columns="image").to_dict()
+
+    assert graded(tmp_path / "x.tif") == graded(levels)
+    assert graded(tmp_path / "x.tif", bits=12) == graded(
+        np.rint(257.0 * levels * 255 / 4095).astype(np.uint8)
+    )
+    assert graded(tmp_path / "x.tif", page=1) == graded(0 * levels)
+
+
 def test_bad_images_and_models_are_named_and_nothing_is_overwritten(export, cli, trained, tmp_path):
     export("--method", "own")
     assert "is no empty folder" in export()[2]
