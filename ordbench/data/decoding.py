@@ -79,6 +79,7 @@ def decode(
     least_side: int,
     assumed_bits: int | None = None,
     page: int | None = None,
+    dicom_revision: int = dicom.REVISION,
 ) -> Decoded:
     """Decode one page of a file to its end, because Pillow's `verify` passes a truncated JPEG.
 
@@ -88,6 +89,7 @@ def decode(
         least_side: A JPEG may be decoded at a reduced scale, down to this side.
         assumed_bits: The depth of a file that states none. By default its brightest pixel decides.
         page: The page to read of a stack, from 1. By default the first.
+        dicom_revision: The rules by which a DICOM file is read.
     """
     if isinstance(source, np.ndarray | Image.Image):
         image = Image.fromarray(source) if isinstance(source, np.ndarray) else source.copy()
@@ -95,7 +97,8 @@ def decode(
     with _reading(source) as file:
         if header := _dicom_header(file):
             frames = int(header.get("NumberOfFrames") or 1)
-            pixels, depth = dicom.frame(file, _page_index(page, frames), bits, assumed_bits)
+            index = _page_index(page, frames)
+            pixels, depth = dicom.frame(file, index, bits, assumed_bits, dicom_revision)
             return Decoded(Image.fromarray(pixels).convert("RGB"), depth, frames)
         opened = _open(file)
         # The further pictures of a camera's MPO file are previews.

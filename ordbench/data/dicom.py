@@ -10,6 +10,11 @@ from ordbench.data.depth import to_eight_bits
 if TYPE_CHECKING:
     from pydicom import Dataset
 
+REVISION = 2
+"""How new data sets read DICOM. A data set and its models keep the revision of its import, since
+a model must see new images as it saw its training images. Revision 1 ignores padding values and
+depths below 8 bits, and wraps the index of a long 8-bit VOI table."""
+
 
 def read_header(file: IO[bytes]) -> "Dataset":
     try:
@@ -23,7 +28,7 @@ def read_header(file: IO[bytes]) -> "Dataset":
 
 
 def frame(
-    file: IO[bytes], index: int, bits: int | None, assumed_bits: int | None
+    file: IO[bytes], index: int, bits: int | None, assumed_bits: int | None, revision: int
 ) -> tuple[NDArray[np.uint8], int | None]:
     """Return the pixels, and the depth that they were scaled from if the file states none."""
     from pydicom import dcmread, pixels
@@ -40,7 +45,10 @@ def frame(
         return to_eight_bits(colours, 8 * colours.itemsize)[0], None
     declared = dataset.get("BitsStored", 8 * stored.itemsize)
     is_padding = _padding(stored, dataset)
-    brightness = None if stored.ndim == 3 else _brightness(stored, is_padding, dataset, index)
+    if revision == 1:
+        declared, is_padding = 8 if stored.itemsize == 1 else declared, np.zeros_like(is_padding)
+    is_grey = stored.ndim == 2
+    brightness = _brightness(stored, is_padding, dataset, index, revision) if is_grey else None
     stored = np.where(is_padding, 0, stored)
     depth = None
     if brightness is not None:
@@ -89,9 +97,15 @@ def _padding(stored: NDArray[Any], dataset: "Dataset") -> NDArray[np.bool_]:
 
 
 def _brightness(
-    stored: NDArray[Any], is_padding: NDArray[np.bool_], dataset: "Dataset", index: int
+    stored: NDArray[Any],
+    is_padding: NDArray[np.bool_],
+    dataset: "Dataset",
+    index: int,
+    revision: int,
 ) -> NDArray[np.float64] | None:
     """Map grey values to [0, 1] by DICOM's PS3.3, C.11. Give None if they are plain levels."""
+    from pydicom import pixels
+
     rescale = _group(dataset, "PixelValueTransformationSequence", index)
     values = stored.astype(np.float64)
     if tables := rescale.get("ModalityLUTSequence"):
@@ -111,7 +125,11 @@ def _brightness(
                 return 0.5 + (values - centre) / width
         return 0.5 + (values - centre + 0.5) / max(width - 1, 1e-9)
     if tables := window.get("VOILUTSequence"):
-        return _looked_up(values, tables[0], dataset) / (2 ** tables[0].LUTDescriptor[2] - 1)
+        if revision == 1:
+            levels = pixels.apply_voi(np.rint(values).astype(np.int64), window)
+        else:
+            levels = _looked_up(values, tables[0], dataset)
+        return levels / (2 ** tables[0].LUTDescriptor[2] - 1)
     are_levels = stored.dtype.kind == "u" and dataset.BitsStored <= 16
     if are_levels and np.array_equal(values, stored):
         return None

@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from PIL import Image, ImageOps
 
+from ordbench.data import dicom
 from ordbench.data.decoding import BACKGROUND, Decoded, decode
 from ordbench.data.listing import Source
 from ordbench.errors import InputError
@@ -35,6 +36,7 @@ class Framing:
     """Whether `bits` is from the pixels. A file that states its own depth then keeps that."""
     page: int | None = field(default=None, repr=False)
     """The page to read of a stack, from 1."""
+    dicom_revision: int = field(default=dicom.REVISION, repr=False)
 
     def overridden(self, bits: int | None, page: int | None) -> Self:
         """Apply --bits and --page, where they are given."""
@@ -44,7 +46,8 @@ class Framing:
     def decoded(self, source: "Source | Image.Image") -> Decoded:
         """Decode an image and cut its borders. `resized` then gives it the final size."""
         given, assumed = (None, self.bits) if self.bits_are_found else (self.bits, None)
-        found = decode(source, given, round(_HEADROOM * max(self.size)), assumed, self.page)
+        least_side = round(_HEADROOM * max(self.size))
+        found = decode(source, given, least_side, assumed, self.page, self.dicom_revision)
         found.image.info.clear()  # Profiles and metadata stay out of the shards.
         return replace(found, image=without_borders(found.image)) if self.crop_borders else found
 

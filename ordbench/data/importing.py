@@ -154,6 +154,7 @@ def import_dataset(
             bits=framing.bits,
             bits_are_found=framing.bits_are_found,
             page=framing.page,
+            dicom_revision=framing.dicom_revision,
             grouped=images[0].item.group is not None,
             protocol=arranged.protocol,
             folds=folds,

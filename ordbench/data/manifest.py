@@ -64,7 +64,7 @@ class Audit(BaseModel, frozen=True):
 
 class Manifest(Record):
     format: int = 2
-    """Format 1 lacks `bits_are_found` and `page`, whose defaults say what it did."""
+    """Format 1 lacks `bits_are_found`, `page` and `dicom_revision`. It used their defaults."""
     digest: str = Field(pattern="^[0-9a-f]{64}$")
     """A hash of the pixels, ids, ranks, groups and splits. No encoder or tar writer changes it."""
     ranks: tuple[str, ...]
@@ -74,6 +74,7 @@ class Manifest(Record):
     bits: int | None = None
     bits_are_found: bool = False
     page: int | None = None
+    dicom_revision: int = 1
     grouped: bool
     protocol: str = ""
     """How the folds were made, in a sentence."""
@@ -92,7 +93,13 @@ class Manifest(Record):
     @property
     def framing(self) -> Framing:
         return Framing(
-            self.size, self.fit, self.crop_borders, self.bits, self.bits_are_found, self.page
+            self.size,
+            self.fit,
+            self.crop_borders,
+            self.bits,
+            self.bits_are_found,
+            self.page,
+            self.dicom_revision,
         )
 
     @property

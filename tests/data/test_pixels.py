@@ -167,6 +167,33 @@ def test_compressed_dicom_and_long_tables_give_the_ramp(name):
     assert grey(CASES / name)[0] == list(range(0, 256, 17))
 
 
+@pytest.mark.parametrize("model", ["format1-model", "format2/model"])
+def test_released_models_see_dicom_as_they_did_in_training(tmp_path, model):
+    framing = ordbench.load_model(FIXTURES / model).card.framing
+    padded = write_dicom(tmp_path / "padded.dcm", RAMP, kind="MONOCHROME1")
+    dataset = pydicom.dcmread(padded)
+    dataset.add_new("PixelPaddingValue", "US", 0)
+    dataset.save_as(padded)
+    shallow = write_dicom(tmp_path / "shallow.dcm", np.array([[0, 32, 63]], np.uint8), bits=6)
+    released = {
+        padded: [255, 127, 0],
+        shallow: [0, 32, 63],
+        CASES / "dicom-voi-lut-8-bit/scans/0/r00.dcm": [0, 17, 34, 51, 4],
+    }
+    for path, row in released.items():
+        assert np.asarray(framing.decoded(path).image)[0, :5, 0].tolist() == row
+        assert grey(path)[0][:5] != row
+
+
+def test_a_cohort_reads_dicom_as_the_data_set_that_it_is_like(tmp_path):
+    source = CASES / "dicom-voi-lut-8-bit/scans"
+    new = shard(source, tmp_path / "new", test_only=True)
+    assert new.manifest.framing.dicom_revision == 2
+    old = next(FIXTURES.glob("format1/**/manifest.json")).parent
+    like = shard(source, tmp_path / "like", test_only=True, like=old, order=["0", "1", "2"])
+    assert like.manifest.framing.dicom_revision == 1
+
+
 def test_a_table_of_packed_bytes_gives_the_ramp():
     pixels = np.array(grey(CASES / "dicom-voi-lut-8-bit/packed/0/r00.dcm"))
     assert (pixels[-1, 0], pixels[0, -1]) == (0, 255)

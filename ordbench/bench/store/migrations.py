@@ -19,7 +19,12 @@ def migrate_plan(plan: Values) -> None:
 
 
 def migrate_model(card: Values) -> None:
-    """In format 1, `decoder` was the name of a rule that applied only to an ensemble."""
+    """In format 1, `decoder` was the name of a rule that applied only to an ensemble.
+
+    Formats 1 and 2 did not record how they read DICOM files, as there was only one way.
+    """
+    if card["format"] < 3:
+        card["framing"]["dicom_revision"] = 1
     if card["format"] == 1:
         card["decoder"] = {"rule": card["decoder"]} if card["members"][1:] else {}
 
