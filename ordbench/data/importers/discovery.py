@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from ordbench.data.building.ranks import has_numeric_order, make_scale, ranks_in_order
@@ -34,7 +35,7 @@ class _Found:
     unused: Mapping[str, int] | None = None
     """For a table without labels, the number of values in each column that might hold them."""
 
-    @property
+    @cached_property
     def images(self) -> set[str]:
         return {item.image for item in self.listing.items} if self.listing else set()
 

@@ -37,9 +37,13 @@ def _holds_images(path: Path) -> bool:
         first = next(file.iter_batches(1, columns=columns), None) if columns else None
     except (pa.ArrowException, OSError) as error:
         if re.search(r"-\d+-of-\d+", path.name):  # A part of the set must not go missing.
-            raise InputError(f"cannot read {path} as Parquet: {error}. Copy it again.") from None
+            raise _damaged(path, error) from None
         return False
     return first is not None and bool(_content(first.column(0)[0].as_py())[0])
+
+
+def _damaged(path: Path, error: Exception) -> InputError:
+    return InputError(f"cannot read {path} as Parquet: {error}. Copy it again.")
 
 
 def _image_columns(schema: pa.Schema) -> list[str]:
@@ -90,7 +94,7 @@ def _unpack(path: Path, folder: Path, classes: dict[str, list[str]]) -> pd.DataF
                 _write(*_content(c), s, folder) for c, s in zip(cells, stems, strict=True)
             ]
     except pa.ArrowException as error:
-        raise InputError(f"cannot read {path} as Parquet: {error}. Copy it again.") from None
+        raise _damaged(path, error) from None
     notes = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", b"{}"))
     for column, feature in notes.get("info", {}).get("features", {}).items():
         if column in frame and isinstance(feature, dict) and feature.get("names"):

@@ -162,9 +162,10 @@ def _pooled(
         for task in tasks
     }
     rivals = {task.name: task.focus.rivals if task.focus else [] for task in tasks}
-    of_focus = pool(rivals, data_sets, question, _incomplete(tasks))
+    incomplete = _incomplete(tasks)
+    of_focus = pool(rivals, data_sets, question, incomplete)
     by_pair = {(p.mean.a, p.mean.b): p for p in of_focus}
-    pooled = pool(families, data_sets, question, _incomplete(tasks))
+    pooled = pool(families, data_sets, question, incomplete)
     return [by_pair.get((p.mean.a, p.mean.b), p) for p in pooled], of_focus
 
 
