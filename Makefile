@@ -31,7 +31,7 @@ quick: install
 
 # It installs nothing, so that it also runs on a GPU machine without Ray or MLflow.
 gpu-check:
-	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.gpu_check $(FLAGS)
+	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m perf.gpu_check $(FLAGS)
 
 # The lowest, or the newest, versions that pyproject.toml permits, in an environment of their own.
 # torchvision is named because its newest release, which timm would bring, needs a new torch.

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from annotated_types import Ge, Interval
 
 from ordbench.arguments import checked, checked_keywords
+from ordbench.bench.resources.run_options import RunOptions
 from ordbench.bench.running.progress import Observer
-from ordbench.bench.running.resources import RunOptions
 from ordbench.bench.training.options import GpuMode
 from ordbench.errors import InputError, count, shown, unknown
 
@@ -210,20 +210,20 @@ def init(
         out: The sweep file to write.
         shards: The folder to import the images into. By default shards/NAME beside the sweep file.
     """
-    from ordbench.bench.running import starter
+    from ordbench.bench.starting import first_sweep
     from ordbench.files import user_path
 
     flags = {k: v for k, v in checked_keywords(shard, flags_of_shard).items() if v is not None}
     file = user_path(out)
     if file.exists() and not flags.get("overwrite"):
         raise InputError(f"{out} exists. Name another file with --out, or give --overwrite.")
-    dataset = starter.imported_already(source, flags)
+    dataset = first_sweep.imported_already(source, flags)
     if dataset is None:
         with _listed(source, flags, observer) as (listing, _):
-            flags = starter.import_flags(listing, flags)
-        folder = shards or file.parent / "shards" / starter.name_for(source)
+            flags = first_sweep.import_flags(listing, flags)
+        folder = shards or file.parent / "shards" / first_sweep.name_for(source)
         dataset = shard(source, folder, **flags, observer=observer)
-    return starter.write_sweep(dataset, file, observer)
+    return first_sweep.write_sweep(dataset, file, observer)
 
 
 @checked
@@ -521,7 +521,7 @@ def evaluate(
         gpus_per_trial: The fraction of a GPU for scoring one run. By default 1 if there is one.
     """
     from ordbench.bench.cluster.launch import launch_evaluation
-    from ordbench.bench.running.evaluation import Evaluation
+    from ordbench.bench.cohorts.evaluation import Evaluation
     from ordbench.data.manifest import Dataset
     from ordbench.remote import locate
 
@@ -595,7 +595,7 @@ def compare(
         predicted_col: For predictions, the column of predicted ranks.
     """
     named = {k[:-4]: v for k, v in locals().items() if k.endswith("_col") and v is not None}
-    from ordbench.bench.results.comparing import Request, report_of_table
+    from ordbench.bench.comparing.report import Request, report_of_table
     from ordbench.bench.results.report import overridden
     from ordbench.reports.settings import ReportSettings
 
@@ -796,7 +796,7 @@ def demo(store: Location = DEFAULT_STORE, *, observer: Observer = PRINTING) -> "
     Args:
         store: The result store.
     """
-    from ordbench.bench.running.demo import DEMO_FOLDER, prepare_demo
+    from ordbench.bench.starting.demo import DEMO_FOLDER, prepare_demo
     from ordbench.data.importers.damage import NOTE
 
     observer.note(f"The demo grades damage to images. {NOTE}")

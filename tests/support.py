@@ -20,10 +20,10 @@ from PIL import Image
 from ordbench.bench.model import Model
 from ordbench.bench.model.weights import stored_state
 from ordbench.bench.planning.planner import Planner
+from ordbench.bench.resources.run_options import RunOptions
 from ordbench.bench.running import executor
 from ordbench.bench.running.driver import Driver
 from ordbench.bench.running.progress import Observer
-from ordbench.bench.running.resources import RunOptions
 from ordbench.bench.running.scheduler import Scheduler
 from ordbench.bench.store import Result, paths
 from ordbench.bench.store.leases import Heartbeat
@@ -39,7 +39,9 @@ DEVICES = [
     "cpu",
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
 ]
-DOCS = "".join(page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
+DOCS = "".join(
+    page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+)
 DOC_FILES = {
     name: code for code, name in re.findall(r"```python\n(# (\w+\.py)\n.*?)```", DOCS, re.S)
 }

@@ -7,13 +7,13 @@ import pytest
 import yaml
 
 import ordbench
-from benchmarks.findings import FOLDER
-from benchmarks.findings.__main__ import files
-from benchmarks.findings.collect import collect
-from benchmarks.findings.tracks import Track
-from benchmarks.made_up import MadeUp, Spec
 from ordbench.bench.planning import plan_sweep
 from ordbench.heads import HEADS, LOSSES
+from perf.findings import FOLDER
+from perf.findings.__main__ import files
+from perf.findings.collect import collect
+from perf.findings.tracks import Track
+from perf.made_up import MadeUp, Spec
 from tests.support import DOC_FILES, ROOT
 
 SWEEPS = {

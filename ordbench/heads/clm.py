@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ordbench.heads import decoders, links, losses, options
+from ordbench.heads import decoders, losses, options
 from ordbench.heads.base import Head, Prediction
-from ordbench.heads.thresholds import ThresholdForm, Thresholds, at_shares
+from ordbench.heads.parts import links
+from ordbench.heads.parts.thresholds import ThresholdForm, Thresholds, at_shares
 
 
 class CumulativeLink(Head):

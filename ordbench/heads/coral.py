@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from ordbench.heads import binary, decoders, links, losses, options
+from ordbench.heads import decoders, losses, options
 from ordbench.heads.base import Head, Prediction
-from ordbench.heads.thresholds import Thresholds, at_shares
+from ordbench.heads.parts import binary, links
+from ordbench.heads.parts.thresholds import Thresholds, at_shares
 
 
 class CORAL(Head):

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ordbench.heads import binary, decoders, losses, options
+from ordbench.heads import decoders, losses, options
 from ordbench.heads.base import Head, Prediction
+from ordbench.heads.parts import binary
 
 
 def conditional_bce(logits: Tensor, ranks: Tensor, weights: Tensor | None = None) -> Tensor:

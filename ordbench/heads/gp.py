@@ -7,14 +7,15 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from ordbench.heads import decoders, links, losses
+from ordbench.heads import decoders, losses
 from ordbench.heads.base import Parameters, Prediction, Stage, Update
-from ordbench.heads.deep_gp import DeepGP
-from ordbench.heads.gp_likelihood import OrdinalLikelihood
+from ordbench.heads.gaussian_process.deep_gp import DeepGP
+from ordbench.heads.gaussian_process.likelihood import OrdinalLikelihood
+from ordbench.heads.gaussian_process.softplus_bound import SoftplusBound
+from ordbench.heads.gaussian_process.sparse_gp import GPOptions
+from ordbench.heads.parts import links
+from ordbench.heads.parts.thresholds import ThresholdForm, Thresholds, at_shares
 from ordbench.heads.softmax import Softmax
-from ordbench.heads.softplus_bound import SoftplusBound
-from ordbench.heads.sparse_gp import GPOptions
-from ordbench.heads.thresholds import ThresholdForm, Thresholds, at_shares
 
 _DEGREES = {"piecewise_linear": 1, "piecewise_quadratic": 2}
 

@@ -7,10 +7,12 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from ordbench.heads import decoders, links, losses, quadrature
+from ordbench.heads import decoders, losses
 from ordbench.heads.base import Prediction
-from ordbench.heads.deep_gp import DeepGP
-from ordbench.heads.sparse_gp import GPOptions
+from ordbench.heads.gaussian_process import quadrature
+from ordbench.heads.gaussian_process.deep_gp import DeepGP
+from ordbench.heads.gaussian_process.sparse_gp import GPOptions
+from ordbench.heads.parts import links
 
 
 class SoftmaxLikelihood(nn.Module):

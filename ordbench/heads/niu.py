@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from ordbench.heads import binary, decoders, links, losses, options
+from ordbench.heads import decoders, losses, options
 from ordbench.heads.base import Head, Prediction
-from ordbench.heads.thresholds import at_shares
+from ordbench.heads.parts import binary, links
+from ordbench.heads.parts.thresholds import at_shares
 
 MIN_GAP = 1e-7
 """The least gap between sorted logits, so that a tie still gives a finite log-probability."""

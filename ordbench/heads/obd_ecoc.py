@@ -7,9 +7,10 @@ from typing import Literal
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ordbench.heads import binary, links, options
+from ordbench.heads import options
 from ordbench.heads.base import Head, Prediction
-from ordbench.heads.thresholds import at_shares
+from ordbench.heads.parts import binary, links
+from ordbench.heads.parts.thresholds import at_shares
 
 
 class ObdEcoc(Head):

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, mode
 from ordbench.heads import LOSSES
 from ordbench.heads.base import Head
 from ordbench.heads.losses import LossName
-from ordbench.heads.soft_labels import SoftLabelName
+from ordbench.heads.losses.soft_labels import SoftLabelName
 from ordbench.registry import Component, name_and_options, names_code
 from ordbench.settings import listed_values
 

@@ -8,10 +8,11 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
 
-from ordbench.heads import binary, decoders, links, options
+from ordbench.heads import decoders, options
 from ordbench.heads.base import Head, Parameters, Prediction, Stage, Update
+from ordbench.heads.parts import binary, links
+from ordbench.heads.parts.thresholds import Thresholds, at_shares
 from ordbench.heads.softmax import Softmax
-from ordbench.heads.thresholds import Thresholds, at_shares
 
 
 class RedSVM(Head):

@@ -12,9 +12,9 @@ import pytest
 import torch
 
 from ordbench.bench.execute import run_trial
+from ordbench.bench.resources.run_options import RunOptions, TrialResources
 from ordbench.bench.running import scheduler as scheduling
 from ordbench.bench.running.failures import death, failure_from
-from ordbench.bench.running.resources import RunOptions, TrialResources
 from ordbench.bench.running.worker import WorkerConfig, work
 from ordbench.bench.store import Failure, Result, Store
 from ordbench.bench.store import filesystem as storage

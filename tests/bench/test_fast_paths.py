@@ -9,8 +9,6 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils._pytree import tree_leaves
 
-from benchmarks import gpu
-from benchmarks.tape import Tape, graphs_on
 from ordbench.bench.execute import run_trial
 from ordbench.bench.model import Model, model
 from ordbench.bench.store import History, Result, Store
@@ -24,6 +22,8 @@ from ordbench.data.loading.batches import Reading, SplitImages
 from ordbench.errors import InputError
 from ordbench.heads import HEADS
 from ordbench.heads.softmax import Softmax
+from perf import gpu
+from perf.tape import Tape, graphs_on
 from tests.support import DEVICES, epoch_of, first_trial
 
 EVERYTHING = {"hflip": True, "rotate": [-9, 9], "brightness": [0.8, 1.2], "resize": 10, "crop": 8}

@@ -7,9 +7,10 @@ import sys
 
 import pytest
 
-from ordbench.bench.running import driver, executor, gpus, preflight, worker
-from ordbench.bench.running.gpus import Gpus, gpus_here
-from ordbench.bench.running.resources import RunOptions, TrialResources, idle_warning
+from ordbench.bench.resources import gpus
+from ordbench.bench.resources.gpus import Gpus, gpus_here
+from ordbench.bench.resources.run_options import RunOptions, TrialResources, idle_warning
+from ordbench.bench.running import driver, executor, preflight, worker
 from ordbench.bench.store.selection import load_results
 from ordbench.errors import InputError, StepError
 from tests.support import ROOT, made_up_result, ordbench, run_in_process, scheduler_of, write_sweep
@@ -121,7 +122,9 @@ def test_windows_is_pointed_to_wsl(cli, sweep, monkeypatch):
 
 def test_a_late_node_whose_gpu_fails_says_so(sweep, store, monkeypatch):
     monkeypatch.setattr(worker, "has_gpu_hardware", lambda: True)
-    monkeypatch.setattr("ordbench.bench.running.gpu_probe.kernel_problem", lambda index: "too old")
+    monkeypatch.setattr(
+        "ordbench.bench.resources.gpu_probe.kernel_problem", lambda index: "too old"
+    )
     config = worker.WorkerConfig(store.location, {}, RunOptions(), TrialResources(1, 1))
     with pytest.raises(StepError, match=r"a node whose GPU torch cannot use \(too old\)"):
         worker.work(config, scheduler_of(sweep, store).next(), print)
@@ -166,7 +169,7 @@ def test_the_gpu_check_passes_shrunk_on_a_cpu_without_ray_or_mlflow(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(hidden)
     out = tmp_path / "page.md"
     done = subprocess.run(
-        [sys.executable, "-m", "benchmarks.gpu_check", "--device", "cpu", "--out", out],
+        [sys.executable, "-m", "perf.gpu_check", "--device", "cpu", "--out", out],
         cwd=ROOT,
         env=os.environ | {"PYTHONPATH": str(tmp_path)},
         capture_output=True,

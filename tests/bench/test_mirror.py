@@ -5,11 +5,11 @@ import shutil
 import pytest
 
 import ordbench
-from benchmarks.made_up import MadeUp, Spec
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.store import Epoch, Failure, History, Store
 from ordbench.bench.tracking.experiment import Experiment
 from ordbench.bench.tracking.server import Server
+from perf.made_up import MadeUp, Spec
 from tests.support import Recorder, made_up_result, write_sweep
 
 pytestmark = pytest.mark.slow

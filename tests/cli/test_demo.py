@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from ordbench.bench.planning import plan_sweep
-from ordbench.bench.running.demo import SWEEP, prepare_demo
+from ordbench.bench.starting.demo import SWEEP, prepare_demo
 from tests.support import ROOT, ordbench
 
 

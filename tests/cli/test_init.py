@@ -8,8 +8,8 @@ import timm
 
 import ordbench
 from ordbench.bench.planning.yaml_file import Document
-from ordbench.bench.running import starter
-from ordbench.bench.running.gpus import Gpus
+from ordbench.bench.resources.gpus import Gpus
+from ordbench.bench.starting import first_sweep
 from ordbench.data.listing import Item, Listing
 from ordbench.data.manifest import Dataset
 from tests.support import Recorder, write_images
@@ -74,7 +74,7 @@ def test_it_overwrites_nothing_and_ignores_no_flag(cli, tmp_path, dataset, flags
 def test_it_makes_folds_where_one_split_would_be_too_small(images, groups, split, flags, folds):
     pixels = np.zeros((8, 8), np.uint8)
     items = [Item(str(n), pixels, "0", str(n % groups), split) for n in range(images)]
-    assert starter.import_flags(Listing(items), flags).get("folds") == folds
+    assert first_sweep.import_flags(Listing(items), flags).get("folds") == folds
 
 
 @pytest.mark.parametrize(("gpus", "side", "frozen"), [(0, 112, True), (1, 224, False)])
@@ -83,7 +83,7 @@ def test_large_images_get_a_pretrained_backbone_that_suits_the_machine(
 ):
     create = timm.create_model
     monkeypatch.setattr(timm, "create_model", lambda name, _, **options: create(name, **options))
-    monkeypatch.setattr(starter, "gpus_here", lambda: Gpus(("NVIDIA A10G",) * gpus))
+    monkeypatch.setattr(first_sweep, "gpus_here", lambda: Gpus(("NVIDIA A10G",) * gpus))
     monkeypatch.setattr(
         starter, "outlook", lambda plan, *_: ordbench.plan(tmp_path / "s.yaml", tmp_path)
     )

@@ -8,9 +8,9 @@ import torch
 
 from ordbench.heads import create_head, decoders, losses
 from ordbench.heads.cnnpor import pairwise_hinge
-from ordbench.heads.links import LINKS
 from ordbench.heads.numerics import inverse_softplus
-from ordbench.heads.thresholds import MIN_GAP
+from ordbench.heads.parts.links import LINKS
+from ordbench.heads.parts.thresholds import MIN_GAP
 from tests.support import GOLDEN, ROOT, golden
 
 LARGEST = torch.finfo(torch.float32).max

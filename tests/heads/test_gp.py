@@ -7,8 +7,8 @@ from scipy import integrate, stats
 
 from ordbench.errors import InputError
 from ordbench.heads import create_head
-from ordbench.heads.gp_algebra import Spread, WhitenedKernel
-from ordbench.heads.softplus_bound import SoftplusBound
+from ordbench.heads.gaussian_process.algebra import Spread, WhitenedKernel
+from ordbench.heads.gaussian_process.softplus_bound import SoftplusBound
 from tests.support import golden
 
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from ordbench.errors import InputError
 from ordbench.heads import HEADS, LOSSES, create_head
 from ordbench.heads.conformance import check_batch
-from ordbench.heads.links import LINKS
 from ordbench.heads.losses import LOSSES as PLAIN_LOSSES
 from ordbench.heads.losses import qwk
+from ordbench.heads.parts.links import LINKS
 from ordbench.settings import listed_values
 from ordbench.testing import check_head
 from tests.support import ROOT

@@ -9,7 +9,6 @@ import torch
 from sklearn.metrics import f1_score
 
 import ordbench
-from benchmarks.false_positives import AS_A_USERS, draw
 from ordbench.bench.execute import run_trial
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.results.report import ReportRequest, report_of_sweep
@@ -20,6 +19,7 @@ from ordbench.errors import InputError, TestSplitError
 from ordbench.heads import HEADS, create_head
 from ordbench.scoring.user_metrics import ChosenMetric
 from ordbench.testing import check_augmentation, check_metric
+from perf.false_positives import AS_A_USERS, draw
 from tests.support import DOC_FILES as FILES
 from tests.support import first_trial, run_in_process, write_sweep
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from ordbench import load_predictions, load_runs
-from ordbench.bench.results.from_table import Request, read_results
+from ordbench.bench.comparing.from_table import Request, read_results
 from ordbench.errors import InputError
 from ordbench.reports.csv_files import as_csv, run_rows
 from ordbench.scoring.metrics import METRICS

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import ordbench
-from benchmarks.false_positives import draw
-from benchmarks.made_up import MadeUp, Spec
 from ordbench.scoring.decoders import decoded
+from perf.false_positives import draw
+from perf.made_up import MadeUp, Spec
 from tests.support import FIXTURES
 
 

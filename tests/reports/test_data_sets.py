@@ -12,14 +12,14 @@ from scipy import optimize, stats
 from statsmodels.regression.linear_model import WLS
 
 import ordbench
-from benchmarks.false_positives import KAPPA_RULE, false_positives, over_data_sets
-from benchmarks.made_up import MadeUp, Spec
 from ordbench.bench.results.from_store import gather
 from ordbench.reports.analysis.analysis import analyse
 from ordbench.reports.figures import data_sets
 from ordbench.reports.stats.differences import Difference
 from ordbench.reports.stats.pooling import random_effects
 from ordbench.reports.stats.power import detectable_limit
+from perf.false_positives import KAPPA_RULE, false_positives, over_data_sets
+from perf.made_up import MadeUp, Spec
 from tests.support import run_in_process, write_sweep
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ordbench
-from ordbench.bench.results.from_table import Request, read_results
+from ordbench.bench.comparing.from_table import Request, read_results
 from ordbench.errors import InputError
 from tests.support import FIXTURES
 

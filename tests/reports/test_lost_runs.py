@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ordbench
-from benchmarks.made_up import MadeUp, Spec
-from ordbench.bench.results.from_table import Request, read_results
+from ordbench.bench.comparing.from_table import Request, read_results
 from ordbench.bench.store import Result
 from ordbench.reports.analysis.analysis import analyse
+from perf.made_up import MadeUp, Spec
 from tests.support import Recorder, made_up_result
 
 

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 import ordbench
-from benchmarks.made_up import MadeUp, Spec
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.store.outputs import save_report_in
 from ordbench.reports.content.references import REFERENCES
 from ordbench.reports.render import build_report
 from ordbench.reports.settings import ReportSettings
+from perf.made_up import MadeUp, Spec
 from tests.support import Recorder, program
 
 HEADS = ("softmax", "clm", "gp", "regression")

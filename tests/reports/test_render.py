@@ -15,11 +15,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from benchmarks.made_up import MadeUp, Spec
 from ordbench.bench.results.from_store import gather
 from ordbench.reports.figures.canvas import label
 from ordbench.reports.render import build_report, escape_markdown
 from ordbench.reports.wording import one_line
+from perf.made_up import MadeUp, Spec
 from tests.support import FIXTURES, ROOT, program
 
 NAMES = ["a_b & <i>50%</i>", "=1+1", r"[x](y)|*$\z{#}^~`--"]

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import ordbench
-from benchmarks.made_up import MadeUp, Spec
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.store import Failure, Result, Store
 from ordbench.errors import InputError
@@ -17,6 +16,7 @@ from ordbench.reports.figures import comparisons, runs
 from ordbench.reports.render import build_report
 from ordbench.reports.settings import ReportSettings
 from ordbench.reports.wording import listed
+from perf.made_up import MadeUp, Spec
 
 GRID = {"head.link": ["logit", "probit"], "train.lr": [0.01, 0.001]}
 METHODS = {

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from benchmarks.false_positives import draw, false_positives
 from ordbench.reports.analysis.across_tasks import PostHoc, Ranking
 from ordbench.reports.stats.differences import (
     Difference,
@@ -21,6 +20,7 @@ from ordbench.reports.stats.power import detectable_gap, seeds_needed
 from ordbench.reports.stats.ranking import friedman, tasks_needed, wilcoxon
 from ordbench.scoring.metrics import METRICS
 from ordbench.scoring.scorers import bootstrap_draws
+from perf.false_positives import draw, false_positives
 
 SEEDS = st.integers(0, 999)
 DIFFERENCES = st.builds(

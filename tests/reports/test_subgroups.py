@@ -10,11 +10,11 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 import ordbench
-from benchmarks.made_up import MadeUp, Spec
-from benchmarks.subgroups import false_positives
 from ordbench.bench.store import Store
 from ordbench.reports.analysis.subgroups import gap, resample
 from ordbench.scoring.metrics import METRICS
+from perf.made_up import MadeUp, Spec
+from perf.subgroups import false_positives
 from tests.support import (
     FIXTURES,
     Recorder,

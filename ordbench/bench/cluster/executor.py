@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from ordbench.bench.cluster.local_ray import LocalRay
+from ordbench.bench.resources.run_options import RunOptions, TrialResources
 from ordbench.bench.running.executor import Executor
 from ordbench.bench.running.preflight import BackboneCheck
 from ordbench.bench.running.progress import Observer
-from ordbench.bench.running.resources import RunOptions, TrialResources
 from ordbench.bench.running.scheduler import Scheduler
 from ordbench.bench.running.worker import WorkerConfig
 from ordbench.bench.store.cohort_job import CohortJob
@@ -24,11 +24,11 @@ class RayExecutor(Executor):
     def connect(self, options: RunOptions) -> TrialResources:
         variables = cluster_variables() if options.address else local_ray_variables()
         self.enter_context(environment(variables))
-        from ordbench.bench.cluster import connection, room, watch
+        from ordbench.bench.cluster import capacity, connection, watch
 
         self._scratch = self.enter_context(connection.connect(self._address))
         self._watch = watch.ClusterWatch(self._note) if options.address else None
-        return room.find_room(options, self._note, self._watch)
+        return capacity.find_room(options, self._note, self._watch)
 
     def at_once(self, resources: TrialResources) -> int:
         from ordbench.bench.cluster.nodes import slots

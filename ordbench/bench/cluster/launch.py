@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 from ordbench.bench.cluster import submission
 from ordbench.bench.cluster.local_ray import LocalRay
 from ordbench.bench.planning.sweep import Sweep
+from ordbench.bench.resources.run_options import RunOptions
 from ordbench.bench.running.progress import Observer
-from ordbench.bench.running.resources import RunOptions
 from ordbench.bench.store import Store
 from ordbench.bench.store.selection import was_finished
 from ordbench.errors import InputError
 from ordbench.files import user_path
 
 if TYPE_CHECKING:
+    from ordbench.bench.cohorts.evaluation import Evaluation
     from ordbench.bench.results.report import Report
-    from ordbench.bench.running.evaluation import Evaluation
 
 
 def launch(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ordbench.bench.running.gpus import Gpus, has_gpu_hardware, probe
+from ordbench.bench.resources.gpus import Gpus, has_gpu_hardware, probe
 from ordbench.bench.running.preflight import BackboneCheck, try_backbone
 from ordbench.bench.running.worker import WorkerConfig
 from ordbench.bench.store import Store, paths

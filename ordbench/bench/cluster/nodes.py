@@ -8,8 +8,8 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ordbench.bench.cluster.node_check import NodeReport, check_node
+from ordbench.bench.resources.run_options import TrialResources
 from ordbench.bench.running.preflight import BackboneCheck
-from ordbench.bench.running.resources import TrialResources
 from ordbench.bench.running.worker import WorkerConfig
 from ordbench.errors import InputError, some
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ordbench.bench.resources.run_options import RunOptions
 from ordbench.bench.running.progress import Observer
-from ordbench.bench.running.resources import RunOptions
 from ordbench.bench.store import Plan, Store, paths
 from ordbench.bench.store.selection import ResultCache
 from ordbench.bench.store.status import Status, status_of

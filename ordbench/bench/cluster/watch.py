@@ -10,7 +10,7 @@ import psutil
 import yaml
 
 from ordbench.bench.cluster.nodes import Note, live_nodes
-from ordbench.bench.running.resources import Resources, TrialResources, idle_warning
+from ordbench.bench.resources.run_options import Resources, TrialResources, idle_warning
 from ordbench.files import user_path
 
 LOOK_SECONDS = 5

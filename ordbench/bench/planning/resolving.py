@@ -11,16 +11,16 @@ from pydantic import BaseModel, Field
 
 from ordbench.backbones import BACKBONES, Backbone
 from ordbench.bench.model.settings import TrialSettings
-from ordbench.bench.planning.live_classes import LiveClass, Shapes
-from ordbench.bench.planning.merging import Merged, nested
-from ordbench.bench.planning.sweep import Sweep
-from ordbench.bench.planning.trying_out import (
+from ordbench.bench.planning.dry_runs import (
     ChosenHead,
     HeadTraits,
     try_class_weights,
     try_head,
     try_metric,
 )
+from ordbench.bench.planning.live_classes import LiveClass, Shapes
+from ordbench.bench.planning.merging import Merged, nested
+from ordbench.bench.planning.sweep import Sweep
 from ordbench.bench.planning.yaml_file import Place
 from ordbench.bench.store.plan import Origin
 from ordbench.bench.trial import FEATURES_REVISION, TRAINING_REVISION, TrainSettings, Trial

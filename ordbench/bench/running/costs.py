@@ -12,8 +12,8 @@ import torch
 from ordbench.backbones.small_maps import multiply_small_maps
 from ordbench.bench.model import TrialSettings, require_precision
 from ordbench.bench.model.model import FEATURES_AT_ONCE, Model
+from ordbench.bench.resources.run_options import RunOptions
 from ordbench.bench.running.executor import resources_here
-from ordbench.bench.running.resources import RunOptions
 from ordbench.bench.store import Plan, Result
 from ordbench.bench.store.selection import TrialsLeft, trials_left_after
 from ordbench.bench.training.features import Precomputed, batch_for

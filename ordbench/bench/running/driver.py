@@ -6,13 +6,18 @@ from importlib.util import find_spec
 
 from ordbench.bench.planning.lookup import replacement_warnings
 from ordbench.bench.planning.planner import Planner
+from ordbench.bench.resources.gpus import for_gpus_here, gpus_here
+from ordbench.bench.resources.run_options import (
+    RunOptions,
+    TrialResources,
+    device_words,
+    idle_warning,
+)
 from ordbench.bench.results.report import Report, ReportRequest, report_of_sweep
 from ordbench.bench.running.executor import Executor
-from ordbench.bench.running.gpus import for_gpus_here, gpus_here
 from ordbench.bench.running.mending import mend_backbones
 from ordbench.bench.running.preflight import backbone_checks, preflight
 from ordbench.bench.running.progress import Observer
-from ordbench.bench.running.resources import RunOptions, TrialResources, device_words, idle_warning
 from ordbench.bench.running.scheduler import Scheduler
 from ordbench.bench.running.worker import WorkerConfig
 from ordbench.bench.store import Failure, Store

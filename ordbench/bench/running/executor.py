@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 
+from ordbench.bench.resources.gpus import gpus_here
+from ordbench.bench.resources.run_options import RunOptions, TrialResources, no_room
 from ordbench.bench.running.failures import failure_from
-from ordbench.bench.running.gpus import gpus_here
 from ordbench.bench.running.preflight import BackboneCheck
-from ordbench.bench.running.resources import RunOptions, TrialResources, no_room
 from ordbench.bench.running.scheduler import Scheduler
 from ordbench.bench.running.worker import WorkerConfig, score, work
 from ordbench.bench.store.cohort_job import CohortJob

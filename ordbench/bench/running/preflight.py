@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 
 from ordbench.bench.model import TrialSettings, build_backbone, require_precision
-from ordbench.bench.running.gpus import gpus_here
-from ordbench.bench.running.resources import RunOptions
+from ordbench.bench.resources.gpus import gpus_here
+from ordbench.bench.resources.run_options import RunOptions
 from ordbench.bench.store import Plan, Store
 from ordbench.bench.trial import Trial
 from ordbench.data.loading.cache import cached_pixels

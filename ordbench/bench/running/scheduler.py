@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Literal
 
 from ordbench.bench.planning.planner import Planner
+from ordbench.bench.resources.run_options import device_words
 from ordbench.bench.running.progress import Observer, Progress
-from ordbench.bench.running.resources import device_words
 from ordbench.bench.running.time_left import TimeLeft
 from ordbench.bench.store import Failure, Result
 from ordbench.bench.store.leases import Claim, Heartbeat, claim

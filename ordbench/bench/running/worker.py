@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ordbench.bench.running.gpus import BUILD_REMEDY, has_gpu_hardware
-from ordbench.bench.running.resources import RunOptions, TrialResources
+from ordbench.bench.resources.gpus import BUILD_REMEDY, has_gpu_hardware
+from ordbench.bench.resources.run_options import RunOptions, TrialResources
 from ordbench.bench.store import Result, Store
 from ordbench.bench.store.leases import Claim
 from ordbench.bench.training.options import TrainerOptions
@@ -84,7 +84,7 @@ def _settle_in(config: WorkerConfig) -> None:
 def _on_its_device(config: WorkerConfig) -> Iterator[TrainerOptions]:
     import torch
 
-    from ordbench.bench.running.gpu_probe import kernel_problem
+    from ordbench.bench.resources.gpu_probe import kernel_problem
 
     on_gpu = config.resources.gpus and (has_gpu_hardware() or torch.cuda.is_available())
     if on_gpu and (problem := kernel_problem(0)):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ordbench import heads
 from ordbench.errors import InputError, unknown
-from ordbench.heads import soft_labels
+from ordbench.heads.losses import soft_labels
 from ordbench.heads.losses.base import OrdinalLoss
 from ordbench.heads.losses.cross_entropy import nll
 from ordbench.heads.losses.earth_mover import emd

@@ -1,0 +1,1 @@
+"""Scores a finished sweep on another cohort, for `ordbench evaluate`."""

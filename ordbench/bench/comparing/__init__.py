@@ -1,0 +1,1 @@
+"""Reads the results that another tool wrote, for `ordbench compare`."""

@@ -1,0 +1,43 @@
+"""The report on a table of results that another tool wrote."""
+
+from pathlib import Path
+
+from pandas import DataFrame
+
+from ordbench.bench.comparing.from_table import Request as Request
+from ordbench.bench.comparing.from_table import read_results
+from ordbench.bench.results.report import Report
+from ordbench.bench.store.outputs import save_report_in
+from ordbench.errors import InputError
+from ordbench.files import user_path
+from ordbench.reports.analysis.analysis import analyse
+from ordbench.reports.render import render
+
+
+def report_of_table(
+    table: str | Path | DataFrame,
+    request: Request,
+    out: Path | None,
+    figures: bool,
+    overwrite: bool,
+) -> Report:
+    if isinstance(table, str | Path):
+        table = user_path(table)
+    elif not isinstance(table, DataFrame):
+        raise InputError(f"compare takes a path or a DataFrame, not a {type(table).__name__}.")
+    analysis = analyse(read_results(table, request))
+    source = table if isinstance(table, Path) else "the DataFrame"
+    for analysed in analysis.tasks:
+        if empty := next((grid.empty for grid in analysed.grids if grid.empty), None):
+            place = f"{source}, task {analysed.name}" if analysis.tasks[1:] else source
+            raise InputError(
+                f"{place}: {empty}. An ANOVA needs every combination of --factors: add those "
+                "runs, or drop a level."
+            )
+    built = render(analysis, figures)
+    if out is None:
+        return Report(built, None)
+    if isinstance(table, Path) and table.resolve() in {(out / n).resolve() for n in built.files}:
+        raise InputError(f"the report would overwrite {table}. Give another folder to --out.")
+    save_report_in(out, built.files, overwrite)
+    return Report(built, str(out))

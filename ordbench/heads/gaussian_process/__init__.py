@@ -1,0 +1,1 @@
+"""The parts that the two Gaussian process heads, `gp` and `gp_multiclass`, are built from."""

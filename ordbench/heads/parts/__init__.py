@@ -1,0 +1,1 @@
+"""Parts that several heads share: links, thresholds and losses on binary questions."""
