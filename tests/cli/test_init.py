@@ -85,7 +85,7 @@ def test_large_images_get_a_pretrained_backbone_that_suits_the_machine(
     monkeypatch.setattr(timm, "create_model", lambda name, _, **options: create(name, **options))
     monkeypatch.setattr(first_sweep, "gpus_here", lambda: Gpus(("NVIDIA A10G",) * gpus))
     monkeypatch.setattr(
-        starter, "outlook", lambda plan, *_: ordbench.plan(tmp_path / "s.yaml", tmp_path)
+        first_sweep, "outlook", lambda plan, *_: ordbench.plan(tmp_path / "s.yaml", tmp_path)
     )
     source = photos(tmp_path / "photos", size=300)
     plan = ordbench.init(source, out=tmp_path / "s.yaml", observer=Recorder()).plan

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from ordbench.errors import InputError
 from ordbench.heads import (
+from ordbench.heads.losses import soft_labels
     HEADS,
     LOSSES,
     Head,
