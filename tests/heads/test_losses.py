@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from ordbench.errors import InputError
 from ordbench.heads import (
-from ordbench.heads.losses import soft_labels
     HEADS,
     LOSSES,
     Head,
@@ -19,8 +18,8 @@ from ordbench.heads.losses import soft_labels
     create_head,
     create_loss,
     losses,
-    soft_labels,
 )
+from ordbench.heads.losses import soft_labels
 from ordbench.heads.options import LossOptions
 from ordbench.heads.softmax import Softmax
 from ordbench.testing import check_loss
