@@ -3,7 +3,7 @@
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -52,9 +52,20 @@ def names_code(name: object) -> bool:
 
 @dataclass(frozen=True)
 class Entry:
+    """What is known of a built-in component without importing it."""
+
     target: str
     """Where the component is, as `module:name`."""
     description: str
+    source: str = ""
+    """The key in references.bib of the work that reports cite for it."""
+
+
+def in_package(package: str, entries: Mapping[str, Entry]) -> dict[str, Entry]:
+    """Put the name of a package before each entry's module."""
+    return {
+        name: replace(entry, target=f"{package}.{entry.target}") for name, entry in entries.items()
+    }
 
 
 @dataclass(frozen=True)

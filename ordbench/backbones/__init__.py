@@ -5,25 +5,16 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ordbench.registry import Entry, PluginRegistry
+from ordbench import built_ins
+from ordbench.registry import PluginRegistry, in_package
 
 if TYPE_CHECKING:
     from ordbench.backbones.base import Backbone
 
 __all__ = ["BACKBONES", "Backbone", "create_backbone"]
 
-_BUILT_IN = {
-    "small_cnn": ("small_cnn:SmallCNN", "A plain net, quick on a CPU"),
-    "maxpool_cnn": ("maxpool_cnn:MaxPoolCNN", "A small net for local findings, at about 112 px"),
-    "timm": ("timm_model:TimmModel", "Any timm model, pretrained or not"),
-    "transformers": ("transformers_model:TransformersModel", "A Hugging Face vision model"),
-    "vargas_cnn": ("vargas:VargasCNN", "Vargas et al.'s retinopathy net, for 128 px"),
-    "vargas_resnet": ("vargas:VargasResNet", "Vargas et al.'s Adience ResNet, for 224 px"),
-}
 BACKBONES: "PluginRegistry[Backbone]" = PluginRegistry(
-    "backbone",
-    {name: Entry(f"{__name__}.{target}", text) for name, (target, text) in _BUILT_IN.items()},
-    base=f"{__name__}:Backbone",
+    "backbone", in_package(__name__, built_ins.BACKBONES), base=f"{__name__}:Backbone"
 )
 
 

@@ -10,7 +10,6 @@ import pytest
 import ordbench
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.store.outputs import save_report_in
-from ordbench.reports.content.references import REFERENCES
 from ordbench.reports.render import build_report
 from ordbench.reports.settings import ReportSettings
 from perf.made_up import MadeUp, Spec
@@ -78,7 +77,6 @@ def test_the_bibliography_holds_just_what_is_cited(report):
     cited = re.findall(r"\\cite\{(.*?)\}", report.files["methods.tex"])
     entries = re.findall(r"@\w+\{(.*),", report.files["references.bib"])
     assert sorted(entries) == sorted({key for keys in cited for key in keys.split(",")})
-    assert len({work.key for work in REFERENCES.values()}) == len(REFERENCES)
 
 
 def test_the_main_table_has_the_chosen_tasks_and_metrics_under_their_display_names(tmp_path):

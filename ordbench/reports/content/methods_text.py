@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from ordbench.built_ins import SOURCES
 from ordbench.errors import count
 from ordbench.reports.analysis.analysis import Analysis
 from ordbench.reports.analysis.comparison import CORRECTED_T, PAIRED_T, SEEDS_AND_GROUPS
 from ordbench.reports.analysis.diagnostics import CONFORMAL, TEMPERATURE
 from ordbench.reports.content import training_text
-from ordbench.reports.content.references import REFERENCES, cite
-from ordbench.reports.results import Method, Results, by_key
+from ordbench.reports.content.references import cite
+from ordbench.reports.results import Method, Recipe, Results, by_key
 from ordbench.reports.stats import LEVEL
 from ordbench.reports.wording import listed, searched_range, spelt_out
 from ordbench.scoring.scorers import RESAMPLES
@@ -18,14 +19,14 @@ _TESTS = {
     SEEDS_AND_GROUPS: (
         "On one split, runs were paired by seed, and the variance of the mean difference was that "
         "over seeds plus a jackknife variance over the groups of test images "
-        f"{cite('obuchowski')}, with the critical value for unequal variances {cite('cochran')}. "
-        "This seeds-and-groups test covers the randomness of training and the sampling of the "
-        "test set, but not the choice of settings or of the training split."
+        f"{cite('obuchowski1995')}, with the critical value for unequal variances "
+        f"{cite('cochran1957')}. This seeds-and-groups test covers the randomness of training and "
+        "the sampling of the test set, but not the choice of settings or of the training split."
     ),
     CORRECTED_T: (
         "On several folds, the seeds of each fold were averaged, and differences were paired by "
         "fold and tested with the corrected t-test, which allows for overlapping training sets "
-        f"{cite('nadeau')}."
+        f"{cite('nadeau2003')}."
     ),
     PAIRED_T: (
         "As only scores were available, runs were paired by seed and compared with the paired "
@@ -37,7 +38,7 @@ _TESTS = {
 _RULES = {
     "kappa": (
         "The kappa rule rescales each image's expected rank, or a head's score, to the mean and "
-        f"variance of the true ranks of the validation images, and rounds it {cite('nedelko')}."
+        f"variance of the true ranks of the validation images, and rounds it {cite('nedelko2018')}."
     ),
     "window": "The window rule predicts the rank that is likeliest together with its neighbours.",
     **{
@@ -51,6 +52,7 @@ _RULES = {
 
 
 def paragraphs(analysis: Analysis) -> list[str]:
+    """Write a paragraph on training, if the results are from a store, and one on statistics."""
     results = analysis.results
     training = [*_training(results), *_tuning(results)] if results.selected_by else []
     return [" ".join(part) for part in (training, list(_statistics(analysis))) if part]
@@ -59,17 +61,20 @@ def paragraphs(analysis: Analysis) -> list[str]:
 def _training(results: Results) -> Iterator[str]:
     runs = (run for task in results.tasks for method in task.methods for run in method.runs)
     recipes = [run.recipe for run in runs if run.recipe]
-    named = _cited("head", {recipe.head: "head" in recipe.sources for recipe in recipes})
-    losses = _cited("loss", {r.loss: "loss" in r.sources for r in recipes if r.loss})
     methods = {method.name for task in results.tasks for method in task.methods}
     seeds = results.tasks[0].trained_seeds or results.tasks[0].seeds
-    using = f", using the {'heads' if len(named) > 1 else 'head'} {listed(named)}" if named else ""
-    if losses:
-        using += f", with the {'losses' if len(losses) > 1 else 'loss'} {listed(losses)}"
-    yield (
+    opening = (
         f"We trained {count(len(methods), 'method')} on {count(len(results.tasks), 'task')} with "
-        f"{count(len(seeds), 'seed')} ({', '.join(map(str, seeds))}){using}."
+        f"{count(len(seeds), 'seed')} ({', '.join(map(str, seeds))})"
     )
+    components = _components(recipes)
+    if heads := components.pop("head", []):
+        opening += f", using the {'heads' if len(heads) > 1 else 'head'} {listed(heads)}"
+    if losses := components.pop("loss", []):
+        opening += f", with the {'losses' if len(losses) > 1 else 'loss'} {listed(losses)}"
+    yield f"{opening}."
+    if others := [f"{kind} {name}" for kind, names in components.items() for name in names]:
+        yield f"They also used {listed(others)}."
     for tasks, text in _grouped({task.name: training_text.of_task(task) for task in results.tasks}):
         yield f"On {tasks}, {text[0].lower()}{text[1:]}."
     selected_by = spelt_out(str(results.selected_by), results.question)
@@ -89,10 +94,19 @@ def _training(results: Results) -> Iterator[str]:
         yield _RULES[rule]
 
 
-def _cited(kind: str, is_plugin: Mapping[str, bool]) -> list[str]:
-    """Put a citation after each built-in's name that has one."""
-    keys = {name: "" if own else f"{kind} {name}" for name, own in is_plugin.items()}
-    return [f"{name} {cite(key)}" if key in REFERENCES else name for name, key in keys.items()]
+def _components(recipes: Sequence[Recipe]) -> dict[str, list[str]]:
+    """List by kind all heads and losses, and whatever else has a source, with their citations."""
+    found = []
+    for recipe in recipes:
+        named = {"head": recipe.head, "backbone": recipe.backbone, "loss": recipe.loss}
+        for kind, name in ({**recipe.options["head"]} | named).items():
+            # A plug-in may have the name of a built-in, and a plug-in head has its own options.
+            is_plugin = (kind if kind in named else "head") in recipe.sources
+            if not is_plugin and (source := SOURCES.get((kind, str(name)))):
+                found.append((kind, f"{name} {cite(source)}"))
+            elif name and kind in ("head", "loss"):
+                found.append((kind, name))
+    return by_key(dict.fromkeys(found))
 
 
 def _tuning(results: Results) -> Iterator[str]:
@@ -126,13 +140,17 @@ def _searches(methods: Sequence[Method]) -> Iterator[str]:
     for (trials, prune), spaces in by_budget.items():
         first = next(iter(spaces.values()))
         common = [text for text in first if all(text in space for space in spaces.values())]
-        pruned = sum(run.state == "pruned" for m in methods if m.name in spaces for run in m.runs)
+        runs = (run for method in methods if method.name in spaces for run in method.runs)
+        pruned = sum(run.state == "pruned" for run in runs)
         pruning = f"pruning of unpromising trials ({pruned} in all)" if prune else "no pruning"
         who = f"each of {listed(list(spaces))}" if len(spaces) > 1 else next(iter(spaces))
         budget = f"a budget of {count(trials, 'trial')} on one seed, with {pruning}"
         yield f"{who}, a search had {budget}" + (f", over {listed(common)}" if common else "")
-        rest = {m: listed([t for t in space if t not in common]) for m, space in spaces.items()}
-        for who, text in _grouped(rest):
+        own_ranges = {
+            name: listed([text for text in space if text not in common])
+            for name, space in spaces.items()
+        }
+        for who, text in _grouped(own_ranges):
             yield f"{who}, it {'also ' if common else ''}covered {text}"
 
 
@@ -167,7 +185,7 @@ def _statistics(analysis: Analysis) -> Iterator[str]:
             )
         yield (
             f"A difference counts at a two-sided p below {LEVEL} after correcting for the "
-            f"comparisons within its task {cite('holm')}; intervals are not adjusted."
+            f"comparisons within its task {cite('holm1979')}; intervals are not adjusted."
         )
         if question.focus:
             yield (
@@ -180,44 +198,48 @@ def _statistics(analysis: Analysis) -> Iterator[str]:
                 "As the methods' decoders differ, each test was repeated with the saved outputs "
                 f"decoded by the {rule} rule."
             )
-            yield from [_RULES[rule]] if rule in _RULES else []
+            if rule in _RULES:
+                yield _RULES[rule]
         if question.margin:
             yield (
                 "Two methods that do not differ significantly are called equivalent if the 90% "
                 f"interval of their difference lies within ±{question.margin:g} "
-                f"{cite('schuirmann')}."
+                f"{cite('schuirmann1987')}."
             )
     if any(grid.cells for task in analysis.tasks for grid in task.grids):
         yield (
             "Grids were analysed by type III ANOVA with sum contrasts and seeds as replicates, "
-            f"also with HC3 errors {cite('mackinnon')}, and their equally weighted marginal means "
-            f"were compared by the honestly significant difference {cite('tukey')}; these results "
-            "hold for the given test images only."
+            f"also with HC3 errors {cite('mackinnon1985')}, and their equally weighted marginal "
+            f"means were compared by the honestly significant difference {cite('tukey1949')}; "
+            "these results hold for the given test images only."
         )
     if len(analysis.data_sets) < len(analysis.tasks):
         yield "Tasks that share test images were averaged, and counted as one data set."
     if analysis.every_pooled:
         yield (
             "Differences were averaged over the data sets by a random-effects model, with the "
-            f"variance between data sets estimated iteratively {cite('paule')} and a t interval "
-            f"from the larger of a model-based and a robust variance {cite('knapp', 'sidik')}. "
-            "Where a data set's own variance was unknown, all had equal weight."
+            f"variance between data sets estimated iteratively {cite('paule1982')} and a t "
+            "interval from the larger of a model-based and a robust variance "
+            f"{cite('knapp2003', 'sidik2006')}. Where a data set's own variance was unknown, all "
+            "had equal weight."
         )
     if analysis.ranking and analysis.ranking.friedman:
         yield (
             "With one mean per data set, methods were compared by Friedman's test "
-            f"{cite('demsar')}, and then in pairs by Wilcoxon's signed-rank test with Holm's "
-            f"correction {cite('benavoli', 'holm')}."
+            f"{cite('demsar2006')}, and then in pairs by Wilcoxon's signed-rank test with Holm's "
+            f"correction {cite('benavoli2016', 'holm1979')}."
         )
     if any(task.subgroups for task in analysis.tasks):
         yield (
             "Gaps between subgroups were tested with the variance over seeds and over the groups "
-            f"of test images {cite('obuchowski')}, corrected within each method {cite('holm')}."
+            f"of test images {cite('obuchowski1995')}, corrected within each method "
+            f"{cite('holm1979')}."
         )
-    if any(TEMPERATURE in d.derived for task in analysis.tasks for d in task.diagnostics.values()):
-        yield f"Temperature scaling {cite('guo')} was fitted on the validation split."
-    if any(CONFORMAL in d.derived for task in analysis.tasks for d in task.diagnostics.values()):
+    diagnostics = [found for task in analysis.tasks for found in task.diagnostics.values()]
+    if any(TEMPERATURE in found.derived for found in diagnostics):
+        yield f"Temperature scaling {cite('guo2017')} was fitted on the validation split."
+    if any(CONFORMAL in found.derived for found in diagnostics):
         yield (
-            f"Conformal intervals of ranks {cite('lu')} were set on the validation split for "
+            f"Conformal intervals of ranks {cite('lu2022')} were set on the validation split for "
             f"{100 * question.coverage:g}% coverage."
         )

@@ -11,6 +11,7 @@ from ordbench.reports.tex.escaping import escape
 from ordbench.reports.tex.floats import floats
 
 FOLDER = "tables"
+_ACCENT = re.compile(r"(\\[^a-z]|\\[rvc])\{\w\}")
 _OPENING = r"""% Compiles by itself, or goes by \input into a document that loads booktabs.
 \ifdefined\section
   \def\ordbenchend{}
@@ -33,10 +34,6 @@ def table_files(sections: Sequence[Section]) -> dict[str, str]:
     return each | {"tables.tex": all_in_one}
 
 
-def latex_tables(sections: Sequence[Section]) -> str:
-    return table_files(sections)["tables.tex"]
-
-
 def _tables(sections: Sequence[Section]) -> Iterator[tuple[str, str]]:
     seen: Counter[str] = Counter()
     for index, section in enumerate(sections):
@@ -52,36 +49,32 @@ def _tables(sections: Sequence[Section]) -> Iterator[tuple[str, str]]:
 
 def methods_files(paragraphs: Sequence[str]) -> dict[str, str]:
     """Write the methods paragraphs with \\cite, and the BibTeX entries that they cite."""
-    works = works_in(" ".join(paragraphs))
-    keys = {work.cited: work.key for work in works}
-    cited = "|".join(map(re.escape, keys)) or "(?!)"
-    citation = re.compile(rf" \(((?:{cited})(?:; (?:{cited}))*)\)")
-
-    def with_cites(paragraph: str) -> str:
-        parts = citation.split(paragraph)  # Every second part is a list of citations.
-        for index, part in enumerate(parts):
-            if index % 2:
-                parts[index] = rf"~\cite{{{','.join(keys[name] for name in part.split('; '))}}}"
-            else:
-                parts[index] = (" " if part.startswith(" ") else "") + escape(part)
-        return "".join(parts)
-
-    text = "\n\n".join(map(with_cites, paragraphs))
+    text = "\n\n".join(map(_with_cite_commands, paragraphs))
     return {
         "methods.tex": f"\\begin{{sloppypar}}\n{text}\n\\end{{sloppypar}}\n",
-        "references.bib": "\n".join(map(_bibtex, works)),
+        "references.bib": "\n".join(map(_bibtex, works_in(" ".join(paragraphs)))),
     }
+
+
+def _with_cite_commands(paragraph: str) -> str:
+    """Escape a paragraph, and turn a citation such as " (Holm, 1979)" into a command."""
+    keys = {escape(work.label): work.key for work in works_in(paragraph)}
+
+    def as_command(brackets: re.Match[str]) -> str:
+        labels = brackets[1].split("; ")
+        if not all(label in keys for label in labels):
+            return brackets[0]
+        return rf"~\cite{{{','.join(keys[label] for label in labels)}}}"
+
+    return re.sub(r" \(([^()]*)\)", as_command, escape(paragraph))
 
 
 def _bibtex(work: Reference) -> str:
-    kind, fields = work.fields()
     # BibTeX takes an accent for a letter only inside braces, and lowers a title's capitals.
     texts = {
-        name: re.sub(r"(\\[^a-z]|\\[rvc])\{\w\}", r"{\g<0>}", escape(text))
-        for name, text in fields.items()
+        name: text if name == "pages" else _ACCENT.sub(r"{\g<0>}", escape(text))
+        for name, text in work.fields.items()
     }
     texts["title"] = f"{{{texts['title']}}}"
-    if "pages" in fields:
-        texts["pages"] = fields["pages"].replace("–", "--")
     lines = "".join(f"  {name} = {{{text}}},\n" for name, text in texts.items())
-    return f"@{kind}{{{work.key},\n{lines}}}\n"
+    return f"@{work.kind}{{{work.key},\n{lines}}}\n"
