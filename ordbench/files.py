@@ -72,6 +72,22 @@ def write_atomically(path: Path, content: bytes) -> None:
         scratch.write_bytes(content)
 
 
+def create_exclusively(path: Path, content: bytes) -> bool:
+    """Write a file unless it exists. If its content does not fit on the disk, remove it again."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        file = path.open("xb")
+    except FileExistsError:
+        return False
+    try:
+        with file:
+            file.write(content)
+    except OSError as error:
+        path.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    return True
+
+
 def user_path(text: str | Path) -> Path:
     """Expand `~` in a path. `Path.expanduser` would raise for a name such as `~old`."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
