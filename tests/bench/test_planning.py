@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.planning.planner import fresh_seeds
+from ordbench.bench.planning.yaml_file import Document
 from ordbench.bench.trial import TrainSettings, Trial
 from ordbench.errors import InputError
 from tests.support import write_sweep
@@ -55,6 +56,8 @@ def ids(plan):
         ("  clm:", "  no:"),
         ("path: grey", "path: ./grey/../grey"),
         ("\n", "\r\n"),
+        ("{head: {name: softmax}}", "{head:{name: softmax}}"),
+        ("name: links", "%YAML 1.1\n---\nname: links"),
         ("{epochs: 2, lr: 1e-3}", "{<<: {epochs: 2, lr: 5}, lr: 1e-3}"),
     ],
 )
@@ -75,6 +78,20 @@ def test_ids_ignore_names_order_spelling_and_defaults(plan, old, new):
 )
 def test_ids_follow_what_changes_the_numbers(plan, old, new):
     assert not ids(plan(old, new)) & ids(plan())
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("[1e-3, 010, -2, 5., true, ~]", [0.001, 10, -2, 5.0, True, None]),
+        ("[no, 1:30, 2024-01-05, 2024_01, 0x1f]", ["no", "1:30", "2024-01-05", "2024_01", "0x1f"]),
+        ("{1e-3: '5', null: 'a:['}", {"1e-3": "5", "null": "a:["}),
+        ("{log:[1, 2], patience:}", {"log": [1, 2], "patience": None}),
+    ],
+)
+def test_a_value_is_read_as_it_was_meant(tmp_path, written, value):
+    content = Document.parse(tmp_path, f"key: {written}".encode()).content
+    assert repr(content["key"]) == repr(value)
 
 
 def test_a_new_option_keeps_ids_and_a_new_revision_does_not():
@@ -166,6 +183,7 @@ def test_fresh_seeds_are_new_and_distinct(seeds):
         ("  clm:", "  softmax:", "line 11: the key 'softmax' is repeated"),
         ("[0, 1]", "[0, 1", "line 3: not valid YAML"),
         ("seeds: ", "seeds:\N{NO-BREAK SPACE}", "not valid YAML.* Line 2 has a no-break space"),
+        ("name: links", "%YAML 1.3\n---\nname: links", "names an unknown version"),
         ("[0, 1]", "&a [*a]", "holds itself"),
         ("tasks:", "grid: {lr: [1]}\ntasks:", "line 5: grid.lr: .*such as train.lr"),
         ("tasks:", "grid: {train.lr: 1}\ntasks:", "expected a list"),
