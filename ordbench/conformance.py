@@ -1,4 +1,4 @@
-"""Runs the checks that `heads.conformance` and `backbones.conformance` define."""
+"""Runs the checks that each kind of component defines in its own `conformance` module."""
 
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -21,6 +21,8 @@ class BreachError(Exception):
 
 @dataclass(frozen=True)
 class Finding:
+    """The outcome of one check."""
+
     rule: str
     problem: str | None = None
     """None if the rule holds."""

@@ -28,7 +28,7 @@ class Component(Generic[T, S]):
     plugin: Plugin | None
 
     def written(self, exclude_defaults: bool = False) -> dict[str, Any]:
-        """Write it as a sweep file would."""
+        """Write its name and options as a sweep file would."""
         options = self.config.changed() if exclude_defaults else self.config.model_dump(mode="json")
         return {"name": self.name, **options}
 
@@ -70,6 +70,8 @@ def in_package(package: str, entries: Mapping[str, Entry]) -> dict[str, Entry]:
 
 @dataclass(frozen=True)
 class Registry(Generic[T]):
+    """The components of one kind, such as heads, by their names."""
+
     kind: str
     entries: dict[str, Entry]
     """The built-in components."""
@@ -85,7 +87,7 @@ class Registry(Generic[T]):
 
 @dataclass(frozen=True)
 class PluginRegistry(Registry[type[T]]):
-    """Also takes users' classes, as `file.py:Class`, `module:Class` or an entry point's name."""
+    """A registry that also takes `file.py:Class`, `module:Class`, a class or an entry point."""
 
     base: str
     """The class that every component extends, as `module:name`."""
@@ -169,6 +171,7 @@ class PluginRegistry(Registry[type[T]]):
         return {p.name: p for p in sorted(points, key=str) if p.name not in self.entries}
 
     def _checked(self, cls: object, name: str) -> type[T]:
+        """Return a user's class, or say why it cannot serve as this kind of component."""
         base = pkgutil.resolve_name(self.base)
         if not (isinstance(cls, type) and issubclass(cls, base)):
             raise InputError(f"{name} has to be a subclass of {self.base.replace(':', '.')}")

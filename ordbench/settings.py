@@ -15,6 +15,8 @@ Space = dict[str, dict[str, list[Any]]]
 
 
 class Settings(BaseModel):
+    """A section of a sweep file, or a component's options. It refuses unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @classmethod

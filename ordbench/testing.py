@@ -71,7 +71,8 @@ def check_augmentation(
 def kind_of(name: str | type) -> str:
     """Say whether a name or class is a head, backbone, loss, metric or augmentation."""
     if isinstance(name, str) and not names_code(name):
-        known = {key: r.kind for r in reversed(_REGISTRIES) for key in r.descriptions()}
+        # Where two registries have a name, the first one wins.
+        known = {key: each.kind for each in reversed(_REGISTRIES) for key in each.descriptions()}
         if name not in known and not built_in_metric(name):
             raise InputError(unknown("head", name, dict.fromkeys([*HEADS.entries, *known])))
         return known.get(name, "metric")
@@ -89,8 +90,10 @@ def findings(
     kind: str, name: Any, image_size: tuple[int, int], options: Mapping[str, Any]
 ) -> Iterator[Finding]:
     """Run the suite of one kind of component."""
-    if of_images := {"backbone": backbone_rules, "augmentation": augmentation_rules}.get(kind):
-        return of_images.check(name, image_size, **options)
+    if kind == "backbone":
+        return backbone_rules.check(name, image_size, **options)
+    if kind == "augmentation":
+        return augmentation_rules.check(name, image_size, **options)
     rules = {"head": head_rules, "loss": loss_rules, "metric": metric_rules}[kind]
     return rules.check(name, **options)
 

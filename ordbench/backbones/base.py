@@ -15,7 +15,7 @@ from ordbench.settings import Settings
 
 
 class Backbone(nn.Module):
-    """Subclasses define `forward`, from (N, 3, H, W) images in [0, 1] to (N, out_features)."""
+    """Turns (N, 3, H, W) images in [0, 1] into (N, out_features). Subclasses define `forward`."""
 
     revision: ClassVar[int] = 1
     """Part of every trial's id. Raise it when the same settings give other numbers."""
@@ -44,7 +44,7 @@ class Backbone(nn.Module):
         """Initialise from batches of training `images`. Not called after `load_weights`."""
 
     def size_problem(self) -> str | None:
-        """Say why it should not be trained on images of the size that it was built for."""
+        """Say why the size of image that it was built for does not suit it, or return None."""
         return None
 
     def load_weights(self, path: Path) -> None:
@@ -69,8 +69,11 @@ class Backbone(nn.Module):
             )
         for tensor in (tensor for block in blocks[:-last_blocks] for tensor in block):
             tensor.requires_grad_(False)
-        learning = ((m, {t.requires_grad for t in m.parameters()}) for m in self.modules())
-        self._fixed_modules = [module for module, learns in learning if learns == {False}]
+        self._fixed_modules = [
+            module
+            for module in self.modules()
+            if {tensor.requires_grad for tensor in module.parameters()} == {False}
+        ]
         return self.train(self.training)
 
     def train(self, mode: bool = True) -> Self:
@@ -81,8 +84,9 @@ class Backbone(nn.Module):
 
 
 def patch_problem(image_size: tuple[int, int], patch: tuple[int, int]) -> str | None:
-    """Say so if whole patches would leave some of an image's pixels out."""
-    (height, width), (rows, columns) = image_size, patch
+    """Describe the pixels that whole patches would leave out of an image, if there are any."""
+    height, width = image_size
+    rows, columns = patch
     if height % rows == width % columns == 0:
         return None
     fitting = math.ceil(max(height, width) / rows) * rows

@@ -9,7 +9,10 @@ Blocks = list[list[nn.Parameter]]
 
 
 def split_where(network: nn.Module, starts_a_block: Callable[[nn.Module], bool]) -> Blocks:
-    """Go through the modules as they were registered. All else joins the block before it."""
+    """Start a block at each module that `starts_a_block`, in the order of their registration.
+
+    Any other parameter joins the block before it.
+    """
     blocks: Blocks = [[]]
 
     def visit(module: nn.Module) -> None:
@@ -21,14 +24,14 @@ def split_where(network: nn.Module, starts_a_block: Callable[[nn.Module], bool])
                 visit(child)
 
     visit(network)
-    return joined(blocks)
+    return merge_minor_groups(blocks)
 
 
 def is_weight_layer(module: nn.Module) -> bool:
     return isinstance(module, nn.Conv2d | nn.Linear)
 
 
-def joined(groups: Iterable[list[nn.Parameter]]) -> Blocks:
+def merge_minor_groups(groups: Iterable[list[nn.Parameter]]) -> Blocks:
     """Add each group without a matrix, such as a last normalisation, to the block before it."""
     blocks: Blocks = []
     for group in filter(None, groups):

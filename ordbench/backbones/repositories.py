@@ -9,8 +9,10 @@ from ordbench.errors import InputError, describe_error
 WEIGHTS_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
-def hub_name(repository: str) -> tuple[str, str | None]:
-    """Split `owner/name@revision`, where the revision may be left out."""
+def name_and_revision(repository: str | Path) -> tuple[str, str | None]:
+    """Split `owner/name@revision`, where the revision may be left out. A folder has none."""
+    if isinstance(repository, Path):
+        return str(repository), None
     name, _, revision = repository.partition("@")
     return name, revision or None
 
@@ -22,7 +24,7 @@ def read_config(repository: str | Path) -> dict[str, Any]:
     try:
         if isinstance(repository, Path):
             return dict(json.loads((repository / "config.json").read_bytes()))
-        name, revision = hub_name(repository)
+        name, revision = name_and_revision(repository)
         file = hf_hub_download(name, "config.json", revision=revision)
         return dict(json.loads(Path(file).read_bytes()))
     except Exception as error:  # Downloads fail in every way.

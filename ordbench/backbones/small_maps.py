@@ -17,10 +17,10 @@ def multiply_small_maps(frozen: nn.Module) -> None:
         if type(layer) is nn.Conv2d and "forward" not in vars(layer):
             pads_with_zeros = layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
             if pads_with_zeros and layer.groups == 1 and layer.weight.is_cpu:
-                layer.forward = _Product(layer)  # type: ignore[method-assign]
+                layer.forward = _ConvolutionByMatrix(layer)  # type: ignore[method-assign]
 
 
-class _Product:
+class _ConvolutionByMatrix:
     def __init__(self, layer: nn.Conv2d) -> None:
         self._layer = layer
         self._matrices: dict[torch.Size, Tensor] = {}

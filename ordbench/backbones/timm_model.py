@@ -14,16 +14,19 @@ from timm.layers.patch_embed import PatchEmbed
 from torch import Tensor, nn
 
 from ordbench.backbones.base import Backbone, Standardise, patch_problem
-from ordbench.backbones.blocks import Blocks, joined
+from ordbench.backbones.blocks import Blocks, merge_minor_groups
 from ordbench.backbones.repositories import read_config, weights_file
 from ordbench.backbones.weights import load_exactly, read_weights
 from ordbench.errors import InputError
 from ordbench.files import user_path
 
-HUB, LOCAL = "hf-hub:", "local-dir:"
+HUB = "hf-hub:"
+LOCAL = "local-dir:"
 
 
 class TimmModel(Backbone):
+    """A model from timm's own list, from the Hub or from a local folder."""
+
     class Config(Backbone.Config):
         model: str
         pretrained: bool = False
@@ -33,6 +36,7 @@ class TimmModel(Backbone):
         """What a repository's config.json says. ordbench fills it in, so as not to need that."""
 
         def described(self) -> dict[str, Any]:
+            """Return the `description`, and fetch it first if the model is on the Hub."""
             if self.description is None and self.model.startswith(HUB):
                 return _description(self.model.removeprefix(HUB))
             return self.description or {}
@@ -52,14 +56,14 @@ class TimmModel(Backbone):
 
         @field_validator("options")
         @classmethod
-        def _not_ours(cls, options: dict[str, Any]) -> dict[str, Any]:
+        def _refuse_derived_options(cls, options: dict[str, Any]) -> dict[str, Any]:
             for key in options.keys() & {"num_classes", "img_size", "in_chans", "pretrained"}:
                 raise ValueError(f"{key} follows from the data and the other keys. Leave it out")
             return options
 
         @field_validator("model")
         @classmethod
-        def _known(cls, model: str) -> str:
+        def _refuse_unknown_model(cls, model: str) -> str:
             # A search resolves thousands of settings, and listing timm's models is slow.
             is_known = timm.is_model_pretrained(model) if "." in model else timm.is_model(model)
             if not is_known and not model.startswith((HUB, LOCAL)):
@@ -107,7 +111,7 @@ class TimmModel(Backbone):
             return super().parameters_by_block()
         matcher = cast(Any, self.net).group_matcher(coarse=False)
         groups = timm.models.group_parameters(self.net, matcher, return_values=True)
-        return joined(groups[number] for number in sorted(groups))
+        return merge_minor_groups(groups[number] for number in sorted(groups))
 
     def load_weights(self, path: Path) -> None:
         """Load the file's weights, except those of its classifier."""

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ordbench.backbones.base import Backbone, Standardise, patch_problem
 from ordbench.backbones.blocks import Blocks, split_where
-from ordbench.backbones.repositories import hub_name, read_config, weights_file
+from ordbench.backbones.repositories import name_and_revision, read_config, weights_file
 from ordbench.backbones.weights import read_tensors
 from ordbench.errors import InputError, some, unknown
 from ordbench.files import user_path
@@ -24,7 +24,7 @@ _NOT_THE_NETWORK = {"id2label", "label2id", "transformers_version", "architectur
 
 
 class TransformersModel(Backbone):
-    """No code from the model's repository is ever run."""
+    """A vision model that transformers knows. No code from its repository is ever run."""
 
     class Config(Backbone.Config):
         model: str
@@ -68,36 +68,38 @@ class TransformersModel(Backbone):
             if not hasattr(self._config, key):
                 raise InputError(f"{unknown('option', key, self._config.to_dict())}.")
             setattr(self._config, key, value)
-        self._kind: Any = transformers.MODEL_MAPPING[type(self._config)]
-        if self._kind.main_input_name != "pixel_values":
+        self._model_class: Any = transformers.MODEL_MAPPING[type(self._config)]
+        if self._model_class.main_input_name != "pixel_values":
             raise InputError(f"{config.model} is no model of images.")
-        self._pooling, self._image_size = config.pooling, image_size
-        self._arguments = {}
-        if "add_pooling_layer" in inspect.signature(self._kind.__init__).parameters:
-            self._arguments["add_pooling_layer"] = config.pooling == "pooler"
-        self._call = {"interpolate_pos_encoding": True}
-        if not self._call.keys() <= inspect.signature(self._kind.forward).parameters.keys():
-            self._call = {}
+        self._pooling = config.pooling
+        self._image_size = image_size
+        self._init_options = {}
+        if "add_pooling_layer" in inspect.signature(self._model_class.__init__).parameters:
+            self._init_options["add_pooling_layer"] = config.pooling == "pooler"
+        self._forward_options = {}
+        if "interpolate_pos_encoding" in inspect.signature(self._model_class.forward).parameters:
+            self._forward_options["interpolate_pos_encoding"] = True
 
         self.standardise = Standardise(described["mean"], described["std"])
         if config.pretrained and config.weights is None:
-            name, revision = hub_name(config.model)
-            self.net = self._loaded(config.model, name, revision=revision)
+            name, revision = name_and_revision(config.model)
+            self.net = self._load_pretrained(config.model, name, revision=revision)
         else:
-            self.net = self._kind(self._config, **self._arguments)
+            self.net = self._model_class(self._config, **self._init_options)
         with torch.no_grad():
             self.out_features = self.eval()(torch.zeros(1, 3, *image_size)).shape[1]
         self.train()
 
     def forward(self, images: Tensor) -> Tensor:
-        output = self.net(pixel_values=self.standardise(images), **self._call)
+        output = self.net(pixel_values=self.standardise(images), **self._forward_options)
         if self._pooling == "pooler":
             if getattr(output, "pooler_output", None) is None:
                 raise InputError("it has no pooler. Choose another pooling.")
             return output.pooler_output.flatten(1)
         tokens = output.last_hidden_state
         if tokens.ndim == 4:  # A convolutional network's map.
-            tokens, extra = tokens.flatten(2).mT, 0
+            tokens = tokens.flatten(2).mT
+            extra = 0
         else:
             extra = self._extra_tokens(tokens.shape[1])
         mean = tokens[:, extra:].mean(1)
@@ -113,7 +115,7 @@ class TransformersModel(Backbone):
     def load_weights(self, path: Path) -> None:
         """Load the file as transformers does, which knows each model's older names of layers."""
         stored = {k.removeprefix("backbone.net."): t for k, t in read_tensors(path).items()}
-        self.net = self._loaded(path, None, state_dict=stored)
+        self.net = self._load_pretrained(path, None, state_dict=stored)
 
     def parameters_by_block(self) -> Blocks:
         lists = (m for m in self.net.modules() if isinstance(m, nn.ModuleList | nn.Sequential))
@@ -129,20 +131,21 @@ class TransformersModel(Backbone):
         """Count the class token and any registers, which stand before the patches."""
         if self._patch is None:
             return 0
-        (height, width), (rows, columns) = self._image_size, self._patch
+        height, width = self._image_size
+        rows, columns = self._patch
         extra = tokens - (height // rows) * (width // columns)
         return extra if 0 <= extra <= MOST_EXTRA_TOKENS else 0
 
-    def _loaded(self, source: object, name: str | None, **origin: Any) -> nn.Module:
+    def _load_pretrained(self, source: object, name: str | None, **origin: Any) -> nn.Module:
         """Load all weights or none. transformers itself would leave a missing layer random."""
         with _quietly():
-            net, loading = self._kind.from_pretrained(
+            net, loading = self._model_class.from_pretrained(
                 name,
                 config=self._config,
                 dtype=torch.float32,
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,
-                **self._arguments | origin,
+                **self._init_options | origin,
             )
         misfits = [*loading["missing_keys"], *(key for key, *_ in loading["mismatched_keys"])]
         if misfits:
@@ -169,9 +172,7 @@ def _description(repository: str | Path) -> dict[str, Any]:
         )
     whole = transformers.AutoConfig.for_model(**content)
     network = getattr(whole, "vision_config", whole).to_diff_dict()
-    name, revision = (
-        (str(repository), None) if isinstance(repository, Path) else hub_name(repository)
-    )
+    name, revision = name_and_revision(repository)
     try:
         with _quietly():
             processor = transformers.AutoImageProcessor.from_pretrained(
@@ -195,7 +196,8 @@ def _quietly() -> Iterator[None]:
     """Hide the progress bar, and the list of a classifier's weights that are not needed."""
     from transformers.utils import logging
 
-    level, has_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    level = logging.get_verbosity()
+    has_bar = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:

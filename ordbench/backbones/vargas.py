@@ -38,8 +38,8 @@ class _Residual(nn.Module):
         return self.layers(x) + shortcut
 
 
-class _Table1(Backbone):
-    """`layers` has a module for each row of the table; a mean over positions follows."""
+class _VargasNetwork(Backbone):
+    """A network with one module for each row of the paper's table, and a mean over positions."""
 
     smallest_side: int
 
@@ -78,7 +78,7 @@ class _Table1(Backbone):
         return self.layers(self.standardise(images)).mean((2, 3))
 
 
-class VargasCNN(_Table1):
+class VargasCNN(_VargasNetwork):
     """The retinopathy network, for 128 px."""
 
     out_features = 128
@@ -91,7 +91,7 @@ class VargasCNN(_Table1):
         yield _convolution(128, 128, 4)
 
 
-class VargasResNet(_Table1):
+class VargasResNet(_VargasNetwork):
     """The Adience network, for 224 px.
 
     The table's filter counts are twice its output widths. The widths hold here, as in the authors'
@@ -101,7 +101,7 @@ class VargasResNet(_Table1):
     out_features = 256
     smallest_side = 5
 
-    class Config(_Table1.Config):
+    class Config(_VargasNetwork.Config):
         scaling: Scaling = "standardised"
 
     def rows(self) -> Iterable[nn.Module]:

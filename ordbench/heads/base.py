@@ -19,6 +19,8 @@ from ordbench.settings import Space as Space
 
 @dataclass(frozen=True)
 class Prediction:
+    """What a head predicts for N images. Only `rank` is required."""
+
     rank: Tensor
     """The (N,) predicted ranks, as integers from 0 to K − 1."""
     log_probs: Tensor | None = None
@@ -79,14 +81,16 @@ class Stage:
 
     @classmethod
     def pretraining(cls, stand_in: "Head") -> Self:
+        """Make a stage that trains the backbone under the head `stand_in`."""
         return cls([Update(stand_in.parameter_groups())], stand_in=stand_in)
 
 
 class Head(nn.Module, ABC):
-    """Subclasses define `loss` and `predict`. The other members are hooks with defaults.
+    """Turns a backbone's features into a loss and a prediction.
 
-    In every subclass, the methods that take features run in float32 or better with autocast off,
-    and `loss` refuses a rank outside the scale.
+    Subclasses define `loss` and `predict`. The other members are hooks with defaults. In every
+    subclass, the methods that take features run in float32 or better with autocast off, and `loss`
+    refuses a rank outside the scale.
     """
 
     revision: ClassVar[int] = 1

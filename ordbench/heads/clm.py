@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from ordbench.heads import decoders, losses, options
 from ordbench.heads.base import Head, Prediction
 from ordbench.heads.parts import links
-from ordbench.heads.parts.thresholds import ThresholdForm, Thresholds, at_shares
+from ordbench.heads.parts.thresholds import ThresholdForm, Thresholds, initial_thresholds
 
 
 class CumulativeLink(Head):
@@ -40,7 +40,7 @@ class CumulativeLink(Head):
         self.norm = _LatentNorm(1) if config.batch_norm else None
         start = 1 + 9 * torch.rand(()) if config.tau_range == "bounded" else torch.ones(())
         self.log_tau = nn.Parameter(start.log(), config.learn_tau)
-        self.thresholds = Thresholds(at_shares(rank_counts, self.link), config.thresholds)
+        self.thresholds = Thresholds(initial_thresholds(rank_counts, self.link), config.thresholds)
         self.criterion = losses.Loss(config, self.num_ranks, rank_counts)
 
     def latent(self, features: Tensor) -> Tensor:

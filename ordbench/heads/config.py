@@ -26,7 +26,7 @@ class HeadConfig(Settings):
 
     @property
     def loss_component(self) -> Component[Any, Any] | None:
-        """The loss, if it is one of the registry or a plug-in."""
+        """The loss as a component, however it was written. It is None for a head's own loss."""
         if isinstance(self.loss, Component):
             return self.loss
         is_shared = self.takes_any_loss() and self.loss in LOSSES.entries
@@ -39,19 +39,23 @@ class HeadConfig(Settings):
 
     @classmethod
     def takes_any_loss(cls) -> bool:
+        """Say whether `loss` may be any loss of the registry, or a plug-in."""
         return not cls.declares_loss()
 
     @field_validator("loss", mode="wrap")
     @classmethod
     def _choose_loss(cls, written: Any, parse: Callable[[Any], Any]) -> Any:
-        """Keep a name without options as text, so that heads can ask `config.loss == "nll"`."""
+        """Load the loss that is written, and keep it as text if it is a `LossName`.
+
+        Trial ids hold those as text, and heads, stored plug-ins too, ask `config.loss == "nll"`.
+        """
         declared = cls.model_fields["loss"].annotation
         if written is None and not cls.declares_loss():
             return None
         if not cls.takes_any_loss() or written in listed_values(declared):
             return parse(written)
-        is_open = cls.declares_loss() and declared in (str, Any)
-        if is_open and isinstance(written, str) and not names_code(written):
+        takes_any_text = cls.declares_loss() and declared in (str, Any)
+        if takes_any_text and isinstance(written, str) and not names_code(written):
             return written  # It may be the head's own. Planning tries it out.
         chosen = LOSSES.component(written)
         is_built_in = LOSSES.built_in_name(chosen.kind) is not None
@@ -60,10 +64,11 @@ class HeadConfig(Settings):
     @model_serializer(mode="wrap")
     def _written(self, write: Callable[[Any], dict[str, Any]], info: SerializationInfo) -> Any:
         """Write a loss with its options, and leave the key out where it is not used."""
-        if not isinstance(self.loss, Component):
-            values = write(self)
-            if self.loss is None and not self.declares_loss():
-                values.pop("loss", None)
-            return values
-        values = write(self.model_copy(update={"loss": "nll"}))
-        return values | {"loss": self.loss.written(info.exclude_defaults)}
+        if isinstance(self.loss, Component):
+            # pydantic cannot write a component, so a name holds its place.
+            values = write(self.model_copy(update={"loss": "nll"}))
+            return values | {"loss": self.loss.written(info.exclude_defaults)}
+        values = write(self)
+        if self.loss is None and not self.declares_loss():
+            values.pop("loss", None)
+        return values

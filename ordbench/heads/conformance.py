@@ -115,7 +115,8 @@ def predicts_each_image_alone(build: Build) -> None:
 
 
 def is_restored_by_its_state_dict(build: Build) -> None:
-    trained, fresh = _trained(build), build([24] * 4)
+    trained = _trained(build)
+    fresh = build([24] * 4)
     features = _features(12)
     _outputs(fresh, features)  # Nothing that this caches may outlive the loading.
     copy_state(trained, fresh)
@@ -175,8 +176,10 @@ def _features(images: int) -> Tensor:
 
 
 def _separable() -> tuple[Tensor, Tensor]:
+    """Draw features that lie along one direction in the order of their four ranks."""
     ranks = torch.arange(96) % 4
-    return 0.25 * _features(96) + (ranks[:, None] - 1.5) * (torch.arange(WIDTH) % 2 - 0.5), ranks
+    direction = torch.arange(WIDTH) % 2 - 0.5
+    return 0.25 * _features(96) + (ranks[:, None] - 1.5) * direction, ranks
 
 
 def _trained(build: Build, steps: int = 2) -> Head:

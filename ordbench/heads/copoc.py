@@ -18,8 +18,9 @@ class COPOC(ProbabilityHead):
         self.logits = nn.Linear(in_features, self.num_ranks)
         # Start with the peak at the mean rank. Otherwise a long scale starts with it at rank 0.
         mean, variance = mean_and_variance(rank_counts)
+        step = variance**-0.5
         nn.init.zeros_(self.logits.weight)
-        nn.init.constant_(self.logits.bias, step := variance**-0.5)
+        nn.init.constant_(self.logits.bias, step)
         self.logits.bias.data[0] = -mean * step
 
     def log_probs(self, features: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ordbench.heads import decoders, losses, options
 from ordbench.heads.base import Head, Prediction
 from ordbench.heads.parts import binary, links
-from ordbench.heads.parts.thresholds import Thresholds, at_shares
+from ordbench.heads.parts.thresholds import Thresholds, initial_thresholds
 
 
 class CORAL(Head):
@@ -25,7 +25,7 @@ class CORAL(Head):
         super().__init__(in_features, rank_counts, config)
         self.link = links.Logit()
         self.score = nn.Linear(in_features, 1, bias=False)
-        self.thresholds = Thresholds(at_shares(rank_counts, self.link))
+        self.thresholds = Thresholds(initial_thresholds(rank_counts, self.link))
         self.criterion = losses.Loss(config, self.num_ranks, rank_counts)
 
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:

@@ -35,4 +35,5 @@ DECODERS: dict[str, Callable[[Tensor], Tensor]] = {"mode": mode, "median": media
 def decode_latent(
     decoder: ThresholdDecoderName, log_probs: Tensor, latent: Tensor, thresholds: Tensor
 ) -> Tensor:
+    """Cut the latent at the thresholds, or apply a shared decoder to the probabilities."""
     return interval(latent, thresholds) if decoder == "interval" else DECODERS[decoder](log_probs)

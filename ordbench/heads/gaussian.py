@@ -22,7 +22,8 @@ class Gaussian(ProbabilityHead):
         self, in_features: int, rank_counts: Sequence[int], config: ProbabilityHead.Config
     ) -> None:
         super().__init__(in_features, rank_counts, config)
-        self.mean, self.spread = nn.Linear(in_features, 1), nn.Linear(in_features, 1)
+        self.mean = nn.Linear(in_features, 1)
+        self.spread = nn.Linear(in_features, 1)
         mean, variance = mean_and_variance(rank_counts)
         nn.init.constant_(self.mean.bias, mean)
         self.spread.bias.data.copy_(inverse_softplus(torch.tensor(variance).sqrt()))

@@ -14,7 +14,7 @@ from ordbench.heads.gaussian_process.likelihood import OrdinalLikelihood
 from ordbench.heads.gaussian_process.softplus_bound import SoftplusBound
 from ordbench.heads.gaussian_process.sparse_gp import GPOptions
 from ordbench.heads.parts import links
-from ordbench.heads.parts.thresholds import ThresholdForm, Thresholds, at_shares
+from ordbench.heads.parts.thresholds import ThresholdForm, Thresholds, initial_thresholds
 from ordbench.heads.softmax import Softmax
 
 _DEGREES = {"piecewise_linear": 1, "piecewise_quadratic": 2}
@@ -55,9 +55,11 @@ class GaussianProcess(DeepGP):
         self.stand_in = stand_in
 
         link = links.Logit() if config.likelihood == "logistic" else links.Probit()
-        learned = config.first_threshold == "learned"
-        start = at_shares(rank_counts, link) if learned else torch.arange(self.num_ranks - 1) - 1
-        thresholds = Thresholds(start, config.thresholds, learn_first=learned)
+        if config.first_threshold == "learned":
+            thresholds = Thresholds(initial_thresholds(rank_counts, link), config.thresholds)
+        else:
+            start = torch.arange(self.num_ranks - 1) - 1
+            thresholds = Thresholds(start, config.thresholds, learn_first=False)
         self.likelihood = OrdinalLikelihood(link, thresholds, config.nodes)
         degree = _DEGREES.get(config.expectation)
         self.bound = SoftplusBound(config.pieces, degree) if degree else None

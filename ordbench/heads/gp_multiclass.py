@@ -23,7 +23,7 @@ class SoftmaxLikelihood(nn.Module):
         self.rule = quadrature.Sobol(128, num_ranks)
 
     def expected_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
-        """E f_k − E log Σ_j exp f_j"""
+        """Compute E log p(k | f) = E f_k − E log Σ_j exp f_j."""
         return mean - self.rule.mean(self._at_nodes(mean, variance).logsumexp(0))[:, None]
 
     def predictive_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
@@ -44,7 +44,8 @@ class RobustMaxLikelihood(nn.Module):
         super().__init__()
         self.rule = quadrature.GaussHermite(20)
         self.normal = links.Probit()
-        self.hit, self.miss = 1 - self.EPSILON, self.EPSILON / (num_ranks - 1)
+        self.hit = 1 - self.EPSILON
+        self.miss = self.EPSILON / (num_ranks - 1)
 
     def expected_log_probs(self, mean: Tensor, variance: Tensor) -> Tensor:
         return math.log(self.miss) + self._largest(mean, variance) * math.log(self.hit / self.miss)

@@ -17,14 +17,16 @@ def guard(head: type) -> None:
     """Wrap the methods of a head's class that take features, unless a parent class has."""
     for name in ("loss", "predict", "prepare", "calibrate"):
         method = getattr(head, name)
-        if not hasattr(method, "guarded"):
-            method = _checking_ranks(_or_chosen_loss(method)) if name == "loss" else method
-            wrapped = full_precision(method)
-            wrapped.guarded = True  # type: ignore[attr-defined]
-            setattr(head, name, wrapped)
+        if hasattr(method, "guarded"):
+            continue
+        if name == "loss":
+            method = _checking_ranks(_replaced_by_chosen_loss(method))
+        method = _in_full_precision(method)
+        method.guarded = True  # type: ignore[attr-defined]
+        setattr(head, name, method)
 
 
-def full_precision(method: Method) -> Method:
+def _in_full_precision(method: Method) -> Method:
     """Run with autocast off, on features cast to the head's own precision."""
 
     @functools.wraps(method)
@@ -40,6 +42,8 @@ def full_precision(method: Method) -> Method:
 
 
 def at_least_float32(convert: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """Wrap a conversion of tensors, so that it may move them but never halves their precision."""
+
     def converted(tensor: Tensor) -> Tensor:
         result = convert(tensor)
         too_coarse = result.dtype in (torch.float16, torch.bfloat16)
@@ -48,7 +52,9 @@ def at_least_float32(convert: Callable[[Tensor], Tensor]) -> Callable[[Tensor], 
     return converted
 
 
-def _or_chosen_loss(loss: Method) -> Method:
+def _replaced_by_chosen_loss(loss: Method) -> Method:
+    """Let the loss that a sweep names take the place of a head's whole `loss` method."""
+
     @functools.wraps(loss)
     def chosen(self: Any, features: Tensor, ranks: Tensor, *args: Any, **kwargs: Any) -> Any:
         if self._chosen_loss is None:
@@ -62,6 +68,8 @@ def _or_chosen_loss(loss: Method) -> Method:
 
 
 def _checking_ranks(loss: Method) -> Method:
+    """Make a head's `loss` method refuse true ranks of a wrong shape or outside the scale."""
+
     @functools.wraps(loss)
     def checked(self: Any, features: Tensor, ranks: Tensor, *args: Any, **kwargs: Any) -> Any:
         if ranks.shape != features.shape[:1]:  # (N, 1) would broadcast into a wrong loss.

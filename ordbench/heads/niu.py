@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ordbench.heads import decoders, losses, options
 from ordbench.heads.base import Head, Prediction
 from ordbench.heads.parts import binary, links
-from ordbench.heads.parts.thresholds import at_shares
+from ordbench.heads.parts.thresholds import initial_thresholds
 
 MIN_GAP = 1e-7
 """The least gap between sorted logits, so that a tie still gives a finite log-probability."""
@@ -29,7 +29,7 @@ class Niu(Head):
         super().__init__(in_features, rank_counts, config)
         self.link = links.Logit()
         self.logits = nn.Linear(in_features, self.num_ranks - 1)
-        self.logits.bias.data.copy_(-at_shares(rank_counts, self.link))
+        self.logits.bias.data.copy_(-initial_thresholds(rank_counts, self.link))
         self.criterion = losses.Loss(config, self.num_ranks, rank_counts)
 
     def log_probs(self, logits: Tensor) -> Tensor:

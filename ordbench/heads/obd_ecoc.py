@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from ordbench.heads import options
 from ordbench.heads.base import Head, Prediction
 from ordbench.heads.parts import binary, links
-from ordbench.heads.parts.thresholds import at_shares
+from ordbench.heads.parts.thresholds import initial_thresholds
 
 
 class ObdEcoc(Head):
@@ -23,7 +23,7 @@ class ObdEcoc(Head):
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
         super().__init__(in_features, rank_counts, config)
         self.logits = nn.Linear(in_features, self.num_ranks - 1)
-        self.logits.bias.data.copy_(-at_shares(rank_counts, links.Logit()))
+        self.logits.bias.data.copy_(-initial_thresholds(rank_counts, links.Logit()))
 
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
         outputs = self.logits(features).sigmoid()

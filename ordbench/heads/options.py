@@ -1,9 +1,10 @@
 """The options that heads share, and the pairings of head, loss and decoder that make no sense."""
 
 import typing
+from collections.abc import Iterable
 from typing import Any, Self
 
-from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from ordbench.heads import LOSSES
 from ordbench.heads.base import Head
@@ -12,36 +13,43 @@ from ordbench.heads.losses.soft_labels import SoftLabelName
 from ordbench.registry import Component, name_and_options, names_code
 from ordbench.settings import listed_values
 
-_NEEDS = {
-    **dict.fromkeys(LOSSES.entries, "rank probabilities"),
-    **dict.fromkeys(["mode", "median", "mean"], "rank probabilities"),
+_PROBABILITIES = "rank probabilities"
+_DECODER_NEEDS = {
+    **dict.fromkeys(["mode", "median", "mean"], _PROBABILITIES),
     "interval": "a latent with learned thresholds",
-    "bce": "a logit for each question y > k",
 }
 
 
 class Pairing(Head.Config):
     """Says why a head cannot take a loss or decoder that other heads do."""
 
-    @field_validator("loss", "decoder", mode="before", check_fields=False)
+    @field_validator("decoder", mode="before", check_fields=False)
     @classmethod
-    def _explain_refusal(cls, written: Any, info: ValidationInfo) -> Any:
-        allowed = listed_values(cls.model_fields[info.field_name or ""].annotation)
-        is_loss = info.field_name == "loss"
-        if not allowed or written in allowed:
-            return written
-        name = name_and_options(written)[0] if is_loss and isinstance(written, dict) else written
-        needs = _NEEDS.get(name) if isinstance(name, str) else None
-        if is_loss and (names_code(name) or isinstance(name, type | Component)):
-            name, needs = getattr(name, "__name__", name), "rank probabilities"
-        if is_loss and cls.takes_any_loss():
-            allowed = (*dict.fromkeys((*allowed, *LOSSES.entries)),)
-            needs = needs if name == "bce" else None
-        if needs and name not in allowed:
-            raise ValueError(
-                f"{name!r} needs {needs}, which this head lacks. Choose from: {', '.join(allowed)}"
-            )
+    def _refuse_unfit_decoder(cls, written: Any) -> Any:
+        allowed = listed_values(cls.model_fields["decoder"].annotation)
+        if allowed and written not in allowed and str(written) in _DECODER_NEEDS:
+            raise _refusal(written, _DECODER_NEEDS[written], allowed)
         return written
+
+    @field_validator("loss", mode="before")
+    @classmethod
+    def _refuse_unfit_loss(cls, written: Any) -> Any:
+        allowed = listed_values(cls.model_fields["loss"].annotation)
+        name = name_and_options(written)[0] if isinstance(written, dict) else written
+        if not allowed or name in allowed:
+            return written
+        if name == "bce":
+            shared = LOSSES.entries if cls.takes_any_loss() else ()
+            raise _refusal(name, "a logit for each question y > k", [*allowed, *shared])
+        is_plugin = names_code(name) or isinstance(name, type | Component)
+        if not cls.takes_any_loss() and (is_plugin or str(name) in LOSSES.entries):
+            raise _refusal(getattr(name, "__name__", name), _PROBABILITIES, allowed)
+        return written
+
+
+def _refusal(name: object, needs: str, allowed: Iterable[str]) -> ValueError:
+    choices = ", ".join(dict.fromkeys(allowed))
+    return ValueError(f"{name!r} needs {needs}, which this head lacks. Choose from: {choices}")
 
 
 class LossOptions(Pairing):
@@ -67,7 +75,7 @@ class LossOptions(Pairing):
 
     @classmethod
     def takes_any_loss(cls) -> bool:
-        """Say yes unless the head has narrowed `loss` to fewer than the four plain losses."""
+        """Say yes unless the head has narrowed `loss` to fewer names than `LossName` has."""
         declared = cls.model_fields["loss"].annotation
         listed = set(listed_values(declared))
         return declared in (str, Any) or listed >= set(typing.get_args(LossName))

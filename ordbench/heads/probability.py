@@ -10,7 +10,7 @@ from ordbench.heads.base import Head, Prediction
 
 
 class ProbabilityHead(Head):
-    """Subclasses define `log_probs`, and get every loss, soft label and decoder as options."""
+    """A head with every loss, soft label and decoder as options. Subclasses define `log_probs`."""
 
     class Config(options.LossOptions):
         loss: losses.AnyLoss = "nll"
@@ -33,7 +33,7 @@ class ProbabilityHead(Head):
 
 
 def mean_and_variance(rank_counts: Sequence[int]) -> tuple[float, float]:
-    """Return those of the training ranks. The variance has 1/12 added, so it is never 0."""
+    """Return the training ranks' mean and variance. The variance has 1/12 added, to be above 0."""
     images = sum(rank_counts)
     mean = sum(k * count for k, count in enumerate(rank_counts)) / images
     squares = sum((k - mean) ** 2 * count for k, count in enumerate(rank_counts))

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ordbench.heads import decoders, options
 from ordbench.heads.base import Head, Parameters, Prediction, Stage, Update
 from ordbench.heads.parts import binary, links
-from ordbench.heads.parts.thresholds import Thresholds, at_shares
+from ordbench.heads.parts.thresholds import Thresholds, initial_thresholds
 from ordbench.heads.softmax import Softmax
 
 
@@ -36,7 +36,7 @@ class RedSVM(Head):
         separate = config.training == "separate"
         self.stand_in = Softmax(in_features, rank_counts, Softmax.Config()) if separate else None
         self.score = nn.Linear(in_features, 1, bias=False)
-        self.thresholds = Thresholds(at_shares(rank_counts, links.Logit()))
+        self.thresholds = Thresholds(initial_thresholds(rank_counts, links.Logit()))
 
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
         margins = self.score(features) - self.thresholds()[0]

@@ -9,15 +9,18 @@ from torch import Tensor, nn
 from ordbench.heads.base import Head, Prediction
 from ordbench.heads.decoders import interval
 from ordbench.heads.options import Pairing
+from ordbench.heads.probability import mean_and_variance
 
-CANDIDATES = 256
+MOST_PLACES = 256
+"""How many places between the validation scores a cut point may take."""
 
 
 def fit_cut_points(scores: Tensor, start: Tensor, merit: Callable[[Tensor], float]) -> Tensor:
     """Move one cut at a time to the best place between its neighbours, until no move helps."""
     values = scores.unique()
-    places = ((values[:-1] + values[1:]) / 2)[:: 1 + len(values) // CANDIDATES]
-    cuts, best = start, merit(interval(scores, start))
+    places = ((values[:-1] + values[1:]) / 2)[:: 1 + len(values) // MOST_PLACES]
+    cuts = start
+    best = merit(interval(scores, cuts))
     gained = True
     while gained:
         gained = False
@@ -26,7 +29,9 @@ def fit_cut_points(scores: Tensor, start: Tensor, merit: Callable[[Tensor], floa
             for place in places[free]:
                 moved = torch.cat([cuts[:k], place[None], cuts[k + 1 :]])
                 if (value := merit(interval(scores, moved))) > best:
-                    cuts, best, gained = moved, value, True
+                    cuts = moved
+                    best = value
+                    gained = True
     return cuts
 
 
@@ -43,7 +48,7 @@ class Regression(Head):
         super().__init__(in_features, rank_counts, config)
         self.calibrates = config.decoder == "cut_points"
         self.score = nn.Linear(in_features, 1)
-        mean_rank = sum(k * count for k, count in enumerate(rank_counts)) / sum(rank_counts)
+        mean_rank, _ = mean_and_variance(rank_counts)
         nn.init.constant_(self.score.bias, mean_rank)
         self.register_buffer("cuts", torch.arange(self.num_ranks - 1) + 0.5)
 

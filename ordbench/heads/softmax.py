@@ -9,7 +9,7 @@ from ordbench.heads.base import Head, Prediction
 
 
 class Softmax(Head):
-    """p = softmax(Wx + b)"""
+    """One linear logit per rank gives p = softmax(Wx + b)."""
 
     class Config(options.LossOptions):
         loss: losses.AnyLoss = "nll"

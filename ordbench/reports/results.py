@@ -75,6 +75,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class Run:
+    """One method, trained with one setting on one seed and fold."""
+
     trial: str
     seed: Label
     fold: Label
@@ -128,6 +130,8 @@ class Search:
 
 @dataclass(frozen=True)
 class Method:
+    """A method's runs on one task, with all the settings that were tried."""
+
     name: str
     runs: Sequence[Run]
     settings: int = 1
@@ -166,6 +170,8 @@ class Method:
 
 @dataclass(frozen=True)
 class Summary:
+    """The mean and SD of a method's scores on one metric."""
+
     mean: float
     sd: float
     n: int
@@ -175,6 +181,8 @@ class Summary:
 
 @dataclass(frozen=True)
 class Task:
+    """A data set and the methods that are compared on it."""
+
     name: str
     data: Sequence[str]
     """A few sentences on the data set."""
@@ -217,9 +225,8 @@ class Task:
         return next((rule for rule in rules if rule != OWN), OWN)
 
     def with_runs(self, change: Callable[[Run], Run]) -> Self:
-        return replace(
-            self, methods=[replace(m, runs=[*map(change, m.runs)]) for m in self.methods]
-        )
+        methods = [replace(method, runs=list(map(change, method.runs))) for method in self.methods]
+        return replace(self, methods=methods)
 
     def rank_names(self, ranks: int) -> Sequence[str]:
         """Return the ranks' names, or their numbers if the task's scale has another size."""
@@ -234,13 +241,13 @@ class Task:
         """
 
         def key(method: Method) -> tuple[int, float]:
-            return scorers[metric].sort_key_of_runs(
-                r.val.get(metric) for r in method.finished(fold)
-            )
+            scores = (run.val.get(metric) for run in method.finished(fold))
+            return scorers[metric].sort_key_of_runs(scores)
 
         methods = self.contenders or self.methods
         best = max(methods, key=key)
-        return best if key(best)[0] or len(methods) == 1 else None
+        scored_runs, _ = key(best)
+        return best if scored_runs or len(methods) == 1 else None
 
     def has_all_scores(
         self, runs: Sequence[Run], metric: str, split: Scored = "test", folds: Sequence[Label] = ()
@@ -327,7 +334,8 @@ class Results:
         return [name for name in self.settings.main_metrics or usual if name in self.metrics]
 
     def with_display_names(self) -> Self:
-        names, question = self.settings.names, self.question
+        """Return a copy in which tasks, methods and metrics have the author's names for them."""
+        names = self.settings.names
 
         def shown(method: Any) -> Any:
             return names.methods.get(method, method)
@@ -341,8 +349,12 @@ class Results:
             )
             for task in self.tasks
         ]
-        named = {"baseline": shown(question.baseline), "focus": shown(question.focus)}
-        question = replace(question, **named, metric_names=names.metrics)
+        question = replace(
+            self.question,
+            baseline=shown(self.question.baseline),
+            focus=shown(self.question.focus),
+            metric_names=names.metrics,
+        )
         return replace(self, tasks=tasks, question=question)
 
     def with_runs(self, change: Callable[[Run], Run]) -> Self:

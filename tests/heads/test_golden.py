@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from ordbench.heads import create_head, decoders, losses
+from ordbench.heads import create_head, create_loss, decoders, losses
 from ordbench.heads.cnnpor import pairwise_hinge
 from ordbench.heads.numerics import inverse_softplus
 from ordbench.heads.parts.links import LINKS
@@ -85,7 +85,9 @@ def test_the_aranda_ordaz_link(case):
     + [("expected_se", case) for case in golden("expectation_squared_error")],
 )
 def test_losses_on_distances(name, case):
-    value = losses.LOSSES[name](torch.tensor(case["p"]).log(), torch.tensor(case["y"]))
+    value = create_loss(name, [1] * len(case["p"][0]))(
+        torch.tensor(case["p"]).log(), torch.tensor(case["y"])
+    )
     assert_matches(value[None], [case["value"]])
 
 

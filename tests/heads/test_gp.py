@@ -7,7 +7,7 @@ from scipy import integrate, stats
 
 from ordbench.errors import InputError
 from ordbench.heads import create_head
-from ordbench.heads.gaussian_process.algebra import Spread, WhitenedKernel
+from ordbench.heads.gaussian_process.algebra import TraceMinusLogDet, WhitenedKernel
 from ordbench.heads.gaussian_process.softplus_bound import SoftplusBound
 from tests.support import golden
 
@@ -183,4 +183,4 @@ def test_the_written_gradients_are_those_of_finite_differences(points, images, w
     raw[0] *= -1
     rows, scale, raw = (tensor.requires_grad_() for tensor in (rows, scale, raw))
     assert torch.autograd.gradcheck(WhitenedKernel.apply, (rows, points, scale))
-    assert torch.autograd.gradcheck(Spread.apply, (raw, lower))
+    assert torch.autograd.gradcheck(TraceMinusLogDet.apply, (raw, lower))

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from ordbench.errors import InputError
 from ordbench.heads import HEADS, LOSSES, create_head
 from ordbench.heads.conformance import check_batch
-from ordbench.heads.losses import LOSSES as PLAIN_LOSSES
-from ordbench.heads.losses import qwk
+from ordbench.heads.losses import LossName, qwk
 from ordbench.heads.parts.links import LINKS
 from ordbench.settings import listed_values
 from ordbench.testing import check_head
@@ -38,7 +37,7 @@ def variants():
         yield pytest.param(name, {}, id=name)
         for key, values in choices(name).items():
             for value in values:
-                if key == "loss" and value not in ("bce", *PLAIN_LOSSES):
+                if key == "loss" and value not in ("bce", *listed_values(LossName)):
                     continue  # test_losses.py has the others, and the property below each pairing.
                 with suppress(InputError):  # Some apply only beside another option.
                     if config.parse({key: value}).changed():
@@ -110,6 +109,7 @@ def test_a_rank_outside_the_scale_is_an_error(name, ranks, message):
         ("softmax", {"decoder": "interval"}, "needs a latent with learned thresholds"),
         ("clm", {"loss": "bce"}, "needs a logit for each question"),
         ("regression", {"loss": "qwk"}, "needs rank probabilities"),
+        ("regression", {"loss": "mode"}, "unknown loss .mode."),
         ("red_svm", {"decoder": "median"}, "needs rank probabilities"),
         ("clm", {"loss": "emd", "soft_labels": "beta"}, "soft_labels: applies only with loss: nll"),
         ("corn", {"soft_labels": "beta"}, "only with loss: nll, not bce"),

@@ -26,6 +26,7 @@ from ordbench.reports.results import (
     Scored,
     Search,
     Task,
+    by_key,
 )
 from ordbench.reports.wording import duration
 from ordbench.scoring.predictions import Predictions
@@ -45,7 +46,7 @@ def gather(plan: Plan, store: Store, with_code: Mapping[str, Scorer] = {}) -> Re
     return Results(
         plan.name,
         question,
-        _Stored(plan, store, results, failures, out_of_memory(failures)).tasks(),
+        _StoredSweep(plan, store, results, failures, out_of_memory(failures)).tasks(),
         tuple(question.scorers),
         selected_by=plan.metric,
         provenance=_provenance(plan, list(results.values())),
@@ -55,7 +56,7 @@ def gather(plan: Plan, store: Store, with_code: Mapping[str, Scorer] = {}) -> Re
 
 def planned_tasks(plan: Plan) -> list[Task]:
     """Describe a sweep's tasks and methods as they are before any training."""
-    return _Stored(plan, None, {}, {}, set()).tasks()
+    return _StoredSweep(plan, None, {}, {}, set()).tasks()
 
 
 def task_trials(plan: Plan, task: str) -> list[Trial]:
@@ -65,7 +66,9 @@ def task_trials(plan: Plan, task: str) -> list[Trial]:
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _StoredSweep:
+    """A plan with what the store holds of it. Before any training, there is no store."""
+
     plan: Plan
     store: Store | None
     results: Mapping[str, Result]
@@ -73,21 +76,23 @@ class _Stored:
     too_large: set[str]
 
     def tasks(self) -> list[Task]:
-        return [self._task(name, part) for name, part in _by("task", self.plan.entries).items()]
+        by_task = by_key((entry.task, entry) for entry in self.plan.entries)
+        return [self._task(name, entries) for name, entries in by_task.items()]
 
     def _task(self, name: str, entries: Sequence[Entry]) -> Task:
         plan = self.plan
         trials = task_trials(self.plan, name)
         sizes = [plan.data[trial.dataset].folds[trial.fold].images for trial in trials]
         ratio = fmean(s["test"] for s in sizes) / fmean(s["train"] for s in sizes) if sizes else nan
+        parts = plan.by_method().items()
         return Task(
             name,
-            list(_describe_data(plan, trials)),
-            [self._method(m, part) for (task, m), part in plan.by_method().items() if task == name],
-            plan.seeds,
-            sorted({entry.fold for entry in entries}),
-            ratio,
-            plan.data[trials[0].dataset].ranks if trials else (),
+            data=list(_describe_data(plan, trials)),
+            methods=[self._method(method, part) for (task, method), part in parts if task == name],
+            seeds=plan.seeds,
+            folds=sorted({entry.fold for entry in entries}),
+            test_over_train=ratio,
+            ranks=plan.data[trials[0].dataset].ranks if trials else (),
         )
 
     def _method(self, name: str, plan: Plan) -> Method:
@@ -119,7 +124,12 @@ class _Stored:
     ) -> Iterator[Run]:
         for replicate, trial in zip(self.plan.seeds, trials, strict=False):
             run = Run(
-                *(trial.id, trial.seed, trial.fold, replicate, candidate.varied, "missing"),
+                trial=trial.id,
+                seed=trial.seed,
+                fold=trial.fold,
+                replicate=replicate,
+                setting=candidate.varied,
+                state="missing",
                 headline=headline,
                 fresh=fresh,
                 proposal=proposal,
@@ -143,7 +153,10 @@ class _Stored:
         # A stored plan lacks the settings that were added later, which then had their defaults.
         options = trial.options | {"train": trial.train.model_dump()}
         return Recipe(
-            *(trial.head, trial.backbone, options, trial.views),
+            head=trial.head,
+            backbone=trial.backbone,
+            options=options,
+            views=trial.views,
             size=self.plan.data[trial.dataset].size,
             share=trial.share,
             read=trial.read,
@@ -172,17 +185,11 @@ def _bootstrap(store: Store, trial: str, metric: str) -> Floats | None:
     return np.array(stored.values, float) if stored and stored.metric == metric else None
 
 
-def _by(name: str, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
-    grouped: dict[str, list[Entry]] = {}
-    for entry in entries:
-        grouped.setdefault(getattr(entry, name), []).append(entry)
-    return grouped
-
-
 def _question(plan: Plan, scorers: Mapping[str, Scorer]) -> Question:
     asked = plan.report
-    metric, baseline = asked.metric or plan.metric, asked.baseline or plan.baseline
-    methods = _by("method", plan.entries)
+    metric = asked.metric or plan.metric
+    baseline = asked.baseline or plan.baseline
+    methods = dict.fromkeys(entry.method for entry in plan.entries)
     for flag, name in (("--baseline", baseline), ("--focus", asked.focus)):
         if name is not None and name not in methods:
             raise InputError(f"{flag}: {unknown('method', name, methods)}")
@@ -205,7 +212,7 @@ def _provenance(plan: Plan, results: Sequence[Result]) -> dict[str, str]:
             f"on {'; '.join(sorted(machines))}"
         )
         facts["Finished (UTC)"] = " to ".join(dict.fromkeys((days[0], days[-1])))
-    for task in _by("task", plan.entries):
+    for task in dict.fromkeys(entry.task for entry in plan.entries):
         if digests := dict.fromkeys(trial.dataset for trial in task_trials(plan, task)):
             facts[f"Data digest of {task}"] = ", ".join(digests)
     return facts | {"Reported with": f"ordbench {ordbench.__version__}"}

@@ -54,7 +54,7 @@ class WhitenedKernel(torch.autograd.Function):
         return rows_grad.to(grad.dtype), None, scale_grad
 
 
-class Spread(torch.autograd.Function):
+class TraceMinusLogDet(torch.autograd.Function):
     """Sums tr S − log det S over S = RRᵀ, where R is the `lower` part of each matrix in `raw`."""
 
     @staticmethod

@@ -6,6 +6,8 @@ from torch import Tensor, nn
 
 
 class Rule(nn.Module):
+    """Nodes and weights that stand for a standard Gaussian."""
+
     nodes: Tensor
     log_weights: Tensor
 

@@ -34,7 +34,8 @@ class SoftplusBound(nn.Module):
 
     def expectation(self, mean: Tensor, sd: Tensor) -> Tensor:
         """E bound(x) for x ~ N(mean, sd²), in float64, since the moments cancel for a wide x."""
-        m, s = mean.double().unsqueeze(-1), sd.double().clamp_min(1e-12).unsqueeze(-1)
+        m = mean.double().unsqueeze(-1)
+        s = sd.double().clamp_min(1e-12).unsqueeze(-1)
         z = (self.knots - m) / s
         density = s * torch.exp(-z.square() / 2) / math.sqrt(2 * math.pi)
 

@@ -8,7 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from ordbench.heads.base import Parameters
-from ordbench.heads.gaussian_process.algebra import JITTER, Spread, WhitenedKernel
+from ordbench.heads.gaussian_process.algebra import JITTER, TraceMinusLogDet, WhitenedKernel
 from ordbench.heads.options import LossOptions
 
 with warnings.catch_warnings():
@@ -17,6 +17,8 @@ with warnings.catch_warnings():
 
 
 class GPOptions(LossOptions):
+    """The options that both GP heads have."""
+
     width: PositiveInt = 100
     """The width of the projection that feeds the GP."""
     inducing_points: PositiveInt = 150
@@ -31,7 +33,8 @@ class SparseGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
     """
 
     def __init__(self, options: GPOptions, outputs: int) -> None:
-        width, points = options.width, options.inducing_points
+        width = options.width
+        points = options.inducing_points
         batch = torch.Size([outputs] if outputs > 1 else [])
         posterior = gpytorch.variational.CholeskyVariationalDistribution(points, batch)
         strategy = gpytorch.variational.VariationalStrategy(
@@ -61,8 +64,10 @@ class SparseGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
         With K_zz = LLᵀ and A = L⁻¹K_zx, they are Aᵀm and k(x, x) + diag(Aᵀ(S − I)A). GPyTorch's own
         call takes several times as long, and makes the host wait for the device.
         """
-        points, q = self.variational_strategy.inducing_points, self._posterior
-        scale, length = self.kernel.outputscale, self.kernel.base_kernel.lengthscale
+        points = self.variational_strategy.inducing_points
+        q = self._posterior
+        scale = self.kernel.outputscale
+        length = self.kernel.base_kernel.lengthscale
         rows = (torch.cat([points, x]) - points[0].detach()) / length
         a = WhitenedKernel.apply(rows, len(points), scale)
         roots = q.chol_variational_covar * self.lower  # S = RRᵀ
@@ -75,7 +80,8 @@ class SparseGP(gpytorch.models.ApproximateGP):  # type: ignore[misc]
         """KL(q(u) ‖ p(u)) = (tr S − log det S + mᵀm − M) / 2, as the whitened prior is N(0, I)."""
         q = self._posterior
         means = q.variational_mean.flatten()
-        return (Spread.apply(q.chol_variational_covar, self.lower) + means @ means - len(means)) / 2
+        of_covariance = TraceMinusLogDet.apply(q.chol_variational_covar, self.lower)
+        return (of_covariance + means @ means - len(means)) / 2
 
     @property
     def _posterior(self) -> Any:

@@ -11,7 +11,7 @@ from ordbench.settings import Settings, Space
 
 
 class OrdinalLoss(nn.Module, ABC):
-    """Subclasses define `forward`. The other members are hooks with defaults."""
+    """A loss on rank probabilities. Subclasses define `forward`, and the other hooks may stay."""
 
     revision: ClassVar[int] = 1
     """Part of every trial's id. Raise it when the same settings give other numbers."""
@@ -47,8 +47,10 @@ class OrdinalLoss(nn.Module, ABC):
         This default takes the loss of each rank's images in turn, which is right for any loss that
         is a mean over images. Planning refuses class weights for another loss that keeps it.
         """
-        parts = ((rank, ranks == rank) for rank in ranks.unique())
-        sums = [weights[k] * rows.sum() * self(log_probs[rows], ranks[rows]) for k, rows in parts]
+        sums = []
+        for rank in ranks.unique():
+            rows = ranks == rank
+            sums.append(weights[rank] * rows.sum() * self(log_probs[rows], ranks[rows]))
         return torch.stack(sums).sum() / len(ranks)
 
     def log(self, **terms: Tensor | float) -> None:

@@ -26,9 +26,11 @@ def stays_finite_throughout_training(build: Build) -> None:
 
 
 def prefers_the_true_rank(build: Build) -> None:
-    loss, ranks = _loss_of(build([20] * 5)), torch.arange(10) % 5
+    loss = _loss_of(build([20] * 5))
+    ranks = torch.arange(10) % 5
     distances = (torch.arange(5) - ranks[:, None]).abs().float()
-    right, wrong = (loss((sign * 2 * distances).log_softmax(1), ranks) for sign in (-1, 1))
+    right = loss((-2 * distances).log_softmax(1), ranks)
+    wrong = loss((2 * distances).log_softmax(1), ranks)
     require(right < wrong, f"right predictions cost {right:.3g}, and wrong ones {wrong:.3g}")
 
 

@@ -6,12 +6,12 @@ from ordbench.heads.losses.base import PerImageLoss, cross_entropies
 
 
 def nll(log_probs: Tensor, ranks: Tensor) -> Tensor:
-    """−mean log p(y)"""
+    """Return the mean of −log p_y over the images."""
     return cross_entropies(log_probs, ranks).mean()
 
 
 class CrossEntropy(PerImageLoss):
-    """−log p_y"""
+    """The loss of an image is −log p_y."""
 
     def per_image(self, log_probs: Tensor, ranks: Tensor) -> Tensor:
         return cross_entropies(log_probs, ranks)

@@ -7,7 +7,7 @@ from ordbench.heads.losses.base import PerImageLoss, scale
 
 
 def emd(log_probs: Tensor, ranks: Tensor) -> Tensor:
-    """mean Σ_k (P(y ≤ k) − [y ≤ k])²"""
+    """Return the mean of `EarthMover`'s loss over the images."""
     return _squared_distances(log_probs, ranks).mean()
 
 
@@ -17,7 +17,7 @@ def _squared_distances(log_probs: Tensor, ranks: Tensor) -> Tensor:
 
 
 class EarthMover(PerImageLoss):
-    """Σ_k (P(y ≤ k) − [y ≤ k])²"""
+    """The loss of an image is Σ_k (P(y ≤ k) − [y ≤ k])²."""
 
     def per_image(self, log_probs: Tensor, ranks: Tensor) -> Tensor:
         return _squared_distances(log_probs, ranks)

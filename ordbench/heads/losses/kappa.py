@@ -8,7 +8,7 @@ from ordbench.heads.losses.base import OrdinalLoss, scale
 
 
 def qwk(log_probs: Tensor, ranks: Tensor, weights: Tensor | None = None) -> Tensor:
-    """One minus the continuous quadratic weighted kappa. An image counts `weights` times.
+    """Return one minus the continuous quadratic weighted kappa. An image counts `weights` times.
 
     With w_ij = (i − j)², it is Σ_n Σ_j w[y_n, j] p_nj ÷ Σ_i (n_i / N) Σ_j w_ij Σ_n p_nj.
     A batch of one rank gives 1 and no gradient, so small batches need balanced sampling.
@@ -36,14 +36,15 @@ def qwk_of_tails(tails: Tensor, ranks: Tensor) -> Tensor:
     odd = torch.arange(1, 2 * tails.shape[1], 2, device=tails.device, dtype=tails.dtype)
     slopes = odd.sub(ranks.unsqueeze(1), alpha=2)
     centred = (slopes - slopes.mean(0)).flatten()
-    slopes, tails = slopes.flatten(), tails.flatten()
+    slopes = slopes.flatten()
+    tails = tails.flatten()
     observed = slopes.dot(tails - slopes.signbit().to(tails.dtype))
     shortfall = centred.dot(tails)
     return 1 + shortfall / (observed - shortfall + 1e-20)
 
 
 class Kappa(OrdinalLoss):
-    """`qwk` as a loss of the registry. It is no mean over images."""
+    """One minus the continuous kappa of the whole batch, which is no mean over images."""
 
     class Config(OrdinalLoss.Config):
         def smallest_batch(self) -> int:

@@ -19,7 +19,8 @@ def exponential(num_ranks: int, temperature: float) -> Matrix:
 def binomial(num_ranks: int) -> Matrix:
     """Binomial(K − 1, (y + ½) / K), whose mode is y for every K."""
     k = np.arange(num_ranks)
-    n, p = num_ranks - 1, _centres(num_ranks)
+    n = num_ranks - 1
+    p = _centres(num_ranks)
     log_choose = -scipy.special.gammaln(k + 1) - scipy.special.gammaln(n - k + 1)  # n! cancels.
     return scipy.special.softmax(log_choose + k * np.log(p) + (n - k) * np.log1p(-p), axis=1)
 

@@ -5,10 +5,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ordbench.heads.losses import AnyLoss, LossName
+from ordbench.heads.losses import AnyLoss
 from ordbench.heads.numerics import softplus
 
-BinaryLossName = Literal["bce", LossName]
 BinaryLoss = Literal["bce"] | AnyLoss
 
 

@@ -24,6 +24,8 @@ LinkName = Literal["logit", "probit", "cloglog", "aranda_ordaz"]
 
 
 class Link(nn.Module, ABC):
+    """A distribution function F, with the logarithms that a cumulative model needs of it."""
+
     @abstractmethod
     def quantile(self, p: Tensor) -> Tensor:
         """F⁻¹(p)"""
@@ -118,10 +120,10 @@ class Probit(Link):
 
 
 class ArandaOrdaz(Link):
-    """F(z) = 1 − (1 + λeᶻ)^(−1/λ), with λ learned. It starts as the logit, at λ = 1, and nears the
-    cloglog as λ → 0.
+    """F(z) = 1 − (1 + λeᶻ)^(−1/λ), with λ learned.
 
-    Written as 1 − exp(−H), with the hazard H(z) = softplus(z + log λ) / λ.
+    It starts as the logit, at λ = 1, and nears the cloglog as λ → 0. It is computed as 1 − exp(−H),
+    with the hazard H(z) = softplus(z + log λ) / λ.
     """
 
     BOUND = 8.0

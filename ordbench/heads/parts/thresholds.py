@@ -15,9 +15,10 @@ MIN_SQUARE = 1e-8
 
 
 class Thresholds(nn.Module):
-    """b_k = b_(k−1) + a gap, which is MIN_GAP + softplus(α_k), or α_k² as in both papers.
+    """b_k = b_(k−1) + a gap, which is MIN_GAP + softplus(α_k), or α_k².
 
-    A square sticks at α = 0, where its gradient vanishes. MIN_SQUARE keeps its logarithm finite.
+    The papers of `clm` and `gp` use the square. It sticks at α = 0, where its gradient vanishes.
+    MIN_SQUARE keeps its logarithm finite.
     """
 
     def __init__(
@@ -39,7 +40,7 @@ class Thresholds(nn.Module):
         return torch.cat([self.first, gaps]).cumsum(0), gaps
 
 
-def at_shares(rank_counts: Sequence[int], link: Link) -> Tensor:
+def initial_thresholds(rank_counts: Sequence[int], link: Link) -> Tensor:
     """Return the (K−1,) thresholds at which a latent of 0 predicts the rank frequencies."""
     smoothed = torch.tensor(rank_counts, dtype=torch.float64) + 0.5  # A rank may be empty.
     return link.quantile(smoothed.cumsum(0)[:-1] / smoothed.sum())

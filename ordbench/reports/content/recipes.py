@@ -7,7 +7,7 @@ from ordbench.reports.results import Recipe, Task
 from ordbench.settings import describe_component, describe_setting
 
 Parts = Mapping[str, Mapping[str, Any]]
-ONLY_WITH = {
+_ONLY_WITH = {
     "momentum": ("optimizer", {"sgd"}),
     "lr_decay": ("schedule", {"exponential"}),
     "soft_labels": ("loss", {"nll"}),
@@ -55,27 +55,27 @@ def settings_in_full(task: Task) -> list[str]:
 
 
 def _parts(recipe: Recipe) -> Parts:
+    """Gather the settings that had an effect, by their section of a sweep file."""
     names = {"head": recipe.head, "backbone": recipe.backbone}
-    resolved = {"head": {"decoder": recipe.rule} if recipe.rule == recipe.shared_rule else {}}
-    resolved["train"] = {"sampling": " then ".join(dict.fromkeys(recipe.sampling))}
-    parts = {
-        part: {**options, **resolved.get(part, {})} for part, options in recipe.options.items()
-    }
-    return {
-        part: {
+    resolved = {"train": {"sampling": " then ".join(dict.fromkeys(recipe.sampling))}}
+    if recipe.rule == recipe.shared_rule:
+        resolved["head"] = {"decoder": recipe.rule}
+    parts = {}
+    for part, written in recipe.options.items():
+        options = {"name": names.get(part), **written, **resolved.get(part, {})}
+        parts[part] = {
             key: describe_component(value) if isinstance(value, dict) else value
-            for key, value in ({"name": names.get(part)} | {**options}).items()
+            for key, value in options.items()
             if _has_effect(key, value, options)
         }
-        for part, options in parts.items()
-    }
+    return parts
 
 
 def _has_effect(key: str, value: Any, options: Mapping[str, Any]) -> bool:
     value = tuple(value) if isinstance(value, list) else value
     if value is None or key == "description" or value == _SWITCHED_OFF.get(key):
         return False
-    other, needed = ONLY_WITH.get(key, ("", set()))
+    other, needed = _ONLY_WITH.get(key, ("", set()))
     return other not in options or str(options[other]) in needed
 
 

@@ -30,17 +30,20 @@ _TRAINING = {
     "layer_decay": ("a layer-wise rate decay of {}", "a tuned layer-wise rate decay"),
 }
 """The words for each key of `train`: with its value, and if it is tuned."""
-_UNSAID = {"head_lr": "none", "weight_decay": "0", "momentum": "0.9", "lr_decay": "0.025"}
-_UNSAID |= {"warmup_epochs": "0", "clip_norm": "none", "patience": "none"}
-_UNSAID |= {"class_weights": "false", "ema_decay": "none", "tuned_blocks": "none"}
-_UNSAID |= {"layer_decay": "1"}
+_UNSAID = {
+    **dict.fromkeys(["head_lr", "clip_norm", "patience", "ema_decay", "tuned_blocks"], "none"),
+    **{"weight_decay": "0", "momentum": "0.9", "lr_decay": "0.025", "warmup_epochs": "0"},
+    **{"class_weights": "false", "layer_decay": "1"},
+}
 """The defaults that need no mention."""
 
 
 def of_task(task: Task) -> str:
     """Say what all methods have in common, and then the rest for each group of methods."""
-    clauses = {m.name: _clauses(found) for m in task.contenders if (found := settings_of(m))}
-    common, differing = [], []
+    settings = {method.name: settings_of(method) for method in task.contenders}
+    clauses = {name: _clauses(found) for name, found in settings.items() if found}
+    common = []
+    differing = []
     for texts in zip(*clauses.values(), strict=True):
         methods = by_key(zip(texts, clauses, strict=True))
         if len(methods) == 1:
@@ -52,13 +55,16 @@ def of_task(task: Task) -> str:
 
 
 def _clauses(settings: Mapping[str, str]) -> list[str]:
-    augment, sampling = settings["data.augment"], settings["train.sampling"]
+    """Describe one method, in clauses that stand in the same order for every method."""
+    augment = settings["data.augment"]
     if settings["data.views"] != "0":
         augment += f", drawn once as {settings['data.views']} fixed views of each training image"
     loss = settings.get("head.loss", "the head's own")
     if settings.get("head.soft_labels", "none") != "none":
         loss += f" on {settings['head.soft_labels']} soft labels"
-    size, share = settings["image size"], settings["data.share"]
+    size = settings["image size"]
+    share = settings["data.share"]
+    sampling = settings["train.sampling"]
     return [
         f"the backbone was {_backbone(settings)}",
         f"the images had {size} pixels, and training used {share} of the training data",
