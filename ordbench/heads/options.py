@@ -35,8 +35,10 @@ class Pairing(Head.Config):
     @classmethod
     def _refuse_unfit_loss(cls, written: Any) -> Any:
         allowed = listed_values(cls.model_fields["loss"].annotation)
+        if not allowed:
+            return written
         name = name_and_options(written)[0] if isinstance(written, dict) else written
-        if not allowed or name in allowed:
+        if name in allowed:
             return written
         if name == "bce":
             shared = LOSSES.entries if cls.takes_any_loss() else ()

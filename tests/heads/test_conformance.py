@@ -54,7 +54,8 @@ class HiddenState(Softmax):
 
 class UsesPythonsRandom(Softmax):
     def loss(self, features, ranks):
-        return super().loss(features + random.random(), ranks)
+        noise = torch.tensor([[random.gauss(0, 3) for _ in row] for row in features])
+        return super().loss(features + noise, ranks)
 
 
 class ForgetsItsBias(Softmax):
