@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 import ordbench
 from ordbench.bench.store import Store
+from ordbench.bench.training.features import cached_features
 from ordbench.bench.training.trainer import Trainer
 from ordbench.data.loading.batches import SplitImages
 from ordbench.data.manifest import Dataset
@@ -31,7 +32,7 @@ def logistic_regression(trainer: Trainer) -> float:
     """Return the test kappa of the L2 weight that is best on validation."""
     trial = trainer.trial
     images = SplitImages.load(trainer.dataset, trial.fold, "test", trainer.device)
-    test = trainer.frozen.features(trial, trainer.settings, images, False, None)
+    test = cached_features(trainer.frozen, images, trial, trainer.settings)
     splits = {"train": trainer.train, "val": trainer.val, "test": test}
     raw = {name: torch.cat([*split.in_order(512)]).numpy() for name, split in splits.items()}
     scaler = StandardScaler().fit(raw["train"])

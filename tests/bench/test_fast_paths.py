@@ -13,7 +13,7 @@ from ordbench.bench.execute import run_trial
 from ordbench.bench.model import Model, model
 from ordbench.bench.store import History, Result, Store
 from ordbench.bench.training import cuda_graphs as replay
-from ordbench.bench.training import stopwatch, trainer
+from ordbench.bench.training import loop, stopwatch
 from ordbench.bench.training.optimiser import Optimiser
 from ordbench.bench.training.stage import StageTrainer
 from ordbench.data.loading import transfer
@@ -237,7 +237,7 @@ def test_the_gpu_benchmark_counts_the_images_that_each_loop_trains_on(
     hook = register_optimizer_step_post_hook(lambda *_: steps.append(None))
     clock = SimpleNamespace(time=lambda: len(steps), perf_counter=lambda: len(steps))
     monkeypatch.setattr(gpu, "time", clock)
-    monkeypatch.setattr(trainer, "time", clock)
+    monkeypatch.setattr(loop, "time", clock)
     dataset = gpu.prepare(tmp_path, 30)
     (trial,) = gpu.trials(dataset, 1, epochs=2)
     with hook:

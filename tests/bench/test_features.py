@@ -15,7 +15,8 @@ from sklearn.preprocessing import StandardScaler
 from ordbench.backbones import create_backbone
 from ordbench.bench.execute import run_trial
 from ordbench.bench.model import TrialSettings
-from ordbench.bench.model.scaler import FeatureScaler
+from ordbench.bench.model.frozen.backbone import FrozenBackbone
+from ordbench.bench.model.frozen.scaler import FeatureScaler
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.store.cleaning import find_unused
 from ordbench.bench.training import features
@@ -48,10 +49,10 @@ def frozen(tmp_path, dataset):
 @pytest.fixture
 def embedded(monkeypatch):
     """The size of each batch that went through the backbone."""
-    sizes, embed = [], features.embed
+    sizes, embed = [], features.embed_over_flips
     monkeypatch.setattr(shared_rows, "PART_ROWS", 32)
     monkeypatch.setattr(
-        features, "embed", lambda *given: sizes.append(len(given[1])) or embed(*given)
+        features, "embed_over_flips", lambda *given: sizes.append(len(given[1])) or embed(*given)
     )
     return sizes
 
@@ -100,13 +101,14 @@ def test_whatever_changes_them_is_computed_anew(frozen, dataset, store, embedded
 def test_an_epoch_draws_among_an_images_own_views(frozen, dataset):
     trial, images = frozen(augment="hflip", views=6), SplitImages.load(dataset, 0, "train", CPU)
     settings = TrialSettings.of(trial)
-    backbone = features.FrozenBackbone.of(trial, settings, (8, 8), images)
-    split, seen = backbone.features(trial, settings, images, True, None), []
+    backbone = FrozenBackbone.build(trial, settings, (8, 8), images)
+    split = features.cached_features(backbone, images, trial, settings, views=trial.views)
+    seen = []
     for epoch in range(2):
         (pixels, ranks), (drawn, own) = (
             next(epoch_of(s, 126, Augment(), "plain", epoch)) for s in (images, split)
         )
-        both = torch.stack([backbone.backbone(pixels), backbone.backbone(pixels.flip(3))])
+        both = torch.stack([backbone.module(pixels), backbone.module(pixels.flip(3))])
         distance, flipped = (both - drawn).norm(dim=2).min(0)
         assert distance.max() < 1e-5
         assert torch.equal(ranks, own)

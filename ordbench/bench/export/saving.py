@@ -6,11 +6,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import safetensors.torch
-
 from ordbench.backbones import BACKBONES
 from ordbench.bench.export.card import CARD, Card, Member
 from ordbench.bench.export.choosing import ExportOptions, choose_runs
+from ordbench.bench.model.tensors import to_safetensors
 from ordbench.bench.model.weights import stored_state
 from ordbench.bench.store import Plan, Store
 from ordbench.bench.trial import Trial
@@ -86,7 +85,7 @@ def training_set(plan: Plan, trial: Trial) -> Dataset:
 
 def _save(trial: Trial, store: Store, folder: Path) -> Member:
     """Save one member with all its weights, so that its backbone needs no file or download."""
-    content = safetensors.torch.save(stored_state(trial.id, store), {"ordbench": "1"})
+    content = to_safetensors(stored_state(trial.id, store))
     write_atomically(folder / (file := f"seed-{trial.seed}.safetensors"), content)
     backbone = trial.options["backbone"] | {"weights": None}
     if "backbone" not in trial.plugins:  # Exporting runs no plug-in.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ordbench.backbones import Backbone, assemble
-from ordbench.bench.model.scaler import FeatureScaler
+from ordbench.bench.model.frozen.scaler import FeatureScaler
 from ordbench.bench.model.settings import TrialSettings
 from ordbench.bench.trial import Precision, Trial
 from ordbench.data.loading.augment import Augment
@@ -22,9 +22,12 @@ from ordbench.scoring.predictions import Predictions
 from ordbench.seeds import derive_seed
 
 FEATURES_AT_ONCE = 512
+"""The batch size for predicting from cached features, where a call costs more than its sums."""
 
 
 class Model(nn.Module):
+    """Takes stored images through a backbone, any scaler and a head."""
+
     def __init__(
         self,
         backbone: Backbone,
@@ -53,19 +56,19 @@ class Model(nn.Module):
         seed: int,
         image_size: tuple[int, int],
         rank_counts: Sequence[int],
-        stand_in: Backbone | None = None,
+        precomputed: Backbone | None = None,
     ) -> Self:
-        """Build an untrained model. With a `stand_in`, it takes features in place of images.
+        """Build an untrained model. With `precomputed` as its backbone, it takes cached features.
 
         The backbone is seeded separately, so one seed gives every head the same backbone.
         """
-        backbone = stand_in or build_backbone(settings, seed, image_size)
+        backbone = precomputed or build_backbone(settings, seed, image_size)
         torch.manual_seed(derive_seed(seed, "head"))
         head = settings.head.kind(backbone.out_features, rank_counts, settings.head.config)
         if settings.train.class_weights:
             head.use_class_weights()
         scaler = FeatureScaler(backbone.out_features) if settings.standardised else None
-        if stand_in:
+        if precomputed:
             return cls(backbone, head, Augment(), scaler=scaler)
         return cls(backbone, head, settings.augment, settings.train.precision, scaler)
 
@@ -74,6 +77,7 @@ class Model(nn.Module):
         return [s for s in self.head.stages() if s.stand_in is None or not self.backbone.frozen]
 
     def fit_scaler(self, train: SplitImages, batch_size: int) -> None:
+        """Measure the training split's features, if the model standardises them."""
         if self.scaler:
             self.scaler.fit(map(self._unscaled_features, train.in_order(batch_size)))
 
@@ -86,7 +90,8 @@ class Model(nn.Module):
         return self._scaled(self._unscaled_features(images))
 
     def _unscaled_features(self, images: Tensor) -> Tensor:
-        return evaluation_features(self.backbone, images, self.augment, self.precision)
+        images = self.augment.for_evaluation(images)
+        return embed_over_flips(self.backbone, images, self.augment, self.precision)
 
     def _scaled(self, features: Tensor) -> Tensor:
         return self.scaler(features) if self.scaler else features
@@ -98,18 +103,17 @@ class Model(nn.Module):
     def predict(self, split: SplitImages, batch_size: int) -> Predictions:
         """Predict every image of a split. Raise FloatingPointError if an output is NaN."""
         self.eval()
-        # On features a call costs more than its arithmetic.
         batch_size = FEATURES_AT_ONCE if isinstance(split, SplitFeatures) else batch_size
         batches = [self(images) for images in split.in_order(batch_size)]
-        rank, *rest = (
-            _join([getattr(batch, name) for batch in batches])
+        rank, *outputs = (
+            _joined([getattr(batch, name) for batch in batches])
             for name in ("rank", "log_probs", "score", "variance")
         )
         num_ranks = self.head.num_ranks
         if rank.shape != split.ranks.shape or not np.isin(rank, range(num_ranks)).all():
             raise ValueError(f"the head must predict one rank from 0 to {num_ranks - 1} per image")
         truth = (split.images, split.groups, split.ranks)
-        return Predictions(num_ranks, *truth, rank.astype(np.int64), *rest)
+        return Predictions(num_ranks, *truth, rank.astype(np.int64), *outputs)
 
 
 def build_backbone(settings: TrialSettings, seed: int, image_size: tuple[int, int]) -> Backbone:
@@ -125,7 +129,8 @@ def build_backbone(settings: TrialSettings, seed: int, image_size: tuple[int, in
     return backbone.to(memory_format=torch.channels_last)
 
 
-def _join(batches: Sequence[Tensor]) -> Any:
+def _joined(batches: Sequence[Tensor]) -> Any:
+    """Join one output's batches into an array. Return None if the head lacks that output."""
     if batches[0] is None:
         return None
     values = torch.cat(list(batches))
@@ -143,13 +148,12 @@ def embed(backbone: Backbone, images: Tensor, precision: Precision) -> Tensor:
         return backbone(images).float()
 
 
-def evaluation_features(
+def embed_over_flips(
     backbone: Backbone, images: Tensor, augment: Augment, precision: Precision
 ) -> Tensor:
-    """Compute the features without random changes. With `tta`, average them over the flips."""
-    copies = augment.flipped(augment.for_evaluation(images))
-    each = [embed(backbone, copy, precision) for copy in copies]
-    return torch.stack(each).mean(0) if each[1:] else each[0]
+    """Compute the images' features. With `augment.tta`, average them over the flips."""
+    each = [embed(backbone, copy, precision) for copy in augment.flipped(images)]
+    return torch.stack(each).mean(0) if len(each) > 1 else each[0]
 
 
 def require_precision(trial: Trial, device: torch.device) -> None:
@@ -162,6 +166,7 @@ def require_precision(trial: Trial, device: torch.device) -> None:
 
 
 def has_bfloat16(device: torch.device) -> bool:
+    """Say whether the device has instructions for bfloat16."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()

@@ -20,6 +20,8 @@ from ordbench.torch_state import default_torch_state
 
 @dataclass(frozen=True)
 class TrialSettings:
+    """All that is needed to build a trial's model and to train it."""
+
     head: Component[Head, Head.Config]
     backbone: Component[Backbone, Backbone.Config]
     train: TrainSettings
@@ -33,12 +35,13 @@ class TrialSettings:
     def of(cls, trial: Trial) -> Self:
         """Load a stored trial's classes, and parse its options."""
         options, plugins = trial.options, trial.plugins
-        head, augment = dict(options["head"]), dict(options["augment"])
+        head = dict(options["head"])
         kind = HEADS.stored_class(trial.head, plugins.get("head"))
         if kind.Config.takes_any_loss() and isinstance(head.get("loss"), dict):
             head["loss"] = LOSSES.stored(head["loss"], plugins.get("loss"))
         elif kind.Config.takes_any_loss():
             LOSSES.refuse_unrecorded_code(head.get("loss"))
+        augment = dict(options["augment"])
         if augment.get("custom"):
             augment["custom"] = AUGMENTATIONS.stored(augment["custom"], plugins.get("augmentation"))
         backbone = options["backbone"] | {"name": trial.backbone}
@@ -80,13 +83,10 @@ class TrialSettings:
         )
 
     @property
-    def is_pretrained(self) -> bool:
-        return getattr(self.backbone.config, "pretrained", False)
-
-    @property
     def backbone_follows_seed(self) -> bool:
         """Whether the seed changes the initial backbone. For a plug-in it always may."""
-        return bool(self.backbone.plugin) or not (self.is_pretrained or self.weights_digest)
+        is_pretrained = getattr(self.backbone.config, "pretrained", False)
+        return bool(self.backbone.plugin) or not (is_pretrained or self.weights_digest)
 
 
 @default_torch_state()

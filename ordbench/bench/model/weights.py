@@ -1,64 +1,53 @@
-"""A model's weights, on their way into the store and out of it."""
+"""A trial's weights, on their way into the store and out of it."""
 
-import hashlib
 import json
 
 import safetensors.torch
-import torch
-from torch import Tensor, nn
 
+from ordbench.bench.model.frozen.backbone import FrozenBackbone, stored_backbone
+from ordbench.bench.model.model import Model
+from ordbench.bench.model.tensors import Tensors, from_safetensors, snapshot, to_safetensors
 from ordbench.bench.store import Store, paths
 from ordbench.bench.trial import Trial
 from ordbench.errors import InputError
 
-
-def snapshot(module: nn.Module, prefix: str = "") -> dict[str, Tensor]:
-    """Copy a module's state, in the layout that safetensors needs."""
-    state = module.state_dict(prefix=prefix)
-    return {name: t.clone(memory_format=torch.contiguous_format) for name, t in state.items()}
+_LOSS_PREFIX = "head.criterion.function."
 
 
-def stored_state(trial: str, store: Store, with_frozen_backbone: bool = True) -> dict[str, Tensor]:
-    """Load a trial's backbone and head, even if the backbone is stored once for many trials."""
-    state, digest = _trial_weights(trial, store)
-    if digest is None or not with_frozen_backbone:
-        return state
-    content = store.files.read(name := paths.frozen_backbone(digest)) or b""
-    if hashlib.sha256(content).hexdigest() != digest:
-        raise InputError(
-            f"{store.location}/{name} is missing or damaged. Run the sweep to write it again, "
-            "which trains nothing anew."
-        )
-    return state | safetensors.torch.load(content)
+def save_weights(trial: str, store: Store, model: Model, frozen: FrozenBackbone | None) -> None:
+    """Save a model's weights. If it takes cached features, they refer to the `frozen` backbone."""
+    if frozen is None:
+        content = to_safetensors(snapshot(model))
+    else:
+        store.save_backbone(frozen.digest, frozen.weights)
+        header = json.dumps({"format": 1, "backbone": frozen.digest})
+        content = to_safetensors(snapshot(model), header)
+    store.save_weights(trial, content)
 
 
-def needed_to_predict(state: dict[str, Tensor], trial: Trial) -> dict[str, Tensor]:
-    """Leave out whatever a loss has learned, if `Trial.for_prediction` leaves out that loss."""
-    if "loss" in trial.for_prediction().plugins:
-        return state
-    return {
-        k: tensor for k, tensor in state.items() if not k.startswith("head.criterion.function.")
-    }
-
-
-def frozen_backbone_of(trial: str, store: Store) -> str | None:
-    """Return the digest of the stored backbone that a trial's weights refer to."""
-    return _trial_weights(trial, store)[1]
-
-
-def _trial_weights(trial: str, store: Store) -> tuple[dict[str, Tensor], str | None]:
-    content = store.files.read(name := paths.in_trial(trial, paths.WEIGHTS)) or b""
+def own_weights(trial: str, store: Store) -> tuple[Tensors, str | None]:
+    """Load a trial's own weights, and the digest of any frozen backbone that they refer to."""
+    name = paths.in_trial(trial, paths.WEIGHTS)
     try:
-        tensors = safetensors.torch.load(content)
-        described = metadata(content)["ordbench"]
-        return tensors, None if described.isdigit() else json.loads(described)["backbone"]
-    except (safetensors.SafetensorError, KeyError, ValueError):
+        tensors, header = from_safetensors(store.files.read(name) or b"")
+        return tensors, None if header.isdigit() else json.loads(header)["backbone"]
+    except (KeyError, ValueError):
         raise InputError(
             f"{store.location}/{name} is missing or damaged. Copy the store again, or delete "
             f"{paths.in_trial(trial, '')} and run the sweep."
         ) from None
 
 
-def metadata(content: bytes) -> dict[str, str]:
-    """Read the metadata of a safetensors file in memory. The library can do so only from a path."""
-    return json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
+def stored_state(trial: str, store: Store) -> Tensors:
+    """Load a trial's backbone and head, even if the backbone is stored once for many trials."""
+    state, digest = own_weights(trial, store)
+    if digest is None:
+        return state
+    return state | safetensors.torch.load(stored_backbone(digest, store))
+
+
+def needed_to_predict(state: Tensors, trial: Trial) -> Tensors:
+    """Leave out whatever a loss has learned, if `Trial.for_prediction` leaves out that loss."""
+    if "loss" in trial.for_prediction().plugins:
+        return state
+    return {name: tensor for name, tensor in state.items() if not name.startswith(_LOSS_PREFIX)}

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
 
+from ordbench.bench.model.frozen.repair import repair_backbones
 from ordbench.bench.planning.lookup import replacement_warnings
 from ordbench.bench.planning.planner import Planner
 from ordbench.bench.resources.gpus import for_gpus_here, gpus_here
@@ -15,7 +16,6 @@ from ordbench.bench.resources.run_options import (
 )
 from ordbench.bench.results.report import Report, ReportRequest, report_of_sweep
 from ordbench.bench.running.executor import Executor
-from ordbench.bench.running.mending import mend_backbones
 from ordbench.bench.running.preflight import backbone_checks, preflight
 from ordbench.bench.running.progress import Observer
 from ordbench.bench.running.scheduler import Scheduler
@@ -89,16 +89,16 @@ class Driver:
             config = self._prepare(executor) if self.left.ready else None
             if config is None:
                 self.planner.share_files(self.store, weights=False)
-            self._mend()
+            self._repair_backbones()
             self.planner.save(self.store)
             self.mirror.begin()
             if config:
                 executor.train(self.scheduler, config)
                 self.planner.save(self._patient_store)  # Another driver may have saved its plan.
 
-    def _mend(self) -> None:
+    def _repair_backbones(self) -> None:
         trained = (t for t in self.left.done if self._known.results[t.id].state != "diverged")
-        mend_backbones(self.planner.plan, trained, self.store, self.observer.note)
+        repair_backbones(self.planner.plan, trained, self.store, self.observer.note)
 
     def _prepare(self, executor: Executor) -> WorkerConfig:
         """Check all that can be checked before training. Bad input leaves the store untouched."""

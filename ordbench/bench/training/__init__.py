@@ -1,1 +1,1 @@
-"""Trains one trial: the trainer, its optimiser, checkpoints, cached features and CUDA graphs."""
+"""Trains one trial: the loop, its optimiser, checkpoints and CUDA graphs, scoring and saving."""

@@ -6,25 +6,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol
 
-import safetensors.torch
 import torch
 from pydantic import BaseModel
-from torch import Tensor
 
 from ordbench.bench.model import Model
-from ordbench.bench.model.weights import metadata, snapshot
+from ordbench.bench.model.tensors import Tensors, from_safetensors, snapshot, to_safetensors, under
 from ordbench.bench.store import Epoch, History, Store, paths
 from ordbench.bench.training.options import CHECKPOINT_SECONDS
 from ordbench.bench.trial import TrainSettings
 from ordbench.files import Record, parse_record
 
-Tensors = dict[str, Tensor]
-MOST_TIME = 0.1
+MAX_TIME_SHARE = 0.1
 """The fraction of a trial's time that its checkpoints may take."""
 
 
 class Resumable(Protocol):
-    """An optimiser, or an average of the weights."""
+    """Anything with a state that a checkpoint holds, such as an optimiser."""
 
     def state(self) -> Tensors: ...
     def load(self, state: Tensors) -> None: ...
@@ -52,11 +49,21 @@ class Position(BaseModel, frozen=True):
         return position.model_copy(update={"kept": position.number, "best": best})
 
     def is_over(self, settings: TrainSettings) -> bool:
+        """Say whether the stage has used up its epochs or its patience."""
         out_of_patience = self.epochs > 0 and self.number - self.kept == settings.patience
         return out_of_patience or self.epochs == settings.epochs
 
+    def is_pruned(self, prune_below: Sequence[float | None]) -> bool:
+        """Say whether the best score so far is below the latest epoch's threshold."""
+        if not 0 < self.epochs <= len(prune_below):
+            return False
+        threshold = prune_below[self.epochs - 1]
+        return threshold is not None and (self.best is None or self.best < threshold)
 
-class Saved(Record):
+
+class Header(Record):
+    """All of a checkpoint that is not a tensor."""
+
     position: Position
     history: History
     seconds: float
@@ -71,75 +78,73 @@ class Checkpoints:
     ) -> None:
         self._store, self._trial, self._interval = store, trial, interval
         self._name = paths.in_trial(trial, paths.CHECKPOINT)
-        start = Saved(
-            position=Position(), history=History(started=time.time()), seconds=0, threads=threads
-        )
-        self.start, self._tensors = self._load() or (start, {})
+        history = History(started=time.time())
+        afresh = Header(position=Position(), history=history, seconds=0, threads=threads)
+        self.start, self._tensors = self._load() or (afresh, {})
         self.history = self.start.history
-        self._began = self._saved = self._last_epoch = time.monotonic()
-        self._spent = self._last_cost = 0.0
+        self._began_at = self._saved_at = self._last_epoch_at = time.monotonic()
+        self._seconds_saving = self._last_save_seconds = 0.0
 
     @property
     def seconds(self) -> float:
         """The trial's time so far, without the time that it lay idle or the work that it lost."""
-        return self.start.seconds + time.monotonic() - self._began
+        return self.start.seconds + time.monotonic() - self._began_at
 
     def record(self, epoch: Epoch) -> None:
         """Add an epoch to the trial's history, and store that."""
         self.history = History(started=self.history.started, epochs=(*self.history.epochs, epoch))
         self._store.save(self._trial, self.history)
 
-    def restore(self, model: Model, optimisers: Sequence[Resumable]) -> Tensors:
+    def restore(self, model: Model, resumables: Sequence[Resumable]) -> Tensors:
         """Load the checkpoint, if there is one, and return the weights of its best epoch."""
         tensors, self._tensors = self._tensors, {}
         if tensors:
-            model.load_state_dict(_under("model", tensors))
-            for index, optimiser in enumerate(optimisers):
-                optimiser.load(_under(f"stepper{index}", tensors))
+            model.load_state_dict(under("model.", tensors))
+            for index, resumable in enumerate(resumables):
+                resumable.load(under(f"stepper{index}.", tensors))
             torch.set_rng_state(tensors["rng.cpu"])  # The next stage's `prepare` draws from it.
             if "rng.cuda" in tensors and torch.cuda.is_initialized():
                 torch.cuda.set_rng_state(tensors["rng.cuda"])
-        return _under("best", tensors)
+        return under("best.", tensors)
 
     def save_if_due(
-        self, position: Position, model: Model, optimisers: Sequence[Resumable], best: Tensors
+        self, position: Position, model: Model, resumables: Sequence[Resumable], best: Tensors
     ) -> None:
         """Save now if another epoch would put more than the interval at risk, and time allows."""
         now = time.monotonic()
-        at_risk = (now - self._saved) + (now - self._last_epoch)
+        at_risk = (now - self._saved_at) + (now - self._last_epoch_at)
         if self._interval == 0 or (at_risk >= self._interval and self._can_afford(now)):
             groups = {"model": snapshot(model), "best": best, "rng": _random_states()}
-            groups |= {f"stepper{index}": s.state() for index, s in enumerate(optimisers)}
-            tensors = {f"{g}.{k}": t for g, group in groups.items() for k, t in group.items()}
-            state = {"position": position, "history": self.history, "seconds": self.seconds}
-            saved = self.start.model_copy(update=state)
-            content = safetensors.torch.save(tensors, {"ordbench": saved.model_dump_json()})
-            self._store.files.write(self._name, content)
-            self._saved = time.monotonic()
-            self._last_cost = self._saved - now
-            self._spent += self._last_cost
-        self._last_epoch = time.monotonic()
-
-    def _can_afford(self, now: float) -> bool:
-        """Say whether one more write, as slow as the last, keeps within `MOST_TIME`."""
-        return self._spent + self._last_cost <= MOST_TIME * (now - self._began + self._last_cost)
+            for index, resumable in enumerate(resumables):
+                groups[f"stepper{index}"] = resumable.state()
+            self._save(position, groups)
+            self._saved_at = time.monotonic()
+            self._last_save_seconds = self._saved_at - now
+            self._seconds_saving += self._last_save_seconds
+        self._last_epoch_at = time.monotonic()
 
     def discard(self) -> None:
+        """Delete the checkpoint, which a finished trial no longer needs."""
         self._store.files.remove(self._name)
 
-    def _load(self) -> tuple[Saved, Tensors] | None:
+    def _can_afford(self, now: float) -> bool:
+        """Say whether one more write, as slow as the last, keeps within `MAX_TIME_SHARE`."""
+        total = now - self._began_at + self._last_save_seconds
+        return self._seconds_saving + self._last_save_seconds <= MAX_TIME_SHARE * total
+
+    def _save(self, position: Position, groups: dict[str, Tensors]) -> None:
+        tensors = {f"{group}.{name}": t for group in groups for name, t in groups[group].items()}
+        progress = {"position": position, "history": self.history, "seconds": self.seconds}
+        header = self.start.model_copy(update=progress)
+        self._store.files.write(self._name, to_safetensors(tensors, header.model_dump_json()))
+
+    def _load(self) -> tuple[Header, Tensors] | None:
         """Read the checkpoint. If it is damaged, the trial starts afresh, which costs only time."""
         if content := self._store.files.read(self._name):
-            with suppress(ValueError, KeyError, safetensors.SafetensorError):
-                text = metadata(content)["ordbench"]
-                saved = parse_record(Saved, text.encode(), self._name, "")
-                return saved, safetensors.torch.load(content)
+            with suppress(ValueError):
+                tensors, header = from_safetensors(content)
+                return parse_record(Header, header.encode(), self._name, ""), tensors
         return None
-
-
-def _under(group: str, tensors: Tensors) -> Tensors:
-    prefix = f"{group}."
-    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
 
 
 def _random_states() -> Tensors:

@@ -1,4 +1,4 @@
-"""`--gpu-mode auto`: the fastest mode whose first steps agree with the plain ones."""
+"""Finds the fastest GPU mode whose first steps agree with the plain ones, for `--gpu-mode auto`."""
 
 import copy
 import itertools
@@ -19,7 +19,8 @@ FAST_MODES: tuple[GpuMode, ...] = ("graphs", "resident")
 """The fastest comes first."""
 COMPARED_STEPS = WARM_UP_STEPS + 5
 # A GPU adds in no fixed order, and Adam magnifies that, so even two plain runs differ a little.
-LOSS_TOLERANCE, UPDATE_TOLERANCE = 0.01, 0.2
+LOSS_TOLERANCE = 0.01
+UPDATE_TOLERANCE = 0.2
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class _FirstSteps:
     """The Python numbers that the modules hold, such as a count of steps."""
 
     def difference(self, plain: "_FirstSteps") -> str:
+        """Say how these steps differ from the plain ones. The text is empty if they agree."""
         if self.numbers != plain.numbers:
             return "the model changes Python values in each step, which a CUDA graph does not"
         if not self.losses.allclose(plain.losses, LOSS_TOLERANCE, 1e-4, equal_nan=True):
@@ -42,11 +44,11 @@ class _FirstSteps:
 
 def fastest_mode(
     model: Model, train: SplitImages, settings: TrainSettings
-) -> tuple[GpuMode, list[str]]:
+) -> tuple[GpuMode, tuple[str, ...]]:
     """Try the modes on copies of the model. Return one, and why each faster one was passed over."""
     if not model.stages():  # There is nothing to train.
-        return "plain", []
-    notes: list[str] = []
+        return "plain", ()
+    notes: tuple[str, ...] = ()
     plain = None
     for mode in FAST_MODES:
         try:
@@ -56,8 +58,13 @@ def fastest_mode(
             problem = f"trying it failed ({describe_error(error)})"
         if not problem:
             return mode, notes
-        notes.append(f"--gpu-mode {mode} is not used, since {problem}.")
+        notes += (passed_over(mode, problem),)
     return "plain", notes
+
+
+def passed_over(mode: GpuMode, problem: str) -> str:
+    """Word the note that tells a user why a trial does not train in `mode`."""
+    return f"--gpu-mode {mode} is not used, since {problem}."
 
 
 def _first_steps(
