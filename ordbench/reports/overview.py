@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from ordbench.files import Record
 from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
 from ordbench.reports.analysis.comparison import against
-from ordbench.reports.content.decoder_findings import qualified
 from ordbench.reports.content.layout import finding_sentences
+from ordbench.reports.content.verdicts import decoder_caveat
 from ordbench.reports.results import Method
 
 FILE = "overview.json"
@@ -34,7 +34,7 @@ class MethodRow(BaseModel, frozen=True):
             if c.a == method.name:
                 d = c.difference
                 numbers |= {"diff": d.diff, "lo": d.lo, "hi": d.hi, "p_holm": c.p_holm}
-                verdict = c.verdict + qualified(c)
+                verdict = c.verdict + decoder_caveat(c)
         return cls(
             task=task.name,
             method=method.name,

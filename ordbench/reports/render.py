@@ -10,9 +10,8 @@ import jinja2
 
 from ordbench.reports.analysis.analysis import Analysis, analyse
 from ordbench.reports.content import layout, methods_text
-from ordbench.reports.csv_files import csv_files
 from ordbench.reports.document import Figure, Section
-from ordbench.reports.figures.canvas import FigureWriter
+from ordbench.reports.figures.writing import FigureWriter
 from ordbench.reports.overview import FILE as OVERVIEW
 from ordbench.reports.overview import Overview
 from ordbench.reports.results import Results
@@ -45,8 +44,8 @@ def render(analysis: Analysis, with_figures: bool = True, shown: Analysis | None
     """Write a report's files. `shown` is the same analysis under display names, if it has any."""
     shown = shown or analysis
     name = " on ".join(filter(None, (analysis.results.name, analysis.results.cohort)))
-    sections = layout.sections(shown, FigureWriter(with_figures))
-    texts = csv_files(analysis) | dict(analysis.results.more_files)
+    sections = layout.for_a_page(shown, FigureWriter(with_figures))
+    texts = layout.csv_files(analysis) | dict(analysis.results.more_files)
     texts |= table_files(sections) | methods_files(methods_text.paragraphs(shown))
     texts |= {
         OVERVIEW: Overview.of(analysis).to_bytes().decode(),

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 UNDEFINED = "n/a"
+LONG_TABLE = 30
+"""On the page, a table with more rows than this starts folded away."""
 
 
 @dataclass(frozen=True)

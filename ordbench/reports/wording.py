@@ -1,4 +1,4 @@
-"""Numbers and lists as a report writes them."""
+"""Writes numbers, lists and settings as a report shows them."""
 
 import math
 import re
@@ -8,8 +8,12 @@ from typing import Any
 
 from ordbench.reports.results import Question
 from ordbench.reports.stats.differences import Difference
+from ordbench.reports.stats.factorial import Contrast
 from ordbench.reports.tables import UNDEFINED
 from ordbench.settings import describe_component, describe_value
+
+MOST_NAMES = 8
+"""A sentence names this many methods or tasks, and counts the rest."""
 
 
 def number(value: float, sign: str = "") -> str:
@@ -35,8 +39,15 @@ def estimate(difference: Difference) -> str:
     return signed(difference.diff) + (bounds if difference.tested else "")
 
 
+def estimate_cells(difference: Difference | Contrast) -> list[str]:
+    """Write a table's cells for a difference, its interval and its p-value."""
+    return [signed(difference.diff), interval(difference.lo, difference.hi), p_value(difference.p)]
+
+
 def p_value(p: float) -> str:
-    return UNDEFINED if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+    if math.isnan(p):
+        return UNDEFINED
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def p_clause(p: float) -> str:
@@ -54,6 +65,7 @@ def with_arrow(metric: str, question: Question) -> str:
 
 
 def spelt_out(metric: str, question: Question) -> str:
+    """Write a metric's name, with its meaning in brackets."""
     if metric not in question.scorers:
         return metric
     meaning = question.scorers[metric].description

@@ -22,11 +22,8 @@ class AucScorer(Scorer):
         return cls(description, True, cut, needs_probabilities=True)
 
     def score(self, predictions: Predictions) -> float:
-        positive = predictions.rank >= self.cut
-        if positive.all() or not positive.any():
-            return np.nan
-        places = self._places(predictions)
-        return float(_below(places[positive], places[~positive]).mean() / (~positive).sum())
+        area = auc(self._places(predictions), predictions.rank >= self.cut)
+        return np.nan if area is None else area
 
     def leave_one_group_out(self, predictions: Predictions) -> Floats:
         """Take each group's pairs away. Those inside the group would otherwise go twice."""
@@ -52,6 +49,13 @@ class AucScorer(Scorer):
         log_probs = np.asarray(p.log_probs, np.float64)
         lower, upper = (np.logaddexp.reduce(side, 1) for side in np.hsplit(log_probs, [self.cut]))
         return np.unique(upper - lower, return_inverse=True)[1]
+
+
+def auc(values: NDArray[np.number], positive: NDArray[np.bool_]) -> float | None:
+    """Return the fraction of (positive, other) pairs in which the positive value is larger."""
+    if positive.all() or not positive.any():
+        return None
+    return float(_below(values[positive], values[~positive]).mean() / (~positive).sum())
 
 
 def _below(values: NDArray[np.number], others: NDArray[np.number]) -> Floats:

@@ -82,7 +82,7 @@ class Scorer(ABC):
         """False for a stored metric whose code the user has not asked to run."""
         return True
 
-    def scored(self, predictions: Predictions) -> list[NDArray[Any]]:
+    def outputs_used(self, predictions: Predictions) -> list[NDArray[Any]]:
         """Return those of a model's outputs that the metric depends on."""
         outputs = predictions.log_probs if self.needs_probabilities else predictions.predicted
         return [] if outputs is None else [outputs]

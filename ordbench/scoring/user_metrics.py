@@ -72,7 +72,7 @@ class UserScorer(Scorer):
         except MetricError:  # As when the draw lacks a rank that the metric needs.
             return np.nan
 
-    def scored(self, predictions: Predictions) -> list[NDArray[Any]]:
+    def outputs_used(self, predictions: Predictions) -> list[NDArray[Any]]:
         outputs = (predictions.predicted, predictions.log_probs)
         return [values for values in outputs if values is not None]
 

@@ -6,6 +6,7 @@ from ordbench.reports.analysis.comparison import Comparison
 from ordbench.reports.document import Figure
 from ordbench.reports.figures import canvas
 from ordbench.reports.figures.intervals import draw_intervals, name_rows, verdict_legend
+from ordbench.reports.figures.writing import Drawing, FigureWriter, Plots
 from ordbench.reports.settings import DEFAULT_MARGIN
 
 OVERHANG = 0.12
@@ -19,13 +20,13 @@ def row_names(panels: Panels) -> list[str]:
 
 def forest(name: str, title: str, x_label: str, panels: Panels) -> Figure:
     """Draw panels side by side, with the rows of the fullest."""
-    (figure,) = canvas.FigureWriter(enabled=True)(_draw(name, title, x_label, panels))
+    (figure,) = FigureWriter(enabled=True)(Plots(_draw(name, title, x_label, panels)))
     return figure
 
 
-def _draw(name: str, title: str, x_label: str, panels: Panels) -> Iterator[canvas.Drawing]:
+def _draw(name: str, title: str, x_label: str, panels: Panels) -> Iterator[Drawing]:
     rows = row_names(panels)
-    margins = canvas.Margins(0.3 + canvas.LETTER * max(map(len, rows)), bottom=0.8)
+    margins = canvas.Margins(canvas.room_for(rows), bottom=0.8)
     size = (3.0 if len(panels) < 3 else 2.2, 0.17 * len(rows) + 0.2)
     figure, axes = canvas.panels(list(panels), x_label, "", margins, size, columns=3)
     handles = {}
@@ -42,4 +43,4 @@ def _draw(name: str, title: str, x_label: str, panels: Panels) -> Iterator[canva
         f"Lines are 95% intervals, cut at the panel's edge, and the band is ±{DEFAULT_MARGIN:g}. "
         "Verdicts are after Holm's correction, and intervals before it."
     )
-    yield canvas.Drawing(name, title, caption, figure)
+    yield Drawing(name, title, caption, figure)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ordbench.reports.analysis.comparison import PAIRED_T, Comparison, judged
+from ordbench.reports.analysis.comparison import PAIRED_T, Comparison, with_verdicts
 from ordbench.reports.document import Section
 from ordbench.reports.stats.differences import paired_t
 from ordbench.reports.tables import Cell, Table
@@ -115,7 +115,7 @@ def less_data(full: Track, tenth: Track) -> Section:
         for name, change in (after - before).drop(BASELINE).iterrows()
     ]
     panels = {"All training images": full.pooled("qwk"), "A tenth of them": tenth.pooled("qwk")}
-    columns = panels | {"Change": {c.a: c for c in judged(changes, question("qwk"))}}
+    columns = panels | {"Change": {c.a: c for c in with_verdicts(changes, question("qwk"))}}
     note = "The change is the plain mean over the data sets, with their t interval."
     blocks = [
         forest("tenth", f"Means over {', '.join(tenth.tasks)}", KAPPA, panels),

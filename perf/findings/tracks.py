@@ -7,7 +7,7 @@ from typing import Self
 
 import pandas as pd
 
-from ordbench.reports.analysis.comparison import Comparison, judged
+from ordbench.reports.analysis.comparison import Comparison, with_verdicts
 from ordbench.reports.analysis.data_sets import pool
 from ordbench.reports.results import Question
 from ordbench.reports.settings import DEFAULT_MARGIN
@@ -63,7 +63,7 @@ class Track:
             Comparison(method, BASELINE, Difference(gaps[method], **variance), "", 0, "")
             for method, variance in parts.items()
         ]
-        return {c.a: c for c in judged(family, question(score))}
+        return {c.a: c for c in with_verdicts(family, question(score))}
 
     def pooled(self, score: str) -> dict[str, Comparison]:
         """Average each method's difference from the baseline over the tasks."""

@@ -10,7 +10,8 @@ import pytest
 from ordbench import load_predictions, load_runs
 from ordbench.bench.comparing.from_table import Request, read_results
 from ordbench.errors import InputError
-from ordbench.reports.csv_files import as_csv, run_rows
+from ordbench.reports.content.topics.training import run_rows
+from ordbench.reports.csv_files import as_csv
 from ordbench.scoring.metrics import METRICS
 from tests.support import FIXTURES, make_predictions
 

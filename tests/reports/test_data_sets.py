@@ -14,7 +14,8 @@ from statsmodels.regression.linear_model import WLS
 import ordbench
 from ordbench.bench.results.from_store import gather
 from ordbench.reports.analysis.analysis import analyse
-from ordbench.reports.figures import data_sets
+from ordbench.reports.content.topics import data_shares
+from ordbench.reports.content.topics.pooled import forest
 from ordbench.reports.stats.differences import Difference
 from ordbench.reports.stats.pooling import random_effects
 from ordbench.reports.stats.power import detectable_limit
@@ -110,8 +111,8 @@ def test_the_same_test_images_join_tasks_and_the_same_ids_alone_do_not(tmp_path)
     plan, store = made_up.write(tmp_path)
     analysis = analyse(gather(plan, store))
     assert list(analysis.data_sets) == ["x", "y", "z"]
-    (forest,) = data_sets.forest(analysis)
-    rows = [label.get_text() for label in forest.figure.axes[0].get_yticklabels()]
+    (drawing,) = forest(analysis)
+    rows = [label.get_text() for label in drawing.figure.axes[0].get_yticklabels()]
     assert rows == ["x", "y", "z", "mean"]
     frame = ordbench.load_predictions("made-up", store.location)
     frame = pd.concat([frame, frame.query("task == 'x' and image > 'test3'").assign(task="part")])
@@ -131,7 +132,7 @@ def test_shares_of_one_set_get_a_learning_curve_and_no_test_over_tasks(tmp_path,
     assert "They count as one data set." in report.built.texts["report.md"]
     assert report.table("friedman").empty
     assert report.table("pooled").empty
-    (drawing,) = data_sets.learning_curves(analysis)
+    (drawing,) = data_shares.scores_by_share(analysis)
     x, y = drawing.figure.axes[0].containers[0].lines[0].get_data()
     assert list(x) == pytest.approx([100 * share for share in shares])
     assert (

@@ -12,7 +12,7 @@ from ordbench.bench.results.from_store import gather
 from ordbench.bench.store import Failure, Result, Store
 from ordbench.errors import InputError
 from ordbench.reports.analysis.analysis import analyse
-from ordbench.reports.figures import comparisons, runs
+from ordbench.reports.content.topics import grids, training, uncertainty
 from ordbench.reports.render import build_report
 from ordbench.reports.settings import ReportSettings
 from ordbench.reports.wording import listed
@@ -102,7 +102,7 @@ def test_a_search_shows_only_its_fresh_seeds_and_pruning_is_no_trouble(finished)
     assert "pruned" in set(searched.state)
     assert "### Notes" not in page
 
-    (drawing,) = comparisons.search(analyse(gather(*finished)).tasks[0], "qwk")
+    (drawing,) = grids.search_progress(analyse(gather(*finished)).tasks[0])
     proposals = searched.query("proposal > 0")
     best = proposals.val_qwk.where(proposals.state == "done").cummax().ffill()
     assert drawing.figure.axes[0].lines[-1].get_ydata() == pytest.approx(best, nan_ok=True)
@@ -183,7 +183,8 @@ def test_the_ensemble_and_the_figures_come_from_the_saved_predictions(finished):
     assert derived["gp", "ensemble", "mae"] == pytest.approx(errors.abs().mean())
 
     analysed = analyse(gather(*finished)).tasks[0]
-    (confusion,), (risk,) = runs.confusion(analysed), runs.risk(analysed)
+    (confusion,) = training.confusion(analysed)
+    (risk,) = uncertainty.error_against_coverage(analysed)
     fractions = pd.crosstab(frame["rank"], frame.predicted, normalize="index").to_numpy()
     assert confusion.figure.axes[1].images[0].get_array().data == pytest.approx(fractions)
     curve = risk.figure.axes[1].lines[-1].get_ydata()

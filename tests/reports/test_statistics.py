@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from ordbench.reports.analysis.across_tasks import PostHoc, Ranking
+from ordbench.reports.analysis.ranking import PostHoc, Ranking
 from ordbench.reports.stats.differences import (
     Difference,
     corrected_t,

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from ordbench.reports.content.tuning_notes import notes
+from ordbench.reports.content.topics.notes import undertuning
 from ordbench.reports.results import Curve, Method, Run, Search, Task
 
 RATES = [1.2e-4, 5e-4, 2e-3, 9e-3]
 
 
 def said(method):
-    return " ".join(notes(Task("t", [], [method], [0]), method))
+    return " ".join(undertuning(Task("t", [], [method], [0]), method))
 
 
 def tuned(winner, tried, space):
@@ -44,7 +44,7 @@ def test_with_folds_an_edge_has_to_win_in_half_of_them():
     def in_folds(*winners):
         by_fold = enumerate(tuned(winner, RATES, None).runs for winner in winners)
         method = Method("m", [replace(run, fold=n) for n, runs in by_fold for run in runs], 4)
-        return " ".join(notes(Task("t", [], [method], [0], range(3)), method))
+        return " ".join(undertuning(Task("t", [], [method], [0], range(3)), method))
 
     assert "highest train.lr that was tried (in 2 of 3 folds)" in in_folds(9e-3, 2e-3, 9e-3)
     assert in_folds(9e-3, 2e-3, 1.2e-4) == ""

@@ -9,7 +9,9 @@ from ordbench.bench.results.from_store import gather
 from ordbench.bench.store import Store
 from ordbench.errors import InputError, unknown
 from ordbench.reports.analysis.analysis import Analysis
-from ordbench.reports.csv_files import TABLES, Rows, run_rows
+from ordbench.reports.content.layout import CSV_TABLES
+from ordbench.reports.content.topics.training import run_rows
+from ordbench.reports.csv_files import Rows
 from ordbench.reports.results import Results, Scored
 
 _STORE = "ordbench-store"
@@ -26,8 +28,8 @@ def load_runs(sweep: str, store: str | Path = _STORE) -> pd.DataFrame:
 
 
 def table_as_frame(analysis: Analysis, name: str) -> pd.DataFrame:
-    _check("table", name, TABLES)
-    return _frame(TABLES[name](analysis))
+    _check("table", name, CSV_TABLES)
+    return _frame(CSV_TABLES[name](analysis))
 
 
 def _frame(table: Rows) -> pd.DataFrame:

@@ -1,28 +1,31 @@
-"""From results to every number in a report. Wording and drawing come after this."""
+"""Computes the numbers that all parts of a report share. Wording and drawing come after this."""
 
-import itertools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar, cast
 
 from ordbench.reports.analysis import fairness
-from ordbench.reports.analysis.across_tasks import Ranking, rank_methods
 from ordbench.reports.analysis.comparison import Comparison, against
 from ordbench.reports.analysis.data_sets import DataSets, Pooled, Truth, group_tasks, pool
-from ordbench.reports.analysis.diagnostics import AUTO, Diagnostics, DiagnosticsReader, Outcomes
-from ordbench.reports.analysis.families import Focus, compare_with_focus
+from ordbench.reports.analysis.diagnostics import AUTO, Diagnostics, diagnose
+from ordbench.reports.analysis.families import Focus, compare_methods
 from ordbench.reports.analysis.grids import Grid, analyse_grids
-from ordbench.reports.analysis.rescoring import best_rule, constant, with_decoder
+from ordbench.reports.analysis.outcomes import OutcomeReader
+from ordbench.reports.analysis.ranking import Ranking, rank_methods
+from ordbench.reports.analysis.rescoring import best_rule, floor_runs, with_decoder
 from ordbench.reports.analysis.subgroups import Subgroups, analyse_subgroups
 from ordbench.reports.results import Question, Results, Run, Task
-from ordbench.scoring.metrics import HEADLINE_METRICS, score_all
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskAnalysis(Task):
     """A task, together with all that was computed from its runs."""
 
-    question: Question
+    results: Results
+    """The results that it is a part of."""
     diagnostics: Mapping[str, Diagnostics]
     """By method."""
     comparisons: Sequence[Comparison]
@@ -32,7 +35,26 @@ class TaskAnalysis(Task):
     grids: Sequence[Grid]
     floor: Sequence[Run]
     """For each fold, a run like the `constant` head's, unless the task has that head."""
-    subgroups: Sequence[Subgroups] = ()
+    _computed: dict[object, Any] = field(default_factory=dict, init=False)
+
+    def computed(self, analyse: Callable[[Self], T]) -> T:
+        """Run a topic's own analysis of this task the first time, and keep its result."""
+        if analyse not in self._computed:
+            self._computed[analyse] = analyse(self)
+        return cast(T, self._computed[analyse])
+
+    @property
+    def subgroups(self) -> list[Subgroups]:
+        return self.computed(analyse_subgroups)
+
+    @property
+    def question(self) -> Question:
+        return self.results.question
+
+    @property
+    def validation_metric(self) -> str:
+        """The metric that chose epochs and settings, or the tested one if that is not known."""
+        return self.results.selected_by or self.question.metric
 
     def best_rule(self, metric: str) -> str:
         """Name the decoder that `auto` stands for under a metric."""
@@ -55,6 +77,8 @@ class TaskAnalysis(Task):
 
 @dataclass(frozen=True)
 class Analysis:
+    """All tasks with their numbers, and the numbers that span the tasks."""
+
     results: Results
     tasks: Sequence[TaskAnalysis]
     data_sets: DataSets
@@ -71,11 +95,16 @@ class Analysis:
         return _incomplete(self.tasks)
 
     @property
+    def has_focus(self) -> bool:
+        return any(task.focus for task in self.tasks)
+
+    @property
     def tests_used(self) -> set[str]:
         return {c.test for task in self.tasks for c in task.every_comparison if c.difference.tested}
 
     @property
     def every_pooled(self) -> list[Pooled]:
+        """`pooled`, and then those of `pooled_focus` that are not among them."""
         known = {frozenset((p.mean.a, p.mean.b)) for p in self.pooled}
         more = (p for p in self.pooled_focus if frozenset((p.mean.a, p.mean.b)) not in known)
         return [*self.pooled, *more]
@@ -84,7 +113,6 @@ class Analysis:
 def analyse(results: Results) -> Analysis:
     if results.question.decoder:
         results = with_decoder(results, results.question.decoder)
-    question = results.question
     tasks, truths = [], {}
     for task in results.tasks:
         analysed, truths[task.name] = _analyse_task(task, results)
@@ -97,35 +125,30 @@ def analyse(results: Results) -> Analysis:
         data_sets,
         _ranking(tasks, data_sets, shared=False),
         _ranking(tasks, data_sets, shared=True) if is_confounded else None,
-        *_pooled(tasks, data_sets, question),
+        *_pooled(tasks, data_sets, results.question),
     )
 
 
 def _analyse_task(task: Task, results: Results) -> tuple[TaskAnalysis, Truth]:
-    question, selected_by = results.question, results.selected_by
-    read = DiagnosticsReader(task, question)
-    diagnostics = {method.name: read(method) for method in task.methods}
-    comparisons, focus = compare_with_focus(
-        task, question, diagnostics, selected_by or question.metric
-    )
-    # The jackknife's values are the one part that grows with both runs and images.
-    diagnostics = {
-        name: replace(d, reported=Outcomes(), shared=Outcomes()) for name, d in diagnostics.items()
-    }
+    question = results.question
+    reader = OutcomeReader(task, question)
+    # The sides grow with both runs and images, so they do not outlast this function.
+    diagnostics, sides = {}, {}
+    for method in task.methods:
+        diagnostics[method.name], sides[method.name] = diagnose(task, question, method, reader)
+    selected_by = results.selected_by or question.metric
+    comparisons, focus = compare_methods(task, question, sides, selected_by)
     analysed = TaskAnalysis(
         **vars(task),
-        question=question,
+        results=results,
         diagnostics=diagnostics,
         comparisons=comparisons,
         focus=focus,
         differences=fairness.differences(task, {name: d.rule for name, d in diagnostics.items()}),
         grids=[] if task.on_cohort else analyse_grids(task, question),
-        floor=_floor(task, question),
-        subgroups=analyse_subgroups(task, question, [*results.main_metrics, *HEADLINE_METRICS]),
+        floor=floor_runs(task, question),
     )
-    tests = read.test_images.values()
-    pairs = (zip(test.image.tolist(), test.rank.tolist(), strict=True) for test in tests)
-    return analysed, dict(itertools.chain.from_iterable(pairs))
+    return analysed, reader.true_ranks
 
 
 def _incomplete(tasks: Sequence[TaskAnalysis]) -> list[str]:
@@ -167,18 +190,3 @@ def _pooled(
     by_pair = {(p.mean.a, p.mean.b): p for p in of_focus}
     pooled = pool(families, data_sets, question, incomplete)
     return [by_pair.get((p.mean.a, p.mean.b), p) for p in pooled], of_focus
-
-
-def _floor(task: Task, question: Question) -> list[Run]:
-    """Predict from the validation images' ranks, as a store lacks those of the training images."""
-    if any(m.is_floor and m.finished(fold) for m in task.methods for fold in task.folds):
-        return []
-    floor = []
-    for fold in task.folds:
-        run = next((run for method in task.methods for run in method.finished(fold)), None)
-        if run and (test := run.predictions("test")):
-            val = run.predictions("val")
-            on_val = score_all(constant(val, val), question.scorers) if val else {}
-            on_test = score_all(constant(val or test, test), question.scorers)
-            floor.append(Run("", 0, fold, 0, {}, "done", val=on_val, test=on_test))
-    return floor

@@ -1,4 +1,4 @@
-"""Pairs of methods on one task: which test applies, and its verdict."""
+"""Compares two methods on one task: which test applies, and its verdict."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from ordbench.reports.analysis.diagnostics import Outcomes
+from ordbench.reports.analysis.outcomes import Outcome, RunKey, Side
 from ordbench.reports.results import Question, Task, fold_means
 from ordbench.reports.stats import LEVEL, differences
 from ordbench.reports.stats.differences import Difference, holm
@@ -24,6 +24,8 @@ _OPPOSITE: dict[Verdict, Verdict] = {"better": "worse", "worse": "better"}
 
 @dataclass(frozen=True)
 class Comparison:
+    """The test of method a against method b, on one task or over several data sets."""
+
     a: str
     b: str
     difference: Difference
@@ -45,13 +47,18 @@ class Comparison:
     """Those of a and b that have a planned run without a score."""
 
     @property
+    def finding(self) -> str:
+        """The verdict, or "untested" where there was no test."""
+        return self.verdict if self.difference.tested else "untested"
+
+    @property
     def rests_on_decoder(self) -> bool:
         """Whether one rule for both would change the verdict, or leave nothing to compare."""
         if self.is_confounded and self.only_decoder_differs:
             return self.note != IDENTICAL
         return self.is_confounded and (self.shared or self).verdict != self.verdict
 
-    def turned(self) -> Self:
+    def swapped(self) -> Self:
         """Return the same comparison as b minus a."""
         return replace(
             self,
@@ -59,20 +66,20 @@ class Comparison:
             b=self.a,
             difference=replace(self.difference, diff=-self.difference.diff),
             verdict=_OPPOSITE.get(self.verdict, self.verdict),
-            shared=self.shared and self.shared.turned(),
+            shared=self.shared and self.shared.swapped(),
         )
 
 
-def judged(family: Sequence[Comparison], question: Question) -> list[Comparison]:
+def with_verdicts(family: Sequence[Comparison], question: Question) -> list[Comparison]:
     """Add the verdicts of one Holm family, which also counts the pairs without a test."""
-    family = [_without_flattery(comparison, question) for comparison in family]
+    family = [_unless_lost_runs_help(comparison, question) for comparison in family]
     adjusted = holm([comparison.difference.p for comparison in family]).tolist()
-    return [_judged(c, p, question) for c, p in zip(family, adjusted, strict=True)]
+    return [_with_verdict(c, p, question) for c, p in zip(family, adjusted, strict=True)]
 
 
 def against(baseline: str, family: Sequence[Comparison]) -> list[Comparison]:
     """Select the comparisons with the baseline, each as the other method minus the baseline."""
-    return [c if c.b == baseline else c.turned() for c in family if baseline in (c.a, c.b)]
+    return [c if c.b == baseline else c.swapped() for c in family if baseline in (c.a, c.b)]
 
 
 def on_one_split(
@@ -88,39 +95,55 @@ def on_one_split(
 
 
 def compare_pair(
-    task: Task, question: Question, names: tuple[str, str], a: Outcomes, b: Outcomes
+    task: Task, question: Question, sides: dict[str, Side], shared: bool = False
 ) -> Comparison:
-    """Test a minus b, with runs paired by fold and replicate. `judged` adds the verdict."""
-    paired = {
-        k: x - y
-        for k, x in a.scores.items()
-        if x is not None and (y := b.scores.get(k)) is not None
+    """Test the first of two `sides` minus the second, as reported or with a `shared` decoder.
+
+    Runs are paired by fold and replicate. `with_verdicts` adds the verdict.
+    """
+    a, b = (side.shared if shared else side.reported for side in sides.values())
+    by_run: dict[RunKey, float] = {
+        key: x.score - y.score
+        for key, x in a.items()
+        if x.score is not None and (y := b.get(key)) and y.score is not None
     }
-    of_a, of_b = a.inputs, b.inputs
-    gaps = list(paired.values())
-    inputs = [(key[0], of_a[key], of_b[key]) for key in paired if key in of_a and key in of_b]
-    test = SEEDS_AND_GROUPS if len(inputs) == len(paired) else PAIRED_T
+    predicted = {key: (a[key], b[key]) for key in by_run if a[key].images and b[key].images}
     if task.is_folded:
         test = CORRECTED_T
-        gaps = fold_means((fold, gap) for (fold, _), gap in paired.items())
+        gaps = fold_means((fold, gap) for (fold, _), gap in by_run.items())
+    else:
+        test = SEEDS_AND_GROUPS if len(predicted) == len(by_run) else PAIRED_T
+        gaps = list(by_run.values())
 
-    def outcome(difference: Difference, note: str) -> Comparison:
-        incomplete = (
-            name for name, side in zip(names, (a, b), strict=True) if not side.is_complete
-        )
-        return Comparison(*names, difference, test, len(gaps), note, incomplete=tuple(incomplete))
+    test_sets = {(fold, run.images) for (fold, _), pair in predicted.items() for run in pair}
+    if not gaps:
+        difference, note = Difference(np.nan), "no seed has a score for both"
+    elif len(test_sets) > len({fold for fold, _ in test_sets}):
+        difference, note = Difference(np.nan), "their test images differ"
+    else:
+        difference, note = _apply(test, task, question, gaps, list(predicted.values()))
+    first, second = sides
+    incomplete = tuple(name for name, side in sides.items() if not side.is_complete)
+    return Comparison(first, second, difference, test, len(gaps), note, incomplete=incomplete)
 
-    if not paired:
-        return outcome(Difference(np.nan), "no seed has a score for both")
-    test_sets = {(fold, run.images) for fold, *both in inputs for run in both}
-    if len(test_sets) > len({fold for fold, _ in test_sets}):
-        return outcome(Difference(np.nan), "their test images differ")
+
+def lacking_runs(names: Sequence[str]) -> str:
+    return f"some runs of {' and '.join(names)} have no score"
+
+
+def _apply(
+    test: str,
+    task: Task,
+    question: Question,
+    gaps: Sequence[float],
+    pairs: Sequence[tuple[Outcome, Outcome]],
+) -> tuple[Difference, str]:
+    """Apply a test, and return its result with a `Comparison`'s note."""
     untested = Difference(float(np.mean(gaps)))
-    if inputs and all(x.answers == y.answers for _, x, y in inputs):
-        return outcome(untested, IDENTICAL)
+    if pairs and all(x.answers == y.answers for x, y in pairs):
+        return untested, IDENTICAL
     if len(gaps) < 2:
-        return outcome(untested, f"a test needs two {'folds' if task.is_folded else 'seeds'}")
-
+        return untested, f"a test needs two {'folds' if task.is_folded else 'seeds'}"
     note = ""
     if test == CORRECTED_T:
         difference = differences.corrected_t(gaps, task.test_over_train)
@@ -128,22 +151,19 @@ def compare_pair(
         difference = differences.paired_t(gaps)
         note = "holds for this test set only"
     else:
-        resampled = [x.resampled - y.resampled for _, x, y in inputs]
-        groups = inputs[0][1].groups
-        difference = on_one_split(question.scorers[question.metric], gaps, resampled, groups)
+        groups = pairs[0][0].groups
         if groups < 2:
-            return outcome(untested, "a test needs two groups of test images")
+            return untested, "a test needs two groups of test images"
+        resampled = [x.resampled - y.resampled for x, y in pairs]
+        difference = on_one_split(question.scorers[question.metric], gaps, resampled, groups)
         if math.isnan(difference.se):
-            return outcome(untested, "the metric is undefined when a group is left out")
-        note = f"only {groups} test groups, so p is rough" if groups < FEWEST_GROUPS else ""
-    return outcome(difference, note) if difference.tested else outcome(untested, "zero variance")
+            return untested, "the metric is undefined when a group is left out"
+        if groups < FEWEST_GROUPS:
+            note = f"only {groups} test groups, so p is rough"
+    return (difference, note) if difference.tested else (untested, "zero variance")
 
 
-def lacking_runs(names: Sequence[str]) -> str:
-    return f"some runs of {' and '.join(names)} have no score"
-
-
-def _without_flattery(c: Comparison, question: Question) -> Comparison:
+def _unless_lost_runs_help(c: Comparison, question: Question) -> Comparison:
     """Drop a difference that favours a method with lost runs, since those may be its worst."""
     gain = question.sign(question.metric) * c.difference.diff
     if (c.a in c.incomplete and gain >= 0) or (c.b in c.incomplete and gain <= 0):
@@ -151,7 +171,7 @@ def _without_flattery(c: Comparison, question: Question) -> Comparison:
     return c
 
 
-def _judged(comparison: Comparison, p_holm: float, question: Question) -> Comparison:
+def _with_verdict(comparison: Comparison, p_holm: float, question: Question) -> Comparison:
     """Add the verdict. Without a test the p-values are NaN, so it stays inconclusive."""
     d = comparison.difference
     p_equivalent = (

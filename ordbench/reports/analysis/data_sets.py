@@ -1,4 +1,4 @@
-"""Which tasks count as one data set, and each difference as a mean over the data sets."""
+"""Finds the tasks that count as one data set, and averages differences over the data sets."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from ordbench.reports.analysis.comparison import IDENTICAL, Comparison, judged, lacking_runs
+from ordbench.reports.analysis.comparison import IDENTICAL, Comparison, lacking_runs, with_verdicts
 from ordbench.reports.results import Question, Task, by_key
 from ordbench.reports.stats.differences import Difference
 from ordbench.reports.stats.pooling import random_effects
@@ -20,10 +20,14 @@ Truth = Mapping[object, int]
 """The true rank of each of a task's test images, by the image's id."""
 DataSets = Mapping[str, Sequence[str]]
 """The names of each data set's tasks, by a name for the data set."""
+_Parts = Mapping[str, Sequence[Comparison]]
+"""One pair's comparisons on the tasks of each data set."""
 
 
 @dataclass(frozen=True)
 class Pooled:
+    """One pair's difference on each data set, and its mean over them."""
+
     mean: Comparison
     by_data_set: Mapping[str, Difference]
     between_sd: float
@@ -39,12 +43,13 @@ def group_tasks(tasks: Sequence[Task], truths: Mapping[str, Truth]) -> DataSets:
             joined.merge(a, b)
     groups = by_key((joined[name], name) for name in named).values()
     return {
-        names[0] + (f" and {len(names) - 1} more" if names[1:] else ""): names for names in groups
+        f"{first} and {len(more)} more" if more else first: [first, *more]
+        for first, *more in groups
     }
 
 
 def _overlap(a: Truth, b: Truth) -> bool:
-    """Check the ranks too, since unrelated data sets may well number their images alike."""
+    """Say whether two tasks share test images. Ranks count too, as ids may be alike by chance."""
     common = a.keys() & b.keys()
     if not common or len(common) < LEAST_OVERLAP * min(len(a), len(b)):
         return False
@@ -70,17 +75,10 @@ def pool(
     )
     found = [parts for pairs in by_pair.values() if len(parts := by_key(pairs)) > 1]
     reported = [_pooled(parts, incomplete) for parts in found]
-    shared = [
-        _pooled(
-            {name: [c.shared or c for c in part] for name, part in parts.items()}, incomplete
-        ).mean
-        for parts in found
-    ]
-    means = judged([pooled.mean for pooled in reported], question)
+    means = with_verdicts([pooled.mean for pooled in reported], question)
+    shared = with_verdicts([_pooled(_shared(parts), incomplete).mean for parts in found], question)
     result = []
-    for parts, pooled, mean, again in zip(
-        found, reported, means, judged(shared, question), strict=True
-    ):
+    for parts, pooled, mean, again in zip(found, reported, means, shared, strict=True):
         every = [c for part in parts.values() for c in part]
         mean = replace(
             mean,
@@ -92,7 +90,12 @@ def pool(
     return result
 
 
-def _pooled(parts: Mapping[str, Sequence[Comparison]], lacking: Container[str]) -> Pooled:
+def _shared(parts: _Parts) -> _Parts:
+    """Take each comparison with one decoder for both methods, where there is such a one."""
+    return {name: [c.shared or c for c in part] for name, part in parts.items()}
+
+
+def _pooled(parts: _Parts, lacking: Container[str]) -> Pooled:
     every = [c for part in parts.values() for c in part]
     pair = (every[0].a, every[0].b)
     incomplete = tuple(name for name in pair if name in lacking)

@@ -1,4 +1,4 @@
-"""All that differs between a task's methods besides their heads. It needs no results."""
+"""Finds what differs between a task's methods besides their heads. It needs no results."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -21,7 +21,8 @@ def differences(task: Task, rules: Mapping[str, str] = {}) -> Differences:
         if rules[name] and not settings[name][DECODER].startswith(TUNED):
             settings[name][DECODER] = rules[name]
     # An option of only one backbone would just repeat that the backbones differ.
-    keys = (k for k in next(iter(settings.values()), {}) if all(k in s for s in settings.values()))
+    first = next(iter(settings.values()), {})
+    keys = (key for key in first if all(key in found for found in settings.values()))
     values = {
         key: dict(by_key((found[key], name) for name, found in settings.items()))
         for key in keys
@@ -39,10 +40,10 @@ def differ_only_in_decoder(a: Method, b: Method) -> bool:
 def settings_of(method: Method) -> dict[str, str]:
     """Give each of a method's settings as text, by its key in a sweep file. Tuned ones say so."""
     one_per_setting = {repr((run.setting, run.dataset)): run for run in method.runs}
-    values = by_key(pair for run in one_per_setting.values() for pair in _flat(run).items())
+    values = by_key(pair for run in one_per_setting.values() for pair in _run_settings(run).items())
     if not values:
         return {}
-    tuned = _tuned(method)
+    tuned = _tuned_ranges(method)
     settings = {key: " or ".join(dict.fromkeys(texts)) for key, texts in values.items()}
     settings |= {key: f"{TUNED} {span}" for key, span in tuned.items()}
     if any(key.startswith("head.loss.") for key in tuned):
@@ -54,14 +55,14 @@ def settings_of(method: Method) -> dict[str, str]:
     return settings | {BUDGET: _budget(method), TUNED_OPTIONS: ", ".join(of_head) or "none"}
 
 
-def _flat(run: Run) -> dict[str, str]:
+def _run_settings(run: Run) -> dict[str, str]:
     if (recipe := run.recipe) is None:
         return {}
 
     def section(name: str) -> dict[str, str]:
         # A model's description is long, and its name and weights already tell models apart.
         given = recipe.options[name].items()
-        return {f"{name}.{k}": _shown(v) for k, v in given if k != "description" and v != {}}
+        return {f"{name}.{k}": _as_text(v) for k, v in given if k != "description" and v != {}}
 
     height, width = _input_size(recipe)
     resolved = {
@@ -88,7 +89,7 @@ def _flat(run: Run) -> dict[str, str]:
     return resolved | {key: text for key, text in options.items() if key not in resolved}
 
 
-def _shown(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:g}"
     return "none" if value is None else describe_value(value)
@@ -103,7 +104,7 @@ def _input_size(recipe: Recipe) -> Iterable[int]:
     return (side, side) if side else recipe.size
 
 
-def _tuned(method: Method) -> dict[str, str]:
+def _tuned_ranges(method: Method) -> dict[str, str]:
     """Describe the range of each setting that validation chooses."""
     if method.search:
         space = method.search.space

@@ -1,4 +1,4 @@
-"""Which pairs of a task's methods are compared, as reported and with one decoder for both."""
+"""Chooses the pairs of a task's methods to compare, as reported and with one decoder for both."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -10,10 +10,10 @@ from ordbench.reports.analysis.comparison import (
     Comparison,
     against,
     compare_pair,
-    judged,
+    with_verdicts,
 )
-from ordbench.reports.analysis.diagnostics import Diagnostics, Outcomes
 from ordbench.reports.analysis.fairness import differ_only_in_decoder
+from ordbench.reports.analysis.outcomes import Side
 from ordbench.reports.results import Label, Method, Question, Task
 from ordbench.scoring.decoders import OWN
 
@@ -30,38 +30,37 @@ class Focus:
     """The comparison with the rival that validation chooses. None without validation scores."""
 
 
-def compare(
-    task: Task, question: Question, diagnostics: Mapping[str, Diagnostics]
-) -> list[Comparison]:
-    """Make the comparisons that `report.pairs` asks for."""
-    return _family(task, question, diagnostics, _pairs(task, question))
-
-
-def compare_with_focus(
-    task: Task, question: Question, diagnostics: Mapping[str, Diagnostics], selected_by: str
+def compare_methods(
+    task: Task, question: Question, sides: Mapping[str, Side], selected_by: str
 ) -> tuple[list[Comparison], Focus | None]:
-    """Make those comparisons, and those of `report.focus`."""
-    family = compare(task, question, diagnostics)
+    """Make the comparisons that `report.pairs` asks for, and those of `report.focus`."""
+    family = _family(task, question, sides, _pairs(task, question))
     focus = question.focus
     rivals = [method for method in task.contenders if method.name != focus]
-    if focus is None or focus not in diagnostics or not rivals:
+    if focus is None or focus not in sides or not rivals:
         return family, None
     pairs = [(focus, rival.name) for rival in rivals]
-    winners = {fold: _best(rivals, fold, question, selected_by) for fold in task.folds}
-    best, *others = dict.fromkeys(winners.values())
-    if None in winners.values():
+    winners = {
+        fold: name
+        for fold in task.folds
+        if (name := _best_in_fold(rivals, fold, question, selected_by)) is not None
+    }
+    if len(winners) < len(task.folds):
         best = None
-    elif others:
+    elif len(set(winners.values())) == 1:
+        best = winners[task.folds[0]]
+    else:
         best = BEST_RIVAL
-        diagnostics = {**diagnostics, best: _by_fold(winners, diagnostics)}
+        sides = {**sides, best: _joined({fold: sides[name] for fold, name in winners.items()})}
         pairs.append((focus, best))
-    of_focus = _family(task, question, diagnostics, pairs)
+    of_focus = _family(task, question, sides, pairs)
     # A pair has one verdict in a report. If the first family has all these pairs, it decides.
     if question.pairs == "all" or (question.pairs == "baseline" and question.baseline == focus):
-        known = {c.a: c.turned() for c in against(focus, family)}
-        of_focus = [known.get(c.b, c) for c in of_focus]
+        by_rival = {c.a: c.swapped() for c in against(focus, family)}
+        of_focus = [by_rival.get(c.b, c) for c in of_focus]
     else:
-        family = [next((f for f in of_focus if (f.a, f.b) == (c.a, c.b)), c) for c in family]
+        by_pair = {(c.a, c.b): c for c in of_focus}
+        family = [by_pair.get((c.a, c.b), c) for c in family]
     chosen = next((c for c in of_focus if c.b == best), None)
     return family, Focus(of_focus[: len(rivals)], chosen)
 
@@ -75,35 +74,37 @@ def _pairs(task: Task, question: Question) -> list[Pair]:
 
 
 def _family(
-    task: Task, question: Question, diagnostics: Mapping[str, Diagnostics], pairs: Sequence[Pair]
+    task: Task, question: Question, sides: Mapping[str, Side], pairs: Sequence[Pair]
 ) -> list[Comparison]:
-    """Judge the pairs twice, each time as one Holm family."""
-    reported, shared = [], []
-    for pair in pairs:
-        a, b = (diagnostics[name] for name in pair)
-        reported.append(compare_pair(task, question, pair, a.reported, b.reported))
-        shared.append(compare_pair(task, question, pair, a.shared, b.shared))
+    """Test the pairs as reported and with a shared decoder, each time as one Holm family."""
+
+    def tested(shared: bool) -> list[Comparison]:
+        each = [compare_pair(task, question, {a: sides[a], b: sides[b]}, shared) for a, b in pairs]
+        return with_verdicts(each, question)
+
     methods = {method.name: method for method in task.methods}
     floors = {method.name for method in task.methods if method.is_floor}
     metric = question.scorers.get(question.metric)
     may_differ = task.shared_rule == OWN and metric is not None and not metric.needs_probabilities
     family = []
-    for c, again in zip(judged(reported, question), judged(shared, question), strict=True):
-        a, b = diagnostics[c.a], diagnostics[c.b]
-        differ = bool(a.rule and b.rule) and (a.rule != b.rule or " or " in a.rule)
+    for c, again in zip(tested(shared=False), tested(shared=True), strict=True):
+        a, b = sides[c.a], sides[c.b]
+        rules_differ = bool(a.rule and b.rule) and (a.rule != b.rule or " or " in a.rule)
         if a.is_decodable and b.is_decodable:
             c = replace(c, shared=again)
-        if may_differ and differ and not floors & {c.a, c.b}:
-            alike = c.b in methods and differ_only_in_decoder(methods[c.a], methods[c.b])
-            c = replace(
-                c, is_confounded=True, only_decoder_differs=alike or again.note == IDENTICAL
+        if may_differ and rules_differ and not floors & {c.a, c.b}:
+            is_one_model = again.note == IDENTICAL or (
+                c.b in methods and differ_only_in_decoder(methods[c.a], methods[c.b])
             )
+            c = replace(c, is_confounded=True, only_decoder_differs=is_one_model)
         family.append(c)
     return family
 
 
-def _best(rivals: Sequence[Method], fold: Label, question: Question, metric: str) -> str | None:
-    """Choose within one fold, since its test images validate in the others."""
+def _best_in_fold(
+    rivals: Sequence[Method], fold: Label, question: Question, metric: str
+) -> str | None:
+    """Name the best rival on one fold's validation, as its test images validate in the others."""
     keys = {}
     for rival in rivals:
         values = [v for run in rival.finished(fold) if (v := run.val.get(metric)) is not None]
@@ -112,23 +113,16 @@ def _best(rivals: Sequence[Method], fold: Label, question: Question, metric: str
     return max(keys, key=keys.__getitem__, default=None)
 
 
-def _by_fold(
-    winners: Mapping[Label, str | None], diagnostics: Mapping[str, Diagnostics]
-) -> Diagnostics:
+def _joined(winners: Mapping[Label, Side]) -> Side:
     """Join the runs of each fold's winner, as if they were one method's."""
-    parts = {fold: diagnostics[str(name)] for fold, name in winners.items()}
-
-    def joined(sides: Mapping[Label, Outcomes]) -> Outcomes:
-        return Outcomes(
-            {k: v for fold, side in sides.items() for k, v in side.scores.items() if k[0] == fold},
-            {k: v for fold, side in sides.items() for k, v in side.inputs.items() if k[0] == fold},
-            all(side.is_complete for side in sides.values()),
-        )
-
-    return Diagnostics(
-        joined({fold: part.reported for fold, part in parts.items()}),
-        joined({fold: part.shared for fold, part in parts.items()}),
-        " or ".join(dict.fromkeys(part.rule for part in parts.values())),
-        all(part.is_decodable for part in parts.values()),
-        derived={},
+    reported, shared = {}, {}
+    for fold, side in winners.items():
+        reported.update({key: run for key, run in side.reported.items() if key[0] == fold})
+        shared.update({key: run for key, run in side.shared.items() if key[0] == fold})
+    return Side(
+        reported,
+        shared,
+        rule=" or ".join(dict.fromkeys(side.rule for side in winners.values())),
+        is_complete=all(side.is_complete for side in winners.values()),
+        is_decodable=all(side.is_decodable for side in winners.values()),
     )

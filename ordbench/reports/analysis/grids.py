@@ -1,4 +1,4 @@
-"""A task's grids as factorial designs. Searches and fresh seeds are left out."""
+"""Analyses a task's grids as factorial designs. Searches and fresh seeds are left out."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -31,19 +31,20 @@ def analyse_grids(task: Task, question: Question) -> list[Grid]:
     for method in task.factorial or task.methods:
         # Equal methods share their trials, which must not count twice.
         trials = tuple(run.trial for run in method.runs if run.trial) or method.name
-        if not (method.search or method.is_floor or trials in seen) and (levels := _levels(method)):
+        is_left_out = method.search or method.is_floor or trials in seen
+        if not is_left_out and (levels := _varied_levels(method)):
             designs[frozenset((key, frozenset(v)) for key, v in levels.items())].append(method)
         seen.add(trials)
     return [_analyse(methods, task, question) for methods in designs.values()]
 
 
-def _levels(method: Method) -> dict[str, list[str]]:
+def _varied_levels(method: Method) -> dict[str, list[str]]:
     return {key: names for key, names in method.levels.items() if len(names) > 1}
 
 
 def _analyse(methods: Sequence[Method], task: Task, question: Question) -> Grid:
     names = [method.name for method in methods]
-    varied = _levels(methods[0])
+    varied = _varied_levels(methods[0])
     by_cell: dict[tuple[str, ...], list[tuple[Label, float | None]]] = defaultdict(list)
     for method in methods:
         for run in (run for run in method.runs if run.in_grid and run.state != "missing"):
@@ -61,8 +62,9 @@ def _analyse(methods: Sequence[Method], task: Task, question: Question) -> Grid:
     )
     # Folds share training images and differ in difficulty, so they are not replicates.
     scores = [(cell, fmean(v)) for (cell, _), v in by_seed.items() if len(v) == len(task.folds)]
+    factors = {METHOD: names} | varied if len(names) > 1 else varied
     try:
-        cells = Cells.of(_shortened({METHOD: names} | varied if len(names) > 1 else varied), scores)
+        cells = Cells.of(_shortened(factors), scores)
     except EmptyCellError as error:
         return Grid(names, empty=str(error))
     contrasts = [contrast for factor in cells.levels for contrast in tukey(cells, factor)]

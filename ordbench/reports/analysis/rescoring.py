@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ordbench.reports.results import Results, Run, Scored, Scores, Task
+from ordbench.reports.results import Question, Results, Run, Scored, Scores, Task
 from ordbench.reports.stats import conformal
+from ordbench.scoring.auc import auc
 from ordbench.scoring.decoders import Decoder, decoded, rank_frequencies, rule_for
 from ordbench.scoring.metrics import score_all
 from ordbench.scoring.predictions import Predictions
@@ -65,6 +66,24 @@ def with_decoder(results: Results, decoder: str) -> Results:
     return replace(results.with_runs(rescored), question=replace(results.question, decoder=rule))
 
 
+def floor_runs(task: Task, question: Question) -> list[Run]:
+    """Score a constant prediction in each fold, unless the task has trained the `constant` head.
+
+    It predicts from the validation images' ranks, as a store lacks those of the training images.
+    """
+    if any(m.is_floor and m.finished(fold) for m in task.methods for fold in task.folds):
+        return []
+    floor = []
+    for fold in task.folds:
+        run = next((run for method in task.methods for run in method.finished(fold)), None)
+        if run and (test := run.predictions("test")):
+            val = run.predictions("val")
+            on_val = score_all(constant(val, val), question.scorers) if val else {}
+            on_test = score_all(constant(val or test, test), question.scorers)
+            floor.append(Run("", 0, fold, 0, {}, "done", val=on_val, test=on_test))
+    return floor
+
+
 def constant(known: Predictions, scored: Predictions) -> Predictions:
     """Predict the rank frequencies of `known`, and its commonest rank, for all of `scored`."""
     counts = np.maximum(np.bincount(known.rank, minlength=known.num_ranks), 1e-6)
@@ -78,10 +97,12 @@ def rank_intervals(val: Predictions, test: Predictions, coverage: float) -> NDAr
 
 
 def interval_threshold(val: Predictions, coverage: float) -> float:
+    """Set the width of the rank intervals on validation, for the given coverage."""
     return conformal.threshold(_nonconformity(val)[np.arange(len(val.rank)), val.rank], coverage)
 
 
 def within(predictions: Predictions, threshold: float) -> NDArray[np.bool_]:
+    """Mark the (N, K) ranks that lie in each image's interval."""
     return _nonconformity(predictions) <= threshold
 
 
@@ -110,16 +131,7 @@ def score_error_detection(p: Predictions) -> Scores:
     """Score how well a high variance, or a low probability, finds wrong predictions, as an AUC."""
     assert p.variance is not None
     wrong = p.rank != p.predicted
-    scores = {"auc_variance": _auc(p.variance, wrong)}
+    scores = {"auc_variance": auc(p.variance, wrong)}
     if p.probs is not None:
-        scores["auc_probability"] = _auc(-p.probs[np.arange(len(wrong)), p.predicted], wrong)
+        scores["auc_probability"] = auc(-p.probs[np.arange(len(wrong)), p.predicted], wrong)
     return scores
-
-
-def _auc(uncertainty: NDArray[np.floating], wrong: NDArray[np.bool_]) -> float | None:
-    """Return the fraction of (wrong, right) pairs that are in that order. A tie counts half."""
-    if wrong.all() or not wrong.any():
-        return None
-    right = np.sort(uncertainty[~wrong])
-    below = [right.searchsorted(uncertainty[wrong], side) for side in ("left", "right")]
-    return float(np.mean(below) / len(right))

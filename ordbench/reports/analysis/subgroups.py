@@ -1,17 +1,23 @@
-"""Each method's scores on the levels of a column, such as sex, and the gaps between levels."""
+"""Scores each method on the levels of a column, such as sex, and tests the gaps between them."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ordbench.reports.analysis.comparison import FEWEST_GROUPS, on_one_split
 from ordbench.reports.results import Method, Question, Task, by_key
+from ordbench.reports.stats import LEVEL
 from ordbench.reports.stats.differences import Difference, holm
+from ordbench.scoring.metrics import HEADLINE_METRICS
 from ordbench.scoring.predictions import Predictions
 from ordbench.scoring.scorers import Floats, Scorer
+
+if TYPE_CHECKING:
+    from ordbench.reports.analysis.analysis import TaskAnalysis
 
 FEWEST_TESTED_GROUPS = 10
 """A level with fewer groups gets no interval and no test."""
@@ -49,16 +55,24 @@ class Gap:
     """The tested metric on a, minus that on b."""
     p_holm: float
 
+    @property
+    def verdict(self) -> str:
+        if not self.difference.tested:
+            return "no test"
+        return "differ" if self.p_holm < LEVEL else "inconclusive"
 
-@dataclass(frozen=True)
+
+@dataclass
 class Subgroups:
+    """The scores and gaps of all methods on one column."""
+
     column: str
     gap_metric: str
-    levels: Sequence[Level]
-    without_level: int
+    levels: Sequence[Level] = ()
+    without_level: int = 0
     """How many test images have no level."""
-    scores: Sequence[LevelScore]
-    gaps: Sequence[Gap]
+    scores: list[LevelScore] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -81,38 +95,43 @@ def gap_metric(question: Question) -> str:
     return name if question.scorers[name].smooth and name not in AVERAGED_OVER_RANKS else "mae"
 
 
-def analyse_subgroups(task: Task, question: Question, metrics: Sequence[str]) -> list[Subgroups]:
+def analyse_subgroups(task: "TaskAnalysis") -> list[Subgroups]:
     """Score the levels of each column of `task.image_levels`, and test the gaps in one metric."""
     if not task.image_levels:
         return []
-    tested = gap_metric(question)
-    levels: dict[str, dict[str, Level]] = {column: {} for column in task.image_levels}
-    without_level = dict.fromkeys(levels, 0)
-    scores: dict[str, list[LevelScore]] = {column: [] for column in levels}
-    gaps: dict[str, list[Gap]] = {column: [] for column in levels}
+    columns = [Subgroups(column, gap_metric(task.question)) for column in task.image_levels]
     for method in task.contenders:
         has_lost_runs = not all(run.test for run in method.headline)
-        if has_lost_runs or not (runs := list(_pooled_over_folds(method, task))):
-            continue
-        for column, level_of in task.image_levels.items():
-            names = np.array([level_of.get(image, "") for image in runs[0].image], object)
-            members = {n: names == n for n in dict.fromkeys(level_of.values()) if n in names}
-            levels[column] = here = {n: _level(n, runs[0], rows) for n, rows in members.items()}
-            without_level[column] = len(set(runs[0].image[names == ""]))
-            for metric in dict.fromkeys((question.metric, tested, *metrics)):
-                scorer = question.scorers[metric]
-                found = {n: resample(scorer, runs, rows) for n, rows in members.items()}
-                scores[column] += [
-                    LevelScore(here[n], method.name, metric, estimate(scorer, r), _sd(r), len(runs))
-                    for n, r in found.items()
-                ]
-                if metric == tested:
-                    gaps[column] += _gaps(method.name, scorer, here, found)
-    return [
-        Subgroups(c, tested, list(levels[c].values()), without_level[c], scores[c], gaps[c])
-        for c in levels
-        if scores[c]
-    ]
+        if not has_lost_runs and (runs := list(_pooled_over_folds(method, task))):
+            for found in columns:
+                _add_method(found, task, method.name, runs)
+    return [found for found in columns if found.scores]
+
+
+def _add_method(
+    found: Subgroups, task: "TaskAnalysis", method: str, runs: Sequence[Predictions]
+) -> None:
+    level_of = task.image_levels[found.column]
+    names = np.array([level_of.get(image, "") for image in runs[0].image], object)
+    masks = {name: names == name for name in dict.fromkeys(level_of.values()) if name in names}
+    members = {_level(name, runs[0], mask): mask for name, mask in masks.items()}
+    found.levels = list(members)
+    found.without_level = len(set(runs[0].image[names == ""]))
+    metrics = (
+        task.question.metric,
+        found.gap_metric,
+        *task.results.main_metrics,
+        *HEADLINE_METRICS,
+    )
+    for metric in dict.fromkeys(metrics):
+        scorer = task.question.scorers[metric]
+        by_level = {level: resample(scorer, runs, mask) for level, mask in members.items()}
+        found.scores += [
+            LevelScore(level, method, metric, estimate(scorer, values), _sd(values), len(runs))
+            for level, values in by_level.items()
+        ]
+        if metric == found.gap_metric:
+            found.gaps += _gaps(method, scorer, by_level)
 
 
 def resample(scorer: Scorer, runs: Sequence[Predictions], member: NDArray[np.bool_]) -> Resampled:
@@ -152,15 +171,13 @@ def gap(scorer: Scorer, a: Resampled, b: Resampled) -> Difference:
     return replace(difference, var_test=difference.var_test + shortfall)
 
 
-def _gaps(
-    method: str, scorer: Scorer, levels: Mapping[str, Level], found: Mapping[str, Resampled]
-) -> Iterator[Gap]:
+def _gaps(method: str, scorer: Scorer, found: Mapping[Level, Resampled]) -> Iterator[Gap]:
     """Test every pair of levels. One method's pairs are one Holm family."""
     pairs = list(itertools.combinations(found, 2))
     differences = [gap(scorer, found[a], found[b]) for a, b in pairs]
     adjusted = holm([difference.p for difference in differences]).tolist()
     for (a, b), difference, p in zip(pairs, differences, adjusted, strict=True):
-        yield Gap(method, levels[a], levels[b], difference, p)
+        yield Gap(method, a, b, difference, p)
 
 
 def _pooled_over_folds(method: Method, task: Task) -> Iterator[Predictions]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from ordbench.reports.analysis import fairness
-from ordbench.reports.analysis.fairness import DECODER, TUNED, TUNED_OPTIONS, Differences
+from ordbench.reports.analysis.fairness import DECODER, TUNED, Differences
 from ordbench.reports.results import Task, by_key
 from ordbench.reports.tables import Table
-from ordbench.reports.wording import listed
+from ordbench.reports.wording import MOST_NAMES, listed
 from ordbench.scoring.decoders import OWN
 
 TITLE = "Fairness: what differs besides the head"
@@ -32,16 +32,7 @@ def table(found: Differences, title: str = TITLE) -> Table:
         for index, (value, methods) in enumerate(values.items())
     ]
     note = "A gap between two methods may come from any of these, and not from their heads."
-    return Table(title, ["setting", "value", "methods"], rows, (0, 1, 2), note)
-
-
-def summary(found: Differences) -> Iterator[str]:
-    """Name what differs. Decoders have their own findings, and heads differ in their options."""
-    if keys := [label(key) for key in found if key not in (DECODER, TUNED_OPTIONS)]:
-        yield (
-            f"Besides their heads, the methods differ in {listed(keys, 8)}, which may explain "
-            "a gap. See the fairness table."
-        )
+    return Table(title, ["setting", "value", "methods"], rows, (0, 1, 2), note, name="fairness")
 
 
 def tables(tasks: Sequence[Task]) -> list[Table]:
@@ -67,11 +58,12 @@ def _warnings(task: Task) -> Iterator[str]:
             f"one head look better. {USE_AUTO}"
         )
     for key, values in found.items():
-        names = by_key((v.startswith(TUNED), name) for v in values for name in values[v])
-        if names[True] and names[False] and key != DECODER:
-            yield f"{key} is tuned for {listed(names[True])}, but not for {listed(names[False])}."
+        tuned = [name for text in values if text.startswith(TUNED) for name in values[text]]
+        fixed = [name for text in values if not text.startswith(TUNED) for name in values[text]]
+        if tuned and fixed and key != DECODER:
+            yield f"{key} is tuned for {listed(tuned)}, but not for {listed(fixed)}."
 
 
 def by_value(methods: dict[str, list[str]]) -> str:
     """Write "mode for a and b; median for c"."""
-    return "; ".join(f"{value} for {listed(names, 8)}" for value, names in methods.items())
+    return "; ".join(f"{value} for {listed(names, MOST_NAMES)}" for value, names in methods.items())

@@ -1,1 +1,1 @@
-"""A report's figures. Each function yields drawings, and none where it has nothing to show."""
+"""The style, layout and shared marks of a report's figures."""

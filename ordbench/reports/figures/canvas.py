@@ -1,94 +1,29 @@
-"""The figures' style, their layout in inches, and their files.
+"""The figures' colours, and their layout in inches.
 
 Margins are fixed, as Matplotlib's constrained layout takes 30 to 80% longer to draw.
 """
 
-import io
-import logging
 import math
-import re
 import textwrap
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from ordbench.reports.document import Figure
-from ordbench.reports.wording import one_line, slug
+from ordbench.reports.results import Method, Task
+from ordbench.reports.wording import one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure as Plot
 
+T = TypeVar("T")
 BLUE, ORANGE, GREEN, GREY, LIGHT = "#0072b2", "#d55e00", "#009e73", "#6b7280", "#d1d5db"
 """People with the common kinds of colour blindness can tell these apart."""
-VERDICTS: dict[str, dict[str, Any]] = {
-    "better": {"color": BLUE, "marker": "o"},
-    "worse": {"color": ORANGE, "marker": "s"},
-    "equivalent": {"color": GREEN, "marker": "D"},
-    "inconclusive": {"color": GREY, "marker": "o", "markerfacecolor": "white"},
-}
 LETTER = 0.072
 """A generous mean width of one letter, in inches."""
 MOST_PANELS = 20
+MOST_LABELLED_RANKS = 8
 _LEGEND_ROWS = 12
-_STYLE = {
-    "text.parse_math": False,  # A name may hold dollar signs.
-    "font.size": 8.5,
-    "axes.titlesize": 9,
-    "axes.titley": 1.0,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.formatter.useoffset": False,
-    "axes.unicode_minus": False,  # It would need a second subset of the font in each PDF.
-    "xtick.labelsize": 8,
-    "ytick.labelsize": 8,
-    "lines.linewidth": 1.3,
-    "lines.markersize": 4,
-    "legend.frameon": False,
-    "pdf.fonttype": 42,  # Publishers refuse Type 3.
-    "svg.fonttype": "none",
-    "svg.hashsalt": "ordbench",
-}
-
-
-@dataclass(frozen=True)
-class Drawing:
-    kind: str
-    title: str
-    caption: str
-    figure: "Plot"
-
-
-class FigureWriter:
-    """Turns drawings into files, whose names are safe and distinct whatever a task is called."""
-
-    def __init__(self, enabled: bool) -> None:
-        self._enabled = enabled
-        self._names: set[str] = set()
-
-    def __call__(self, drawings: Iterable[Drawing], task: str = "") -> list[Figure]:
-        if not self._enabled:
-            return []
-        # Matplotlib would announce its font cache or a read-only home. Neither needs action.
-        logging.getLogger("matplotlib").setLevel(logging.ERROR)
-        import matplotlib.style
-
-        with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-            return [self._save(drawing, task) for drawing in drawings]
-
-    def _save(self, drawing: Drawing, task: str) -> Figure:
-        name = stem = f"{slug(task)}-{drawing.kind}".removeprefix("-")
-        for number in range(2, len(self._names) + 2):
-            name = f"{stem}-{number}" if name in self._names else name
-        self._names.add(name)
-        svg, pdf = io.BytesIO(), io.BytesIO()
-        drawing.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        drawing.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        # The SVG's prologue and metadata go, as they name addresses on the web.
-        plain = re.sub(rb"(?s)\A.*?(?=<svg)|<metadata>.*?</metadata>", b"", svg.getvalue())
-        return Figure(name, drawing.title, drawing.caption, plain, pdf.getvalue())
 
 
 @dataclass(frozen=True)
@@ -141,6 +76,12 @@ def panels(
     return figure, axes
 
 
+def per_method(task: Task, part: Callable[[Method], T | None]) -> tuple[dict[str, T], str]:
+    """Get `part` of each method that has it, and a note if there are too many to draw."""
+    parts = [(m.name, value) for m in task.contenders if (value := part(m)) is not None]
+    return dict(parts[:MOST_PANELS]), omission_note(MOST_PANELS, len(parts))
+
+
 def gridlines(axes: Sequence["Axes"]) -> None:
     """Draw faint lines across all panels at the first one's y ticks, as the others have none."""
     axes[0].set_ylim(axes[0].get_ylim())  # A tick beyond the limits must not widen them.
@@ -157,6 +98,11 @@ def label(text: str, letters: int, lines: int = 1) -> str:
         if len(wrapped := textwrap.wrap(cut, letters)) <= lines:
             return "\n".join(wrapped)
     return text[:letters]
+
+
+def room_for(labels: Sequence[str]) -> float:
+    """Return the width of a margin that holds these labels."""
+    return 0.3 + LETTER * max(map(len, labels))
 
 
 def legend(figure: "Plot", handles: Sequence[Any], names: Sequence[str]) -> None:

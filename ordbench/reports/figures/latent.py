@@ -6,18 +6,30 @@ Each shows a method's first run, since the axes of two runs have no common origi
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from ordbench.reports.analysis.analysis import TaskAnalysis
-from ordbench.reports.analysis.diagnostics import evenly_spaced
 from ordbench.reports.figures import canvas
-from ordbench.reports.figures.canvas import BLUE, GREY, LETTER, ORANGE, Drawing, Margins, panels
-from ordbench.reports.figures.runs import MOST_LABELLED_RANKS, per_method
+from ordbench.reports.figures.canvas import (
+    BLUE,
+    GREY,
+    LETTER,
+    MOST_LABELLED_RANKS,
+    ORANGE,
+    Margins,
+    panels,
+    per_method,
+)
+from ordbench.reports.figures.writing import Drawing
 from ordbench.reports.results import Method, Run
 from ordbench.scoring.predictions import Predictions
 from ordbench.scoring.scorers import Floats
 
-INTERVALS, PICTURES_PER_ROW, MOST_PICTURED_RANKS = 50, 15, 12
+SAMPLED_IMAGES = 300
+DRAWN_INTERVALS = 50
+PICTURES_PER_ROW = 15
+MOST_PICTURED_RANKS = 12
 _FIRST_RUN = " Each panel shows the method's first run."
 
 
@@ -40,7 +52,7 @@ def rank_probabilities(run: Run, latent: Floats) -> Floats | None:
 
 def likelihood(task: TaskAnalysis) -> Iterator[Drawing]:
     def curves(method: Method) -> tuple[Floats, Floats, list[float]] | None:
-        run, sample = task.diagnostics[method.name].latent or (None, None)
+        run, sample = task.computed(_first_runs).get(method.name, (None, None))
         if run is None or sample is None or sample.score is None:
             return None
         axis = np.linspace(sample.score.min(), sample.score.max(), 200)
@@ -51,7 +63,7 @@ def likelihood(task: TaskAnalysis) -> Iterator[Drawing]:
     if not shown:
         return
     names = task.rank_names(max(probs.shape[1] for _, probs, _ in shown.values()))
-    named = evenly_spaced(np.arange(len(names)), 12)
+    named = _evenly_spaced(np.arange(len(names)), 12)
     margins = Margins(right=canvas.legend_width([names[k] for k in named]))
     figure, axes = panels(list(shown), "latent f", "probability", margins, columns=4, same_x=False)
     colours = canvas.shades(len(names))
@@ -71,7 +83,7 @@ def likelihood(task: TaskAnalysis) -> Iterator[Drawing]:
 
 
 def latent_means(task: TaskAnalysis) -> Iterator[Drawing]:
-    shown, omitted = per_method(task, lambda method: task.diagnostics[method.name].latent)
+    shown, omitted = per_method(task, lambda method: task.computed(_first_runs).get(method.name))
     if not shown:
         return
     margins = Margins(bottom=0.62, between=0.45)
@@ -79,8 +91,8 @@ def latent_means(task: TaskAnalysis) -> Iterator[Drawing]:
         list(shown), "test images by true rank", "latent f", margins, (2.7, 1.9), 3, same_y=False
     )
     for ax, (run, test) in zip(axes, shown.values(), strict=True):
-        each = max(INTERVALS // test.num_ranks, 1)
-        rows = [evenly_spaced(np.flatnonzero(test.rank == k), each) for k in range(test.num_ranks)]
+        each = max(DRAWN_INTERVALS // test.num_ranks, 1)
+        rows = [_evenly_spaced(np.flatnonzero(test.rank == k), each) for k in range(test.num_ranks)]
         few = test.take(np.concatenate(rows))
         assert few.score is not None
         x = few.rank + np.concatenate([np.linspace(-0.45, 0.45, len(r) + 2)[1:-1] for r in rows])
@@ -93,7 +105,7 @@ def latent_means(task: TaskAnalysis) -> Iterator[Drawing]:
                 ax.vlines(x[which], *ends, color=colour, linewidth=0.7)
             ax.plot(x[which], few.score[which], marker, color=colour, ms=2.5, mew=0.8)
     names = task.rank_names(max(test.num_ranks for _, test in shown.values()))
-    ticks = evenly_spaced(np.arange(len(names)), MOST_LABELLED_RANKS)
+    ticks = _evenly_spaced(np.arange(len(names)), MOST_LABELLED_RANKS)
     labels = [canvas.label(names[k], int(2.7 / LETTER / len(ticks)) + 1, lines=2) for k in ticks]
     axes[0].set(xticks=ticks, xticklabels=labels, xlim=(-0.5, len(names) - 0.5))
     caption = (
@@ -105,7 +117,7 @@ def latent_means(task: TaskAnalysis) -> Iterator[Drawing]:
 
 
 def samples(task: TaskAnalysis) -> Iterator[Drawing]:
-    shown, _ = per_method(task, lambda method: task.diagnostics[method.name].latent)
+    shown, _ = per_method(task, lambda method: task.computed(_first_runs).get(method.name))
     if task.pictures is None or not shown:
         return
     chosen = {name: _side_by_side(*latent) for name, latent in shown.items()}
@@ -135,6 +147,32 @@ def samples(task: TaskAnalysis) -> Iterator[Drawing]:
         yield Drawing("samples", f"Images along the latent axis of {name}", caption, figure)
 
 
+def _first_runs(task: TaskAnalysis) -> dict[str, tuple[Run, Predictions]]:
+    """Find each method's first run with a latent and thresholds, and sample its predictions."""
+    found = {}
+    for method in task.contenders:
+        for run in (run for fold in task.folds for run in method.finished(fold)):
+            test = run.predictions("test") if "thresholds" in run.learned else None
+            if test and test.score is not None:
+                found[method.name] = run, _latent_sample(test)
+                break
+    return found
+
+
+def _latent_sample(test: Predictions) -> Predictions:
+    """Sample equally many images of each true rank, spread over its latents and sorted by them."""
+    assert test.score is not None
+    order = np.lexsort((test.score, test.rank))
+    each = max(SAMPLED_IMAGES // test.num_ranks, 1)
+    ranks = [order[test.rank[order] == rank] for rank in range(test.num_ranks)]
+    return test.take(np.concatenate([_evenly_spaced(rows, each) for rows in ranks]))
+
+
+def _evenly_spaced(rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+    """Keep at most `most` rows: the middle one of each equal part."""
+    return rows if len(rows) <= most else rows[(2 * np.arange(most) + 1) * len(rows) // (2 * most)]
+
+
 def _side_by_side(
     run: Run, test: Predictions
 ) -> tuple[tuple[float, float], dict[int, dict[str, float]]]:
@@ -143,7 +181,7 @@ def _side_by_side(
     values = [*test.score.tolist(), *run.learned["thresholds"]]
     step = (max(values) - min(values) or 1.0) / (PICTURES_PER_ROW - 1)
     rows: dict[int, dict[str, float]] = {}
-    for rank in evenly_spaced(np.unique(test.rank), MOST_PICTURED_RANKS).tolist():
+    for rank in _evenly_spaced(np.unique(test.rank), MOST_PICTURED_RANKS).tolist():
         rows[rank] = {}
         last = -np.inf
         for image, x in zip(*(a[test.rank == rank] for a in (test.image, test.score)), strict=True):

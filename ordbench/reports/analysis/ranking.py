@@ -1,4 +1,4 @@
-"""Methods ranked over all data sets, with one score per data set."""
+"""Ranks the methods over all data sets, with one score per data set."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from ordbench.reports.stats.ranking import Friedman, friedman, places, tasks_nee
 
 @dataclass(frozen=True)
 class PostHoc:
+    """Wilcoxon's test of one pair of methods."""
+
     a: str
     b: str
     """The method with the worse mean rank."""

@@ -1,0 +1,112 @@
+"""The rows, columns and cells that all tables of scores are made of."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ordbench.reports.analysis.analysis import TaskAnalysis
+from ordbench.reports.analysis.comparison import against
+from ordbench.reports.results import Label, Results, Run, Scored, Task
+from ordbench.reports.tables import UNDEFINED, Cell, Table
+from ordbench.reports.wording import number, with_arrow
+from ordbench.scoring.metrics import HEADLINE_METRICS
+
+MARKS = {"better": "*", "worse": "†", "equivalent": "≈"}
+FLOOR = "(constant floor)"
+Columns = dict[str, Sequence[str | Cell]]
+"""Each column's cells by its heading."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """The runs whose mean scores make one row."""
+
+    labels: Sequence[str]
+    runs: Sequence[Run]
+    is_floor: bool = False
+    mark: str = ""
+    """Shows the verdict against the baseline, beside the tested metric."""
+
+
+def method_rows(task: TaskAnalysis) -> list[Row]:
+    """Make one row per method, with the floor last."""
+    marks = {
+        c.a: f"({MARKS[c.verdict]})" if c.rests_on_decoder else MARKS[c.verdict]
+        for c in against(task.question.baseline, task.comparisons)
+        if c.verdict in MARKS
+    }
+    rows = [Row([m.name], m.headline) for m in task.contenders] + floor_rows(task)
+    return [replace(row, mark=marks.get(row.labels[0], "")) for row in rows]
+
+
+def floor_rows(task: TaskAnalysis) -> list[Row]:
+    rows = [Row([m.name], m.headline, is_floor=True) for m in task.methods if m.is_floor]
+    return rows + ([Row([FLOOR], task.floor, is_floor=True)] if task.floor else [])
+
+
+def variant_rows(task: TaskAnalysis, variant: str, *scores: str) -> list[list[str]]:
+    """Make one row of test scores for each method that has this variant of derived.csv."""
+    return [
+        [name, *(mean_and_sd(task, runs, "test", score) for score in scores)]
+        for name, diagnostics in task.diagnostics.items()
+        if (runs := diagnostics.derived.get(variant))
+    ]
+
+
+def score_table(
+    name: str, title: str, labels: list[str], rows: list[Row], columns: Columns, note: str
+) -> Table:
+    """Put the rows' labels, under the headings `labels`, before the columns."""
+    body = [[*row.labels, *cells] for row, *cells in zip(rows, *columns.values(), strict=True)]
+    floors = sum(row.is_floor for row in rows)
+    return Table(title, [*labels, *columns], body, range(len(labels)), note, floors, name)
+
+
+def metric_columns(task: TaskAnalysis, rows: Sequence[Row], metrics: Sequence[str]) -> Columns:
+    return {with_arrow(name, task.question): column(task, rows, "test", name) for name in metrics}
+
+
+def column(task: TaskAnalysis, rows: Sequence[Row], split: Scored, metric: str) -> list[Cell]:
+    """Make a metric's cells. The best two go by the printed digits, so equal ones look alike."""
+    means = [task.summarise(row.runs, split, metric).mean for row in rows]
+    printed = {
+        index: task.question.sign(metric) * float(number(mean))
+        for index, mean in enumerate(means)
+        if not (rows[index].is_floor or math.isnan(mean))
+    }
+    ordered = sorted(printed.values(), reverse=True)
+    is_tested = metric == task.question.metric
+    cells = [
+        Cell(mean_and_sd(task, row.runs, split, metric), mark=row.mark if is_tested else "")
+        for row in rows
+    ]
+    for index, score in printed.items():
+        if score > ordered[-1] and score in ordered[:2]:
+            cells[index] = replace(cells[index], place="best" if score == ordered[0] else "second")
+    return cells
+
+
+def mean_and_sd(
+    task: Task, runs: Sequence[Run], split: Scored, metric: str, folds: Sequence[Label] = ()
+) -> str:
+    summary = task.summarise(runs, split, metric, folds)
+    if summary.n == 0:
+        return UNDEFINED
+    if math.isnan(summary.mean):
+        return f"{UNDEFINED} (n={summary.runs})"
+    return number(summary.mean) + (f" ± {number(summary.sd)}" if summary.n > 1 else "")
+
+
+def summary_cells(task: Task, runs: Sequence[Run], metric: str) -> list[object]:
+    """Give the CSV columns mean, sd, n, over and runs of a test score."""
+    s = task.summarise(runs, "test", metric)
+    return [s.mean, s.sd, s.n, "folds" if task.is_folded else "seeds", s.runs]
+
+
+def headline_metrics(results: Results) -> list[str]:
+    names = dict.fromkeys((results.question.metric, *HEADLINE_METRICS))
+    return [name for name in names if name in results.metrics]
+
+
+def count_finished(runs: Sequence[Run]) -> int:
+    return sum(run.state == "done" and not run.reason for run in runs)

@@ -1,0 +1,1 @@
+"""One module per subject of a report. Each defines a `Topic`, and `layout.TOPICS` lists them."""
