@@ -60,18 +60,18 @@ def mirrored(server, tmp_path, dataset, request):
 
 def test_a_resumed_trial_keeps_its_run_and_each_point_once(mirrored):
     mirrored.trained([3, 2, 1])
-    mirrored.experiment().follow([mirrored.trial])
+    mirrored.experiment().follow(mirrored.trial)
     mirrored.experiment().complete(running={mirrored.trial})
     assert mirrored.only_run()[0].status == "RUNNING"
     mirrored.experiment().complete(running=())
     assert (first := mirrored.only_run()[0]).status == "KILLED"
 
     mirrored.trained([3, 2], started=50)
-    (experiment := mirrored.experiment()).follow([mirrored.trial])
+    (experiment := mirrored.experiment()).follow(mirrored.trial)
     assert mirrored.only_run()[0].status == "RUNNING"
     mirrored.trained([3, 2, 1, 0.5], started=50)
     mirrored.store.save(mirrored.trial, made_up_result(0.5))
-    experiment.follow([mirrored.trial])
+    experiment.follow(mirrored.trial)
     run, curve = mirrored.only_run()
     assert run.run_id == first.run_id
     assert run.status == "FINISHED"
@@ -81,7 +81,7 @@ def test_a_resumed_trial_keeps_its_run_and_each_point_once(mirrored):
 @pytest.mark.parametrize("again", [[3, 2.5, 1], [3, 2]], ids=["other", "shorter"])
 def test_a_run_with_values_that_no_longer_hold_is_replaced(mirrored, again):
     mirrored.trained([3, 2, 1])
-    mirrored.experiment().follow([mirrored.trial])
+    mirrored.experiment().follow(mirrored.trial)
     mirrored.trained(again, started=50)
     mirrored.store.save(mirrored.trial, made_up_result(0.5))
     mirrored.experiment().complete(running=())

@@ -48,7 +48,8 @@ class Bundle(Record):
 
     def planner(self) -> Planner:
         plugins = {
-            key: p.on_this_node(self.sources[key]) for key, p in self.resolved.plugins.items()
+            key: plugin.on_this_node(self.sources[key])
+            for key, plugin in self.resolved.plugins.items()
         }
         document = Document.parse(Path(self.path), base64.b64decode(self.sweep))
         return Planner(Sweep.parse(document), self.resolved.model_copy(update={"plugins": plugins}))

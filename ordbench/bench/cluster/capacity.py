@@ -7,22 +7,22 @@ from dataclasses import replace
 
 from ray.util.placement_group import placement_group, remove_placement_group
 
-from ordbench.bench.cluster.nodes import Note, live_nodes
+from ordbench.bench.cluster.nodes import Note, live_resources
 from ordbench.bench.cluster.watch import ClusterWatch
-from ordbench.bench.resources.run_options import Resources, RunOptions, TrialResources, no_room
+from ordbench.bench.resources.run_options import RunOptions, TrialResources, no_room
 from ordbench.errors import StepError
 
 AUTOSCALER_MINUTES = 30
 _HEAD = "node:__internal_head__"
 
 
-def find_room(options: RunOptions, note: Note, watch: ClusterWatch | None = None) -> TrialResources:
+def wait_for_node(options: RunOptions, note: Note, watch: ClusterWatch | None) -> TrialResources:
     """Wait for a node that can hold a trial, and return what a trial holds.
 
     Only a cluster has a `watch`, since no node can join the local Ray.
     """
     coming = watch.node_types if watch else []
-    needed = options.per_trial(_present() + coming)
+    needed = options.per_trial(live_resources() + coming)
     # Under KubeRay and Slurm, nothing tells us whether the workers to come have GPUs.
     may_bring_gpus = bool(
         watch and options.wait_for_nodes and options.gpus_per_trial is None and not needed.gpus
@@ -33,7 +33,7 @@ def find_room(options: RunOptions, note: Note, watch: ClusterWatch | None = None
     if minutes is None and any(map(needed.slots, coming)):
         minutes = AUTOSCALER_MINUTES
     if not minutes or watch is None:
-        raise no_room(needed, _present() + coming, on_cluster=watch is not None)
+        raise no_room(needed, live_resources() + coming, on_cluster=watch is not None)
 
     wanted = [replace(needed, gpus=1), needed] if may_bring_gpus else [needed]
     note(f"Waiting up to {minutes:g} min for a node with {', or '.join(map(str, wanted))}.")
@@ -51,15 +51,11 @@ def find_room(options: RunOptions, note: Note, watch: ClusterWatch | None = None
         )
     if not _has_room(needed, skip_head=may_bring_gpus):
         note(f"Warning: no worker joined in {minutes:g} min, so the trials train on the head.")
-    return options.per_trial(_present() + coming)
-
-
-def _present() -> list[Resources]:
-    return [node["Resources"] for node in live_nodes()]
+    return options.per_trial(live_resources() + coming)
 
 
 def _has_room(needed: TrialResources, skip_head: bool) -> bool:
-    return any(needed.slots(node) for node in _present() if not (skip_head and _HEAD in node))
+    return any(needed.slots(node) for node in live_resources() if not (skip_head and _HEAD in node))
 
 
 @contextmanager

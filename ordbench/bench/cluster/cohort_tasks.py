@@ -22,7 +22,7 @@ def score_all(jobs: Sequence[CohortJob], config: WorkerConfig) -> Iterator[None]
 
 
 def _score(config: WorkerConfig, job: CohortJob) -> Exception | None:
-    """Return an error as a plain one, since not every exception survives pickling."""
+    """Score a trial. An error is returned as one of ours, since not all survive pickling."""
     try:
         score(config, job)
     except InputError as error:

@@ -14,7 +14,7 @@ from ordbench.loopback import cluster_variables, environment, local_ray_variable
 
 
 class RayExecutor(Executor):
-    """Ray reads its variables on import, so it is imported only once `connect` has set them."""
+    """Runs trials on Ray, which it imports only once `connect` has set Ray's variables."""
 
     def __init__(self, address: str | LocalRay, observer: Observer) -> None:
         super().__init__()
@@ -28,7 +28,7 @@ class RayExecutor(Executor):
 
         self._scratch = self.enter_context(connection.connect(self._address))
         self._watch = watch.ClusterWatch(self._note) if options.address else None
-        return capacity.find_room(options, self._note, self._watch)
+        return capacity.wait_for_node(options, self._note, self._watch)
 
     def at_once(self, resources: TrialResources) -> int:
         from ordbench.bench.cluster.nodes import slots

@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 
 
-def end(folder: str) -> None:
+def kill_ray_and_exit(folder: str) -> None:
     """Kill Ray's processes, which hold nothing of value. This also runs if the driver is killed."""
     for _ in range(3):  # While Ray is starting, new ones appear.
         for process in psutil.Process().children(recursive=True):
@@ -36,18 +36,18 @@ def start(folder: str, cores: int | None = None) -> None:
 
 
 def main(folder: str, *cores: str) -> None:
-    def follow_the_driver() -> None:
+    def exit_with_the_driver() -> None:
         os.read(sys.stdin.fileno(), 1)
-        end(folder)
+        kill_ray_and_exit(folder)
 
-    follower = threading.Thread(target=follow_the_driver)
-    follower.start()
+    waiting = threading.Thread(target=exit_with_the_driver)
+    waiting.start()
     try:
         start(folder, *map(int, cores))
-        follower.join()
+        waiting.join()
     except BaseException:
         traceback.print_exc()
-        end(folder)
+        kill_ray_and_exit(folder)
 
 
 if __name__ == "__main__":

@@ -38,8 +38,9 @@ class JobState:
         return reason.partition(", last available logs")[0]
 
     def __str__(self) -> str:
-        is_failed = self.state == "failed"
-        return f"failed ({self.reason}); `ordbench logs` says more" if is_failed else self.state
+        if self.state == "failed":
+            return f"failed ({self.reason}); `ordbench logs` says more"
+        return self.state
 
 
 class Jobs:

@@ -18,6 +18,7 @@ from ordbench.files import user_path
 if TYPE_CHECKING:
     from ordbench.bench.cohorts.evaluation import Evaluation
     from ordbench.bench.results.report import Report
+    from ordbench.bench.running.executor import Executor
 
 
 def launch(
@@ -28,50 +29,51 @@ def launch(
 ) -> "Report":
     sweep = Sweep.read(source)
     store = Store(location)
-    uses_local_ray = _uses_local_ray(options)
+    _check_platform(options)
     with LocalRay(options.cores and options.usable_cores) as local_ray:
-        if uses_local_ray and not was_finished(sweep.top.name, store):
+        if _uses_local_ray(options) and not was_finished(sweep.top.name, store):
             local_ray.start()  # It starts up while the imports below load torch.
-        from ordbench.bench.cluster.executor import RayExecutor
         from ordbench.bench.planning.planner import Planner
         from ordbench.bench.results.report import ReportRequest, report_of_sweep
         from ordbench.bench.running.driver import Driver
-        from ordbench.bench.running.executor import Executor
 
         planner = Planner(sweep)
         if options.address and options.address.startswith(("http://", "https://")):
-            submission.follow(submission.submit(planner, store, options, observer), observer)
-            return report_of_sweep(
-                store.plan(sweep.top.name), store, ReportRequest(trust_code=True)
-            )
-        ray = RayExecutor(options.address or local_ray, observer)
-        return Driver(planner, store, options, observer).run(
-            Executor() if options.in_process else ray
-        )
+            job = submission.submit(planner, store, options, observer)
+            submission.follow(job, observer)
+            plan = store.plan(sweep.top.name)
+            return report_of_sweep(plan, store, ReportRequest(trust_code=True))
+        driver = Driver(planner, store, options, observer)
+        return driver.run(_executor(options, local_ray, observer))
 
 
 def launch_evaluation(
     evaluation: "Evaluation", options: RunOptions, observer: Observer
 ) -> "Report":
+    if options.address and "://" in options.address:
+        raise InputError("evaluate cannot be sent as a job. Run it on a node, with --address auto.")
+    _check_platform(options)
+    with LocalRay(options.cores and options.usable_cores) as local_ray:
+        return evaluation.run(_executor(options, local_ray, observer), options, observer)
+
+
+def _executor(options: RunOptions, local_ray: LocalRay, observer: Observer) -> "Executor":
     from ordbench.bench.cluster.executor import RayExecutor
     from ordbench.bench.running.executor import Executor
 
-    if options.address and "://" in options.address:
-        raise InputError("evaluate cannot be sent as a job. Run it on a node, with --address auto.")
-    _uses_local_ray(options)
-    with LocalRay(options.cores and options.usable_cores) as local_ray:
-        ray = RayExecutor(options.address or local_ray, observer)
-        return evaluation.run(Executor() if options.in_process else ray, options, observer)
+    return Executor() if options.in_process else RayExecutor(options.address or local_ray, observer)
 
 
 def _uses_local_ray(options: RunOptions) -> bool:
-    """Say whether it does, and refuse a machine on which Ray cannot start."""
-    uses_local_ray = not (options.in_process or options.address)
-    if uses_local_ray and sys.platform == "win32":
+    return not (options.in_process or options.address)
+
+
+def _check_platform(options: RunOptions) -> None:
+    """Refuse a machine on which Ray cannot start, if the run needs Ray."""
+    if _uses_local_ray(options) and sys.platform == "win32":
         raise InputError(
             "ordbench does not train on Windows itself. Run it in WSL 2, where CUDA works too: "
             "`wsl --install` sets that up. From here you can `ordbench submit` to a cluster."
         )
     if not options.in_process and not user_path("~").is_absolute():
         raise InputError("Ray needs a home folder, and there is none. Set HOME to any folder.")
-    return uses_local_ray

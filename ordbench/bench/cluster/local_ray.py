@@ -12,7 +12,7 @@ from ordbench.loopback import local_ray_variables, scratch_folder
 
 
 class LocalRay:
-    """Starts only when it is asked to, and ends with the `with` block or with this process."""
+    """A Ray that starts only when asked to, and ends with the `with` block or with this process."""
 
     def __init__(self, cores: int | None = None) -> None:
         self._cores = [str(cores)] if cores else []

@@ -1,4 +1,4 @@
-"""Whether a cluster's node could train a sweep's trials. It runs on that node."""
+"""Checks, on a cluster's node, whether that node could train a sweep's trials."""
 
 import os
 import uuid
@@ -27,16 +27,19 @@ class NodeReport:
 def check_node(config: WorkerConfig, driver: str, checks: Sequence[BackboneCheck]) -> NodeReport:
     if found := differences(config.versions):
         return NodeReport([f"{found}. Install the same versions on every node."])
-    steps: dict[str, Callable[[], None]] = {"use the store": partial(_store, config.store, driver)}
+    steps: dict[str, Callable[[], None]] = {}
+    steps["use the store"] = partial(_check_store, config.store, driver)
     for digest in dict.fromkeys(check.trial.dataset for check in checks):
-        steps[f"read {config.data[digest]}"] = partial(_data, config.data[digest], digest)
-    steps["build the models"] = partial(_models, config.store, checks)
-    problems, warnings = [], []
+        steps[f"read {config.data[digest]}"] = partial(_check_data, config.data[digest], digest)
+    steps["build the models"] = partial(_check_models, config.store, checks)
+    problems = []
+    warnings = []
     devices: Sequence[str] = ["cpu"]
     if config.resources.gpus and has_gpu_hardware():
-        gpus = _probe_all()
+        gpus = _probe_all_gpus()
         devices = gpus.names
-        problems += [gpus.problem] if gpus.problem else []
+        if gpus.problem:
+            problems.append(gpus.problem)
     elif config.resources.gpus:
         warnings.append("Ray was told of a GPU that is not there, so trials train on the CPU.")
 
@@ -50,7 +53,7 @@ def check_node(config: WorkerConfig, driver: str, checks: Sequence[BackboneCheck
     return NodeReport(problems, warnings, devices)
 
 
-def _store(location: str, driver: str) -> None:
+def _check_store(location: str, driver: str) -> None:
     """Check that this is the driver's store, and not a folder of the same name on this node."""
     files = Store(location).files
     if not files.exists(paths.heartbeat(driver)):
@@ -58,11 +61,12 @@ def _store(location: str, driver: str) -> None:
             f"it does not see the driver's files in {location}. "
             "Give --store a folder that all nodes share, or an s3:// URL."
         )
-    files.write(scratch := paths.heartbeat(f".{uuid.uuid4().hex}"), b"")
+    scratch = paths.heartbeat(f".{uuid.uuid4().hex}")
+    files.write(scratch, b"")
     files.remove(scratch)
 
 
-def _data(location: str, digest: str) -> None:
+def _check_data(location: str, digest: str) -> None:
     try:
         dataset = Dataset.open(locate(location))
     except InputError:
@@ -76,14 +80,14 @@ def _data(location: str, digest: str) -> None:
     dataset.read(dataset.manifest.shards[-1])
 
 
-def _models(location: str, checks: Sequence[BackboneCheck]) -> None:
+def _check_models(location: str, checks: Sequence[BackboneCheck]) -> None:
     """Build the models that need more than the package: a download, or a plug-in's imports."""
     for check in checks:
         if check.trial.plugins or check.trial.options["backbone"].get("pretrained"):
             try_backbone(check, Store(location))
 
 
-def _probe_all() -> Gpus:
+def _probe_all_gpus() -> Gpus:
     variables = dict(os.environ)
     if not variables.get("CUDA_VISIBLE_DEVICES"):  # Ray hides them from a task that holds none.
         variables.pop("CUDA_VISIBLE_DEVICES", None)

@@ -8,7 +8,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ordbench.bench.cluster.node_check import NodeReport, check_node
-from ordbench.bench.resources.run_options import TrialResources
+from ordbench.bench.resources.run_options import Resources, TrialResources
 from ordbench.bench.running.preflight import BackboneCheck
 from ordbench.bench.running.worker import WorkerConfig
 from ordbench.errors import InputError, some
@@ -21,9 +21,13 @@ def live_nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
+def live_resources() -> list[Resources]:
+    return [node["Resources"] for node in live_nodes()]
+
+
 def slots(resources: TrialResources) -> int:
     """Count the trials that the live nodes can hold at once."""
-    return sum(resources.slots(node["Resources"]) for node in live_nodes())
+    return sum(map(resources.slots, live_resources()))
 
 
 def check_nodes(
@@ -44,9 +48,10 @@ def check_nodes(
     for node, call in zip(nodes, calls, strict=True):
         report = _report(node["NodeID"], call)
         devices.update(report.devices)
-        for found, texts in ((problems, report.problems), (warnings, report.warnings)):
-            for text in texts:
-                found[text].append(node["NodeManagerAddress"])
+        for text in report.problems:
+            problems[text].append(node["NodeManagerAddress"])
+        for text in report.warnings:
+            warnings[text].append(node["NodeManagerAddress"])
     for text, addresses in warnings.items():
         note(f"Warning for {some(addresses)}: {text}")
     if problems:

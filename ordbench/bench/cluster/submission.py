@@ -84,8 +84,11 @@ def follow(job: Job, observer: Observer) -> None:
     except KeyboardInterrupt:
         jobs.stop(job.id)
         raise
-    if (end := jobs.state(job.id)).exit_status in (1, 2):
-        raise (StepError if end.exit_status == 1 else InputError)(f"the job failed: {end.reason}")
+    end = jobs.state(job.id)
+    if end.exit_status == 1:
+        raise StepError(f"the job failed: {end.reason}")
+    if end.exit_status == 2:
+        raise InputError(f"the job failed: {end.reason}")
     if end.state != "succeeded":
         raise StepError(f"the job has ended: {end}. Run the same command to go on.")
 
@@ -110,11 +113,12 @@ def run_job(file: Path, observer: Observer) -> None:
     from ordbench.bench.running.driver import Driver
 
     bundle = parse_record(Bundle, file.read_bytes(), file, "Submit the sweep again.")
-    confirm_shared(store := Store(bundle.store), bundle.name, bundle.job)
+    store = Store(bundle.store)
+    _check_store_is_shared(store, bundle.name, bundle.job)
     Driver(bundle.planner(), store, bundle.options, observer).run(RayExecutor("auto", observer))
 
 
-def confirm_shared(store: Store, sweep: str, job: str) -> None:
+def _check_store_is_shared(store: Store, sweep: str, job: str) -> None:
     """Check that this is the submitter's store, and not a folder of the same name on the head."""
     stored = stored_job(store, sweep)
     if stored is None or (stored.id != job and store.files.folder):

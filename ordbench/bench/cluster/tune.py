@@ -38,7 +38,7 @@ _NODE_LOST = re.compile(r"node (has died|was terminated|is dead)|preempt", re.IG
 
 
 def run_trials(
-    scheduler: Scheduler, config: WorkerConfig, scratch: Path, watch: ClusterWatch | None = None
+    scheduler: Scheduler, config: WorkerConfig, scratch: Path, watch: ClusterWatch | None
 ) -> None:
     """Train until the sweep is over. Tune stops while other drivers hold all that is left."""
     pending = max(slots(config.resources), PENDING_ON_A_CLUSTER if config.options.address else 1)
@@ -49,7 +49,7 @@ def run_trials(
             tuner = tune.Tuner(
                 tune.with_resources(partial(train, worker=config), resources),
                 tune_config=tune.TuneConfig(
-                    search_alg=_Feed(relay, first),
+                    search_alg=_ClaimSearcher(relay, first),
                     scheduler=relay,
                     num_samples=-1,
                     reuse_actors=True,
@@ -78,11 +78,11 @@ class _Relay(FIFOScheduler):
         self._events: deque[Callable[[], None]] = deque()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Tune pickles this for `restore`, but the driver's pipes and locks cannot be pickled."""
+        """Save nothing for Tune's `restore`, as the driver's pipes and locks cannot be pickled."""
         return {}
 
     def pass_on(self) -> None:
-        """Tell the scheduler. Within an event, Tune would wrap its errors as its own."""
+        """Pass the events to the scheduler. During an event, Tune would hide our errors."""
         while self._events:
             self._events.popleft()()
 
@@ -114,17 +114,21 @@ class _Relay(FIFOScheduler):
         self._events.append(partial(method, trial.config["trial"], *arguments))
 
 
-class _Feed(Searcher):
+class _ClaimSearcher(Searcher):
+    """Suggests to Tune the trials that our scheduler claims, beginning with `first`."""
+
     def __init__(self, relay: _Relay, first: Claim) -> None:
         super().__init__(metric="fraction", mode="max")
-        self._relay, self._first = relay, [first]
+        self._relay = relay
+        self._first: Claim | None = first
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_relay"}
 
     def suggest(self, trial_id: str) -> Any:
         self._relay.pass_on()
-        claim = self._first.pop() if self._first else self._relay.scheduler.next()
+        claim = self._first or self._relay.scheduler.next()
+        self._first = None
         if claim is None:
             return None if self._relay.in_flight else Searcher.FINISHED
         self._relay.in_flight += 1

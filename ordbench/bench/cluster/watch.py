@@ -21,14 +21,14 @@ _FAILED_LAUNCH = re.compile(r"-- Failed to launch \d+ nodes of type (\S+): (.+?)
 
 
 class ClusterWatch:
-    """Tells `note` of each problem once."""
+    """Looks for a cluster's problems, and tells `note` of each once."""
 
     def __init__(self, note: Note) -> None:
         self.node_types = _node_types()
         """The nodes that the autoscaler may add. Only the head of a `ray up` cluster knows them."""
         self._note = note
         self._told: set[str] = set()
-        self._looked = -math.inf
+        self._last_look = -math.inf
         self._seen_alive = time.monotonic()
         self.log = Path(live_nodes()[0]["RayletSocketName"]).parents[1] / "logs" / "monitor.log"
         """The autoscaler's log. Only there does Ray say why a cloud has refused a node."""
@@ -36,14 +36,14 @@ class ClusterWatch:
 
     def look(self, held: TrialResources | None = None) -> None:
         """Look for problems every few seconds. `held` is what a trial holds, once that is known."""
-        if time.monotonic() - self._looked < LOOK_SECONDS:
+        if time.monotonic() - self._last_look < LOOK_SECONDS:
             return
-        self._looked = time.monotonic()
+        self._last_look = time.monotonic()
         warnings = _idle_gpus(held) if held else []
         if death := self.autoscaler_death():
             warnings.append(f"Warning: {death}")
         warnings += self._failed_launches()
-        for text in dict.fromkeys(warnings):
+        for text in warnings:
             if text not in self._told:
                 self._told.add(text)
                 self._note(text)

@@ -3,13 +3,12 @@
 Every step can be repeated, so after an error the caller starts again with a new Experiment.
 """
 
-import hashlib
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Self
 
-from mlflow.entities import Metric, Run, RunTag
+from mlflow.entities import Metric, Run
 
 from ordbench.bench.store import Failure, History, Placed, Result, Store
 from ordbench.bench.tracking import values
@@ -30,48 +29,62 @@ class _MirroredRun:
     ended: int | None
     tags: dict[str, str]
     has_params: bool
-    losses: tuple[float, ...] | None = None
-    has_dataset: bool = True
+    has_dataset: bool
+    losses: tuple[float, ...] | None
+    """Each epoch's loss, or None if they have to be fetched."""
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        info, data = run.info, run.data
-        losses = None if values.LOSS in data.metrics else ()
-        logged = (bool(data.params), losses, bool(run.inputs and run.inputs.dataset_inputs))
-        return cls(info.run_id, info.status, info.end_time, data.tags, *logged)
+        return cls(
+            id=run.info.run_id,
+            status=run.info.status,
+            ended=run.info.end_time,
+            tags=run.data.tags,
+            has_params=bool(run.data.params),
+            has_dataset=bool(run.inputs and run.inputs.dataset_inputs),
+            losses=None if values.LOSS in run.data.metrics else (),
+        )
+
+    def is_closed_as(self, status: str, ended: int | None) -> bool:
+        return status != "RUNNING" and status == self.status and ended in (None, self.ended)
 
 
 class Experiment:
     def __init__(self, server: Server, store: Store, sweep: str) -> None:
-        self._server, self._client, self._store, self._sweep = server, server.client, store, sweep
+        self._server = server
+        self._client = server.client
+        self._store = store
+        self._sweep = sweep
         # A store's own database needs no identity, and must still be its own after a move.
-        self.id = server.experiment(sweep, store.identity() if server.url else "", self._is_ours)
+        store_id = store.identity() if server.url else ""
+        self.id = server.experiment(sweep, store_id, self._is_from_store)
         self._rows = MethodRows(server, self.id)
-        self._chosen: set[str] = set()
-        self._read_plan()
+        self._headline_trials: set[str] = set()
         self._runs: dict[str, _MirroredRun] = {}
-        self._created = False
+        self._has_created_runs = False
+        self._read_plan()
 
-    def follow(self, trials: Iterable[str]) -> None:
-        """Mirror trials that have just made progress or ended."""
-        for trial in trials:
-            if trial not in self._placed:  # A search has gone on.
-                self._read_plan()
-            if trial in self._placed:
-                if not self._rows.parents:
-                    self._rows.update(self._plan, None)
-                if trial not in self._runs:
-                    self._find_runs(f"tags.`{values.TRIAL}` = '{trial}'")
-                self._sync(self._placed[trial], running=True)
+    def follow(self, trial: str) -> None:
+        """Mirror a trial that has just made progress or ended."""
+        if trial not in self._placed:  # A search has gone on.
+            self._read_plan()
+        if trial not in self._placed:
+            return
+        if not self._rows.parents:
+            self._rows.update(self._plan, None)
+        if trial not in self._runs:
+            self._find_runs(f"tags.`{values.TRIAL}` = '{trial}'")
+        self._sync(self._placed[trial], running=True)
 
     def complete(self, running: Container[str]) -> None:
         """Mirror the whole sweep. An unfinished trial that no driver is running was cut off."""
         self._read_plan()
         overview = overview_of(self._plan, self._store)
-        self._chosen = {trial for row in overview.rows for trial in row.trials}
-        self._created = True
-        while self._created:  # A mirror on another machine may have made the same runs.
-            self._created, self._runs = self._rows.update(self._plan, overview), {}
+        self._headline_trials = {trial for row in overview.rows for trial in row.trials}
+        self._has_created_runs = True
+        while self._has_created_runs:  # A mirror on another machine may have made the same ones.
+            self._has_created_runs = self._rows.update(self._plan, overview)
+            self._runs = {}
             self._find_runs()
             for trial, placed in self._placed.items():
                 if trial not in running:
@@ -87,38 +100,43 @@ class Experiment:
         self._in_a_grid = {
             trial.id
             for entry in self._plan.entries
-            for candidate in (entry.candidates if entry.candidates[1:] else ())
+            if len(entry.candidates) > 1
+            for candidate in entry.candidates
             for trial in candidate.trials
         }
 
-    def _is_ours(self, run: Run) -> bool:
-        """Tell by its start, since another store may have trained a trial with the same id."""
+    def _is_from_store(self, run: Run) -> bool:
+        """Recognise a run by its start time, since another store may have the same trial."""
         trial = run.data.tags[values.TRIAL]
         history = self._store.load(trial, History) if trial.isalnum() else None
         return history is not None and values.milliseconds(history.started) == run.info.start_time
 
     def _tags(self, placed: Placed, state: str, reason: str) -> dict[str, str]:
         trial = placed.trial
-        role = (
-            "grid" if trial.id in self._in_a_grid and trial.id not in self._chosen else "headline"
-        )
-        tags = values.tags(placed, state, reason, role if trial.final else "search")
+        if not trial.final:
+            role = "search"
+        elif trial.id in self._in_a_grid and trial.id not in self._headline_trials:
+            role = "grid"
+        else:
+            role = "headline"
+        tags = values.tags(placed, state, reason, role)
         if parent := self._rows.parents.get((placed.task, placed.method)):
             tags[PARENT] = parent
         return tags
 
     def _find_runs(self, condition: str = "") -> None:
         """Look up the existing runs. If a trial has several, every mirror keeps the same one."""
-        twins: dict[str, list[_MirroredRun]] = {}
+        by_trial: dict[str, list[_MirroredRun]] = {}
         for run in self._server.runs(self.id, condition):
             if trial := run.data.tags.get(values.TRIAL):
-                twins.setdefault(trial, []).append(_MirroredRun.of(run))
-        for trial, runs in twins.items():
+                by_trial.setdefault(trial, []).append(_MirroredRun.of(run))
+        for trial, runs in by_trial.items():
             self._runs[trial], *others = sorted(runs, key=lambda run: run.id)
             for other in others:
                 self._delete(other.id)
 
     def _sync(self, placed: Placed, running: bool) -> None:
+        """Make a trial's run agree with the store."""
         trial = placed.trial.id
         # The end is read first, so that the history is at least as new.
         end = self._store.load(trial, Result) or self._store.load(trial, Failure)
@@ -129,8 +147,7 @@ class Experiment:
         status = _STATUS.get(state, "FINISHED")
         ended = values.milliseconds(end.finished) if end else None
         run = self._runs.get(trial)
-        is_closed = run and status == run.status != "RUNNING" and ended in (None, run.ended)
-        if run and is_closed and tags.items() <= run.tags.items():
+        if run and run.is_closed_as(status, ended) and tags.items() <= run.tags.items():
             return
 
         history = self._store.load(trial, History)
@@ -139,27 +156,35 @@ class Experiment:
         if history is None:
             return
         if run is not None:
-            run = self._continued(run, history, ended, is_finished=status == "FINISHED")
+            run = self._keep_or_delete(run, history, ended, is_finished=status == "FINISHED")
         if run is None:
-            run = _MirroredRun.of(
-                self._client.create_run(self.id, values.milliseconds(history.started), tags)
-            )
-            self._created = True
+            started = values.milliseconds(history.started)
+            run = _MirroredRun.of(self._client.create_run(self.id, started, tags))
+            self._has_created_runs = True
         losses = self._log(run, placed, history, end, tags)
         if status != "RUNNING":
             self._client.set_terminated(run.id, status, ended)
         elif run.status != status:
             self._client.update_run(run.id, status)
-        self._runs[trial] = _MirroredRun(run.id, status, ended, tags, True, None if end else losses)
+        self._runs[trial] = _MirroredRun(
+            run.id,
+            status,
+            ended,
+            tags,
+            has_params=True,
+            has_dataset=True,
+            losses=None if end else losses,
+        )
 
-    def _continued(
+    def _keep_or_delete(
         self, run: _MirroredRun, history: History, ended: int | None, is_finished: bool
     ) -> _MirroredRun | None:
         """Keep a resumed trial's run, or delete it if it holds values that are no longer true."""
         logged = run.losses
         if logged is None:
             points = self._client.get_metric_history(run.id, values.LOSS)
-            logged = tuple(value for _, value in sorted({p.step: p.value for p in points}.items()))
+            by_step = {point.step: point.value for point in points}
+            logged = tuple(by_step[step] for step in sorted(by_step))
         agrees = all(map(math.isclose, logged, (epoch.loss for epoch in history.epochs)))
         too_long = is_finished and len(logged) > len(history.epochs)
         if agrees and not too_long and (run.status != "FINISHED" or run.ended == ended):
@@ -175,45 +200,49 @@ class Experiment:
         end: Result | Failure | None,
         tags: dict[str, str],
     ) -> tuple[float, ...]:
-        """Log what is new, and return the run's losses. An epoch's values stay in one batch."""
+        """Log what is new, and return the run's losses."""
         logged = run.losses or ()
         new = history.epochs[len(logged) :]
-        batches: list[list[Metric]] = [[]]
-        for group in (
-            *map(values.curves, new),
-            values.scores(end) if isinstance(end, Result) else [],
-        ):
-            if len(batches[-1]) + len(group) > _BATCH:
-                batches.append([])
-            batches[-1] += group
+        groups = [values.curves(epoch) for epoch in new]
+        if isinstance(end, Result):
+            groups.append(values.scores(end))
         if not run.has_dataset:
             digest = placed.trial.dataset
             self._client.log_inputs(run.id, [values.dataset_input(digest, self._plan.data[digest])])
         params = [] if run.has_params else values.params(placed)
-        changed = [RunTag(*tag) for tag in tags.items() if tag not in run.tags.items()]
-        for batch in batches:
-            self._client.log_batch(run.id, batch, params, changed)
-            params, changed = [], []
+        first, *others = _batches(groups)
+        self._client.log_batch(run.id, first, params, values.changed_tags(tags, run.tags))
+        for batch in others:
+            self._client.log_batch(run.id, batch)
         return (*logged, *(epoch.loss for epoch in new))
 
     def _attach_report(self) -> None:
         if not (files := self._store.report(self._sweep)):
             return
-        digest = hashlib.sha256(b"".join(files.values())).hexdigest()[:20]
-        runs = sorted(
-            self._server.runs(self.id, f"tags.`{REPORT}` != ''"), key=lambda r: r.info.run_id
-        )
-        current = [r for r in runs if (r.data.tags[REPORT], r.info.status) == (digest, "FINISHED")]
-        for run in runs:
-            if not current or run is not current[0]:
+        digest = values.short_hash(b"".join(files.values()))
+        is_attached = False
+        for run in self._server.runs_with_tag(self.id, REPORT):
+            is_current = run.data.tags[REPORT] == digest and run.info.status == "FINISHED"
+            if is_current and not is_attached:
+                is_attached = True
+            else:
                 self._delete(run.info.run_id)
-        if not current:
-            run = self._client.create_run(
-                self.id, tags={"mlflow.runName": "report", REPORT: digest}
-            )
+        if not is_attached:
+            tags = {"mlflow.runName": "report", REPORT: digest}
+            run = self._client.create_run(self.id, tags=tags)
             self._server.attach(run, files)
             self._client.set_terminated(run.info.run_id)
 
     def _delete(self, run: str) -> None:
         self._client.set_terminated(run, "KILLED")
         self._client.delete_run(run)
+
+
+def _batches(groups: list[list[Metric]]) -> list[list[Metric]]:
+    """Pack metrics into at least one batch. A group stays whole, so no epoch is half logged."""
+    batches: list[list[Metric]] = [[]]
+    for group in groups:
+        if len(batches[-1]) + len(group) > _BATCH:
+            batches.append([])
+        batches[-1] += group
+    return batches

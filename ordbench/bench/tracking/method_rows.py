@@ -3,12 +3,11 @@
 Their tags are named apart from the trials', so that a search for trials does not find them.
 """
 
-import hashlib
 import json
 from contextlib import suppress
 from urllib.parse import quote, urlencode
 
-from mlflow.entities import Metric, Run, RunTag
+from mlflow.entities import Metric, Run
 
 from ordbench.bench.results.report import ReportRequest, scored_results
 from ordbench.bench.store import Plan, Store, paths
@@ -21,7 +20,9 @@ from ordbench.reports.overview import FILE, MethodRow, Overview
 from ordbench.reports.render import escape_markdown
 from ordbench.reports.wording import interval, number, signed
 
-ROW, ORDER, PARENT = "ordbench.row", "ordbench.order", "mlflow.parentRunId"
+ROW = "ordbench.row"
+ORDER = "ordbench.order"
+PARENT = "mlflow.parentRunId"
 DESCRIPTION = "mlflow.note.content"
 _WIDTHS = {"SD": 66, "n": 42, "difference": 100, "interval": 135, "verdict": 240}
 # The column of dates cannot be hidden, so it is cut down to its icon.
@@ -29,7 +30,7 @@ _FIXED_WIDTHS = {"attributes.`Run Name`": 220, "runDateAndNestInfo": 44}
 
 
 def overview_of(plan: Plan, store: Store) -> Overview:
-    """Read the stored report's overview. A released or unfinished sweep's is worked out here."""
+    """Read the overview in the stored report, or work one out if there is none."""
     with suppress(InputError):
         if stored := store.record(Overview, f"{paths.report(plan.name)}/{FILE}", ""):
             return stored
@@ -40,43 +41,52 @@ def overview_of(plan: Plan, store: Store) -> Overview:
 
 class MethodRows:
     def __init__(self, server: Server, experiment: str) -> None:
-        self._server, self._client, self._experiment = server, server.client, experiment
+        self._server = server
+        self._client = server.client
+        self._experiment = experiment
         self.parents: dict[tuple[str, str], str] = {}
         """The run ids, by task and method."""
 
     def update(self, plan: Plan, overview: Overview | None) -> bool:
         """Bring the rows up to date, and say if one was made. Without `overview`, only add rows."""
-        existing: dict[str, list[Run]] = {}
-        for run in self._server.runs(self._experiment, f"tags.`{ROW}` != ''"):
-            existing.setdefault(run.data.tags[ROW], []).append(run)
+        old_runs = self._server.runs_with_tag(self._experiment, ROW)
         rows = {(row.task, row.method): row for row in overview.rows} if overview else {}
-        created = False
+        self.parents = {}
         for order, (task, method) in enumerate(plan.by_method()):
-            key = hashlib.sha256(json.dumps([task, method]).encode()).hexdigest()[:20]
             row = rows.get((task, method), MethodRow(task=task, method=method))
-            runs = sorted(existing.pop(key, []), key=lambda run: run.info.run_id)
-            # A metric cannot be taken back, so a run with other numbers is replaced.
-            fitting = [r for r in runs if not overview or _may_hold(r, _metrics(row, overview))]
-            existing[""] = [*existing.get("", []), *(r for r in runs if r not in fitting[:1])]
-            tags = {ROW: key, ORDER: f"{order:06}"}
-            tags["mlflow.runName"] = values.fitted(f"{task} / {method}")
-            run = fitting[0] if fitting else self._client.create_run(self._experiment, tags=tags)
-            created |= not fitting
-            self.parents[task, method] = run.info.run_id
-            if overview:
-                self._fill(run, tags | self._texts(run, row, overview), _metrics(row, overview))
-            if run.info.status != "FINISHED":
-                self._client.set_terminated(run.info.run_id)
-        for run in (run for runs in existing.values() for run in runs):
-            self._client.delete_run(run.info.run_id)
-        self._describe(overview.metric if overview else plan.metric, overview)
-        return created
+            self.parents[task, method] = self._write_row(row, order, overview, old_runs)
+        old_ids = {run.info.run_id for run in old_runs}
+        kept_ids = set(self.parents.values())
+        for run_id in old_ids - kept_ids:
+            self._client.delete_run(run_id)
+        self._save_view(overview.metric if overview else plan.metric)
+        if overview:
+            lines = "\n".join(f"- {escape_markdown(finding)}" for finding in overview.findings)
+            self._tag_experiment(DESCRIPTION, values.shortened(lines, values.LONGEST_TEXT))
+        return bool(kept_ids - old_ids)
 
-    def _fill(self, run: Run, tags: dict[str, str], metrics: dict[str, float]) -> None:
-        new = [Metric(k, v, 0, 0) for k, v in metrics.items() if k not in run.data.metrics]
-        changed = [RunTag(*tag) for tag in tags.items() if tag not in run.data.tags.items()]
-        if new or changed:
-            self._client.log_batch(run.info.run_id, new, [], changed)
+    def _write_row(
+        self, row: MethodRow, order: int, overview: Overview | None, old_runs: list[Run]
+    ) -> str:
+        """Write a row into one of the old runs or into a new one, and return that run's id."""
+        tags = {
+            ROW: values.short_hash(json.dumps([row.task, row.method]).encode()),
+            ORDER: f"{order:06}",
+            "mlflow.runName": values.shortened(f"{row.task} / {row.method}"),
+        }
+        usable = [run for run in old_runs if run.data.tags[ROW] == tags[ROW]]
+        if overview:  # A metric cannot be taken back, so a run with other numbers is replaced.
+            metrics = _metrics(row, overview)
+            usable = [run for run in usable if run.data.metrics.items() <= metrics.items()]
+        run = usable[0] if usable else self._client.create_run(self._experiment, tags=tags)
+        if overview:
+            new = [Metric(k, v, 0, 0) for k, v in metrics.items() if k not in run.data.metrics]
+            changed = values.changed_tags(tags | self._texts(run, row, overview), run.data.tags)
+            if new or changed:
+                self._client.log_batch(run.info.run_id, new, [], changed)
+        if run.info.status != "FINISHED":
+            self._client.set_terminated(run.info.run_id)
+        return run.info.run_id
 
     def _texts(self, run: Run, row: MethodRow, overview: Overview) -> dict[str, str]:
         """Write the numbers as the report prints them, and link to the runs beneath the row."""
@@ -101,10 +111,10 @@ class MethodRows:
             "difference": signed(found["diff"]) if "diff" in found else "",
             "interval": interval(found["lo"], found["hi"]) if "lo" in found else "",
             "verdict": row.verdict,
-            DESCRIPTION: values.fitted(description, values.LONGEST_TEXT),
+            DESCRIPTION: values.shortened(description, values.LONGEST_TEXT),
         }
 
-    def _describe(self, metric: str, overview: Overview | None) -> None:
+    def _save_view(self, metric: str) -> None:
         mean = _mean_column(metric)
         widths = {mean: 34 + 8 * len(mean)} | _WIDTHS
         columns = {f"tags.`{name}`": width for name, width in widths.items()}
@@ -116,12 +126,10 @@ class MethodRows:
             "columnOrder": [*_FIXED_WIDTHS, *columns],
             "columnWidths": _FIXED_WIDTHS | columns,
         }
-        tags = {f"mlflow.sharedViewState.{VIEW}": json.dumps(view)}
-        if overview:
-            lines = "\n".join(f"- {escape_markdown(finding)}" for finding in overview.findings)
-            tags[DESCRIPTION] = values.fitted(lines, values.LONGEST_TEXT)
-        known = self._client.get_experiment(self._experiment).tags
-        for key, text in tags.items() - known.items():
+        self._tag_experiment(f"mlflow.sharedViewState.{VIEW}", json.dumps(view))
+
+    def _tag_experiment(self, key: str, text: str) -> None:
+        if self._client.get_experiment(self._experiment).tags.get(key) != text:
             self._client.set_experiment_tag(self._experiment, key, text)
 
 
@@ -132,7 +140,3 @@ def _mean_column(metric: str) -> str:
 def _metrics(row: MethodRow, overview: Overview) -> dict[str, float]:
     metric = overview.metric[:200]
     return {f"summary/{metric}_{name}": value for name, value in row.numbers.items()}
-
-
-def _may_hold(run: Run, metrics: dict[str, float]) -> bool:
-    return run.data.metrics.items() <= metrics.items()

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
@@ -21,8 +22,8 @@ PATIENCE_SECONDS = 120
 """How long a server may be down once the sweep has ended."""
 
 
-def follow(store: Store, sweep: str, url: str | None) -> None:
-    """Mirror each trial whose id arrives on standard input, and the whole sweep when that ends."""
+def follow(connect: Callable[[], Server], store: Store, sweep: str, is_remote: bool) -> None:
+    """Mirror each trial whose id arrives on standard input, until that closes."""
     changes: queue.SimpleQueue[str] = queue.SimpleQueue()
 
     def read() -> None:
@@ -32,8 +33,8 @@ def follow(store: Store, sweep: str, url: str | None) -> None:
     reader = threading.Thread(target=read, daemon=True)
     reader.start()
     pending: dict[str, None] = {}
-    connect = cache(lambda: Server(url))
-    experiment, failing = None, False
+    experiment = None
+    failing = False
     while reader.is_alive():
         started = time.monotonic()
         pending |= dict.fromkeys(changes.get() for _ in range(changes.qsize()))
@@ -41,33 +42,36 @@ def follow(store: Store, sweep: str, url: str | None) -> None:
             with connect().lock(sweep):
                 experiment = experiment or Experiment(connect(), store, sweep)
                 for trial in list(pending):
-                    experiment.follow([trial])
+                    experiment.follow(trial)
                     del pending[trial]
             failing = False
         except Exception as error:  # From MLflow, its database or the store.
-            if url and not failing:
+            if is_remote and not failing:
                 _note(f"MLflow is behind ({_brief(error)}). Training goes on, and it catches up.")
-            experiment, failing = None, True
+            experiment = None
+            failing = True
         # Resting as long as it worked leaves the trials most of the processor.
         reader.join(PAUSE_SECONDS if failing else max(PAUSE_SECONDS, time.monotonic() - started))
 
+
+def finish(connect: Callable[[], Server], store: Store, sweep: str, is_remote: bool) -> None:
+    """Mirror the whole sweep. A server that is down is waited for, and a database tried twice."""
+
     def announce_wait(error: Exception) -> None:
-        if url:
+        if is_remote:
             _note(f"Waiting up to {PATIENCE_SECONDS} s for MLflow. The results are safe.")
 
-    patience = PATIENCE_SECONDS if url else None
     retry(
         lambda: _complete(connect(), store, sweep),
         _may_pass,
-        [PAUSE_SECONDS],
-        patience,
-        announce_wait,
+        pauses=[PAUSE_SECONDS],
+        patience=PATIENCE_SECONDS if is_remote else None,
+        on_wait=announce_wait,
     )
 
 
-def catch_up(store: Store, url: str | None) -> None:
+def catch_up(server: Server, store: Store) -> None:
     """Mirror every sweep once, and print each one's experiment."""
-    server = Server(url)
     for sweep in store.sweeps():
         _note(f"{_complete(server, store, sweep)} {sweep}")
 
@@ -104,9 +108,11 @@ def main() -> None:
         store = Store(location)
         store.local_folder.mkdir(parents=True, exist_ok=True)
         os.chdir(store.local_folder)
+        connect = cache(lambda: Server(url or None))
         if sweep:
-            follow(store, sweep, url or None)
+            follow(connect, store, sweep, is_remote=bool(url))
+            finish(connect, store, sweep, is_remote=bool(url))
         else:
-            catch_up(store, url or None)
+            catch_up(connect(), store)
     except Exception as error:
         sys.exit(f"Error: {_brief(error)[:300]}")

@@ -63,9 +63,9 @@ class _Child:
         with self._log:
             self._log.seek(0)
             lines = self._log.read().decode(errors="replace").splitlines()
-        errors = [line for line in lines if "Error" in line or "Exception" in line] or lines
-        if not errors:
+        if not lines:
             return f"exit status {self.process.returncode}"
+        errors = [line for line in lines if "Error" in line or "Exception" in line] or lines
         return errors[-1].strip().removeprefix("Error: ")
 
 
@@ -75,7 +75,9 @@ class MirrorProcess:
     def __init__(
         self, store: Store, sweep: str | None, url: str | None, on_note: Callable[[str], None]
     ) -> None:
-        self._store, self._url, self._on_note = store, url, on_note
+        self._store = store
+        self._url = url
+        self._on_note = on_note
         self._arguments = [store.location, sweep or "", url or ""]
         self._has_begun = False
         self._pipe: IO[bytes] | None = None
@@ -113,10 +115,12 @@ class MirrorProcess:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         assert self._pipe is not None
         self._pipe.close()
-        after_an_error = _GRACE_SECONDS if self._has_begun else 0
+        timeout = None
+        if kind is not None:  # After an error, wait only for the runs that were cut to be marked.
+            timeout = _GRACE_SECONDS if self._has_begun else 0
         try:
             with suppress(subprocess.TimeoutExpired):
-                self._child.process.wait(after_an_error if kind else None)
+                self._child.process.wait(timeout)
         finally:
             last_error = self._child.end(grace=0)
             self._listener.join(_GRACE_SECONDS)

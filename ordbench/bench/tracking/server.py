@@ -1,6 +1,5 @@
 """Where the mirror writes: a tracking server, or the database in the working folder."""
 
-import hashlib
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +10,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Experiment, Run
 
 from ordbench.bench.store.paths import MLFLOW_ARTIFACTS, MLFLOW_DATABASE, MLFLOW_LOCKS
-from ordbench.bench.tracking.values import TRIAL
+from ordbench.bench.tracking.values import TRIAL, short_hash
 from ordbench.files import replacing, write_atomically
 
 STORE = "ordbench.store"
@@ -27,37 +26,43 @@ class Server:
         """Keep two mirrors on this machine from creating the same run twice."""
         return _lock(f"{self.url} {sweep}")
 
-    def experiment(
-        self, sweep: str, store: str = "", is_ours: Callable[[Run], bool] = lambda run: True
-    ) -> str:
-        """Find or create the experiment of a sweep in the store with the identity `store`.
+    def experiment(self, sweep: str, store_id: str, is_from_store: Callable[[Run], bool]) -> str:
+        """Find or create the experiment of a store's sweep, and return its id.
 
-        If another store has that name on the server, ours gets a longer one. An experiment that
-        names no store is ours if it has no trial's run, or one for which `is_ours` holds.
+        If another store has the sweep's name on the server, this one gets a longer name. An empty
+        `store_id` means that no other store writes here.
         """
-        longer = f"{sweep} ({store[:8]})"
-        name = longer if store and self.client.get_experiment_by_name(longer) else sweep
+        longer = f"{sweep} ({store_id[:8]})"
+        name = longer if store_id and self.client.get_experiment_by_name(longer) else sweep
         found = self.client.get_experiment_by_name(name)
-        if found and store and not self._claim(found, store, is_ours):
-            name, found = longer, None
+        if found and store_id and not self._claim(found, store_id, is_from_store):
+            name = longer
+            found = None
         if found is None:
             # One made directly on the database would keep this machine's paths for ever.
-            artifacts = None if self.url else _PROXIED + _hashed(sweep)
-            tags = {"mlflow.experimentKind": "custom_model_development"}
-            return self.client.create_experiment(name, artifacts, tags | {STORE: store})
+            artifacts = None if self.url else _PROXIED + short_hash(sweep.encode())
+            tags = {"mlflow.experimentKind": "custom_model_development", STORE: store_id}
+            return self.client.create_experiment(name, artifacts, tags)
         if found.lifecycle_stage == "deleted":  # Its name cannot be used again.
             self.client.restore_experiment(found.experiment_id)
         return found.experiment_id
 
-    def _claim(self, found: Experiment, store: str, is_ours: Callable[[Run], bool]) -> bool:
+    def _claim(
+        self, found: Experiment, store_id: str, is_from_store: Callable[[Run], bool]
+    ) -> bool:
+        """Say whether an experiment is the store's. One without an owner is judged by its runs."""
         if owner := found.tags.get(STORE):
-            return owner == store
-        runs = list(self.runs(found.experiment_id, f"tags.`{TRIAL}` != ''"))
-        if runs and not any(map(is_ours, runs)):
+            return owner == store_id
+        runs = self.runs_with_tag(found.experiment_id, TRIAL)
+        if runs and not any(map(is_from_store, runs)):
             return False
         if found.lifecycle_stage != "deleted":
-            self.client.set_experiment_tag(found.experiment_id, STORE, store)
+            self.client.set_experiment_tag(found.experiment_id, STORE, store_id)
         return True
+
+    def runs_with_tag(self, experiment: str, tag: str) -> list[Run]:
+        """List the runs that have a tag, by id, so that every mirror keeps the same duplicate."""
+        return sorted(self.runs(experiment, f"tags.`{tag}` != ''"), key=lambda run: run.info.run_id)
 
     def runs(self, experiment: str, condition: str = "") -> Iterator[Run]:
         token = None
@@ -71,9 +76,8 @@ class Server:
 
     def attach(self, run: Run, files: Mapping[str, bytes]) -> None:
         if self.url is None:  # Where `mlflow server` will look.
-            folder = Path(
-                MLFLOW_ARTIFACTS, run.info.artifact_uri.removeprefix(_PROXIED).lstrip("/")
-            )
+            relative = run.info.artifact_uri.removeprefix(_PROXIED).lstrip("/")
+            folder = Path(MLFLOW_ARTIFACTS, relative)
             shutil.rmtree(folder, ignore_errors=True)
             _write(folder, files)
             return
@@ -88,7 +92,7 @@ def _write(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _database() -> str:
-    """Create the database under a lock, since that is slow and fails if processes race."""
+    """Return the database's URI. Creating it needs a lock, since that fails if processes race."""
     with _lock(f"/{MLFLOW_DATABASE}"):
         if not Path(MLFLOW_DATABASE).exists():
             with replacing(Path(MLFLOW_DATABASE)) as scratch:
@@ -96,9 +100,5 @@ def _database() -> str:
     return f"sqlite:///{MLFLOW_DATABASE}"
 
 
-def _hashed(name: str) -> str:
-    return hashlib.sha256(name.encode()).hexdigest()[:20]
-
-
 def _lock(name: str) -> FileLock:
-    return FileLock(Path(MLFLOW_LOCKS, _hashed(name)))
+    return FileLock(Path(MLFLOW_LOCKS, short_hash(name.encode())))

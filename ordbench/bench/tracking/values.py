@@ -1,29 +1,38 @@
 """A trial's records as MLflow's tags, parameters and metrics."""
 
+import hashlib
 import json
 import re
 from typing import Any
 
-from mlflow.entities import Dataset, DatasetInput, Metric, Param
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
 from ordbench.bench.store import Epoch, Placed, Result
 from ordbench.bench.store.plan import PlannedData
 from ordbench.bench.store.records import Scores
 from ordbench.settings import describe_setting, describe_value
 
-TRIAL, ROLE, LOSS = "ordbench.trial", "ordbench.role", "epoch/loss"
-LONGEST_NAME, LONGEST_TEXT = 250, 5000
+TRIAL = "ordbench.trial"
+ROLE = "ordbench.role"
+LOSS = "epoch/loss"
+LONGEST_NAME = 250
+LONGEST_TEXT = 5000
 
 
-def fitted(text: str, most: int = LONGEST_NAME) -> str:
+def shortened(text: str, most: int = LONGEST_NAME) -> str:
     """Cut the middle of a text that MLflow would refuse, as names often differ at their ends."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 
-def tags(placed: Placed, state: str, reason: str, role: str = "headline") -> dict[str, str]:
+def short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:20]
+
+
+def tags(placed: Placed, state: str, reason: str, role: str) -> dict[str, str]:
     """Tag a trial's run. Its `role` is `headline`, `grid` or `search`."""
-    alike = [placed.task, placed.method, role]
-    alike += [] if role == "headline" else [describe_setting(placed.varied)]
+    average_over = f"{placed.task} / {placed.method} / {role}"
+    if role != "headline":
+        average_over += f" / {describe_setting(placed.varied)}"
     texts = {
         TRIAL: placed.trial.id,
         "ordbench.task": placed.task,
@@ -33,14 +42,18 @@ def tags(placed: Placed, state: str, reason: str, role: str = "headline") -> dic
         "ordbench.state": state,
         "ordbench.reason": reason[:1000],
         ROLE: role,
-        "ordbench.average_over": " / ".join(alike),
+        "ordbench.average_over": average_over,
     }
-    named = {"mlflow.runName": fitted(placed.title)}
-    return named | {key: fitted(text, LONGEST_TEXT) for key, text in texts.items()}
+    named = {"mlflow.runName": shortened(placed.title)}
+    return named | {key: shortened(text, LONGEST_TEXT) for key, text in texts.items()}
+
+
+def changed_tags(wanted: dict[str, str], present: dict[str, str]) -> list[RunTag]:
+    return [RunTag(key, text) for key, text in wanted.items() if present.get(key) != text]
 
 
 def dataset_input(digest: str, data: PlannedData) -> DatasetInput:
-    name = fitted(re.split(r"[/\\]", data.path.rstrip("/"))[-1])
+    name = shortened(re.split(r"[/\\]", data.path.rstrip("/"))[-1])
     kind = "external" if "://" in data.path else "local"
     return DatasetInput(Dataset(name, digest[:12], kind, json.dumps({"uri": data.path})), [])
 
@@ -54,8 +67,11 @@ def curves(epoch: Epoch) -> list[Metric]:
 
 def scores(result: Result) -> list[Metric]:
     cost: Scores = {"best_epoch": result.epoch, "seconds": result.seconds}
-    groups = (("val_", result.val), ("test_", result.test), ("", cost))
-    return [m for prefix, group in groups for m in _metrics(prefix, group, result.finished, 0)]
+    return [
+        *_metrics("val_", result.val, result.finished),
+        *_metrics("test_", result.test, result.finished),
+        *_metrics("", cost, result.finished),
+    ]
 
 
 def params(placed: Placed) -> list[Param]:
@@ -71,18 +87,16 @@ def params(placed: Placed) -> list[Param]:
         "select.decoder": trial.decoder,
         "head.name": trial.head,
         "backbone.name": trial.backbone,
-        **{f"{kind}.source_digest": plugin.digest for kind, plugin in trial.plugins.items()},
-        **{
-            f"{s}.{key}": value
-            for s, group in trial.options.items()
-            for key, value in group.items()
-        },
     }
+    for kind, plugin in trial.plugins.items():
+        values[f"{kind}.source_digest"] = plugin.digest
+    for section, options in trial.options.items():
+        values |= {f"{section}.{key}": value for key, value in options.items()}
     if isinstance(loss := values.get("head.loss"), dict):
         values |= {f"head.loss.{key}": value for key, value in loss.items() if key != "name"}
         values["head.loss"] = loss.get("name", loss)
     return [
-        Param(key[:LONGEST_NAME], fitted(describe_value(value), LONGEST_TEXT))
+        Param(key[:LONGEST_NAME], shortened(describe_value(value), LONGEST_TEXT))
         for key, value in values.items()
     ]
 
@@ -91,10 +105,10 @@ def milliseconds(seconds: float) -> int:
     return round(seconds * 1000)
 
 
-def _metrics(prefix: str, values: Scores, seconds: float, step: int) -> list[Metric]:
-    """Use the store's timestamps, since MLflow then keeps a repeated value only once."""
-    defined = {name: value for name, value in values.items() if value is not None}
+def _metrics(prefix: str, values: Scores, seconds: float, step: int = 0) -> list[Metric]:
+    """Make metrics with the store's timestamps, so that MLflow keeps a repeated value only once."""
     return [
-        Metric((prefix + k)[:LONGEST_NAME], v, milliseconds(seconds), step)
-        for k, v in defined.items()
+        Metric((prefix + name)[:LONGEST_NAME], value, milliseconds(seconds), step)
+        for name, value in values.items()
+        if value is not None
     ]
