@@ -11,13 +11,24 @@ from ordbench.cli import main
 from ordbench.data import importing
 from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.loopback import NO_TELEMETRY
-from tests.support import graded_listing, without_progress
+from ordbench.process import collect_less_often
+from tests.support import graded_listing, python_path, without_progress
 
 os.environ.update(NO_TELEMETRY)  # For the tests' own MLflow clients.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["PYTHONPATH"] = python_path()
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Two workers share the cores, and idle threads spin.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+collect_less_often()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Run the files with slow tests first, so that short files even out the workers' ends."""
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow_files)
 
 
 @pytest.fixture(scope="session", autouse=True)

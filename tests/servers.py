@@ -63,12 +63,9 @@ def s3_command(folder, address, port):
     ports = {service: free_port() for service in services} | {"s3.port": port}
     return [
         *(program("weed"), "server", "-s3", f"-dir={folder}", f"-s3.config={folder / 's3.json'}"),
-        *(
-            f"-ip={address}",
-            f"-ip.bind={address}",
-            "-master.volumeSizeLimitMB=64",
-            "-volume.max=50",
-        ),
+        *(f"-ip={address}", f"-ip.bind={address}"),
+        "-master.peers=none",  # Otherwise it waits some 15 seconds for an election.
+        *("-master.volumeSizeLimitMB=64", "-volume.max=50"),
         *("-master.telemetry=false", "-volume.minFreeSpace=0", "-s3.port.iceberg=0"),
         *(f"-{service}={port}" for service, port in ports.items()),
     ]

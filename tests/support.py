@@ -135,6 +135,12 @@ def without_progress(errors):
     return re.sub(r"(?m)^[A-Z][a-z ]+: [\d,]+ of [\d,]+\n", "", errors)
 
 
+def python_path(*first):
+    """PYTHONPATH for a test's process: these folders, `tests/startup`, and this checkout."""
+    folders = [*first, ROOT / "tests" / "startup", ROOT, os.environ.get("PYTHONPATH")]
+    return os.pathsep.join(map(str, filter(None, folders)))
+
+
 def ordbench(*arguments, cwd, env=None):
     command = [*COMMAND, *map(str, arguments)]
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600)

@@ -1,12 +1,14 @@
 """The mirror against a real MLflow database."""
 
 import shutil
+import time
 
 import pytest
 
 import ordbench
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.store import Epoch, Failure, History, Store
+from ordbench.bench.tracking import mirror
 from ordbench.bench.tracking.experiment import Experiment
 from ordbench.bench.tracking.server import Server
 from perf.made_up import MadeUp, Spec
@@ -133,6 +135,29 @@ def test_the_latest_report_is_the_artifact_of_one_run(mirrored, server):
     (folder,) = server[1].glob(f"mlartifacts/*/{runs[2]}/artifacts")
     assert (folder / "report.html").read_text() == "new"
     assert (folder / "figures/a.pdf").exists()
+
+
+def test_a_server_is_waited_for_during_two_minutes(mirrored, server, monkeypatch, capfd):
+    pauses = []
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    monkeypatch.setattr(time, "monotonic", lambda: sum(pauses))
+
+    def finish_after_an_outage(seconds):
+        def connect():
+            if time.monotonic() < seconds:
+                raise ConnectionRefusedError
+            return server[0]
+
+        pauses.clear()
+        mirror.finish(connect, mirrored.store, mirrored.name, is_remote=True)
+
+    mirrored.trained([3, 2])
+    with pytest.raises(ConnectionRefusedError):
+        finish_after_an_outage(seconds=130)
+    assert mirrored.runs() == []
+    finish_after_an_outage(seconds=110)
+    assert mirrored.only_run()[1] == [3, 2]
+    assert capfd.readouterr().out.count("Waiting up to 120 s for MLflow") == 2
 
 
 def made_up(folder, name, methods, **sizes):

@@ -9,7 +9,7 @@ import pytest
 
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.starting.demo import SWEEP, prepare_demo
-from tests.support import ROOT, ordbench
+from tests.support import ROOT, ordbench, python_path
 
 
 @pytest.mark.slow
@@ -25,7 +25,8 @@ def test_the_demo_runs_from_a_built_wheel_in_another_folder(tmp_path):
     (tmp_path / "ordbench-demo").mkdir()
     short = SWEEP.replace("[0, 1, 2, 3, 4]", "[0]").replace("epochs: 10", "epochs: 4")
     (tmp_path / "ordbench-demo/demo.yaml").write_text(short)
-    done = ordbench("demo", cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
+    variables = os.environ | {"PYTHONPATH": python_path(tmp_path / "site")}
+    done = ordbench("demo", cwd=tmp_path, env=variables)
     assert (done.returncode, done.stderr) == (0, "")
     report = Path(done.stdout.splitlines()[-1].removeprefix("Report: "))
     assert report.is_relative_to(tmp_path)

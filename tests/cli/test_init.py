@@ -22,6 +22,7 @@ def photos(folder, ranks=("0", "1", "2"), size=8):
     return folder
 
 
+@pytest.mark.slow
 def test_it_imports_and_writes_a_fair_sweep_with_its_cost(cli, tmp_path):
     source = photos(tmp_path / "my: #photos", ("none", "mild", "severe"))
     status, out, errors = cli("init", source, "--order", "none,mild,severe")
@@ -77,6 +78,7 @@ def test_it_makes_folds_where_one_split_would_be_too_small(images, groups, split
     assert first_sweep.import_flags(Listing(items), flags).get("folds") == folds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gpus", "side", "frozen"), [(0, 112, True), (1, 224, False)])
 def test_large_images_get_a_pretrained_backbone_that_suits_the_machine(
     tmp_path, monkeypatch, gpus, side, frozen
