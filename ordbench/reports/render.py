@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from ordbench.reports.analysis.analysis import Analysis, analyse
-from ordbench.reports.content import layout, methods_text
+from ordbench.reports.content import layout
 from ordbench.reports.document import Figure, Section
 from ordbench.reports.figures.writing import FigureWriter
 from ordbench.reports.overview import FILE as OVERVIEW
@@ -46,7 +46,7 @@ def render(analysis: Analysis, with_figures: bool = True, shown: Analysis | None
     name = " on ".join(filter(None, (analysis.results.name, analysis.results.cohort)))
     sections = layout.for_a_page(shown, FigureWriter(with_figures))
     texts = layout.csv_files(analysis) | dict(analysis.results.more_files)
-    texts |= table_files(sections) | methods_files(methods_text.paragraphs(shown))
+    texts |= table_files(sections) | methods_files(layout.methods_paragraphs(shown))
     texts |= {
         OVERVIEW: Overview.of(analysis).to_bytes().decode(),
         "report.md": markdown_page(name, sections),

@@ -1,4 +1,4 @@
-"""A stored sweep as pandas DataFrames. This needs neither torch nor the images."""
+"""Gives a stored sweep as pandas DataFrames. This needs neither torch nor the images."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,7 +9,7 @@ from ordbench.bench.results.from_store import gather
 from ordbench.bench.store import Store
 from ordbench.errors import InputError, unknown
 from ordbench.reports.analysis.analysis import Analysis
-from ordbench.reports.content.layout import CSV_TABLES
+from ordbench.reports.content.layout import csv_tables
 from ordbench.reports.content.topics.training import run_rows
 from ordbench.reports.csv_files import Rows
 from ordbench.reports.results import Results, Scored
@@ -28,8 +28,9 @@ def load_runs(sweep: str, store: str | Path = _STORE) -> pd.DataFrame:
 
 
 def table_as_frame(analysis: Analysis, name: str) -> pd.DataFrame:
-    _check("table", name, CSV_TABLES)
-    return _frame(CSV_TABLES[name](analysis))
+    tables = csv_tables()
+    _check("table", name, tables)
+    return _frame(tables[name](analysis))
 
 
 def _frame(table: Rows) -> pd.DataFrame:
@@ -62,15 +63,19 @@ def load_predictions(
     _check("task", task, (t.name for t in tasks))
     _check("method", method, (m.name for t in tasks for m in t.methods))
     names = ("task", "method", "seed", "replicate", "fold", "trial")
-    frames = [
-        pd.DataFrame(dict(zip(names, labels, strict=True)) | predictions.columns())
+    runs = [
+        (t.name, m.name, run)
         for t in tasks
         for m in t.methods
         if task in (None, t.name) and method in (None, m.name)
         for run in (m.headline if headline else m.runs)
-        if (predictions := run.predictions(split))
-        for labels in [(t.name, m.name, run.seed, run.replicate, run.fold, run.trial)]
     ]
+    frames = []
+    for task_name, method_name, run in runs:
+        if predictions := run.predictions(split):
+            labels = (task_name, method_name, run.seed, run.replicate, run.fold, run.trial)
+            columns = dict(zip(names, labels, strict=True)) | predictions.columns()
+            frames.append(pd.DataFrame(columns))
     if not frames:
         return pd.DataFrame(columns=[*names, "image", "group", "rank", "predicted"])
     return pd.concat(frames, ignore_index=True)

@@ -1,1 +1,1 @@
-"""What a report says: its findings, tables and methods paragraph."""
+"""What a report says. `topics` has one module per subject, and `layout` puts them in order."""

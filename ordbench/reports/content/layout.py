@@ -1,6 +1,6 @@
 """Lists a report's topics, and puts their parts in order for the page and for a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
@@ -25,7 +25,7 @@ from ordbench.reports.content.topics import (
     training,
     uncertainty,
 )
-from ordbench.reports.csv_files import as_csv
+from ordbench.reports.csv_files import Rows, as_csv
 from ordbench.reports.document import Block, Bullets, Section
 from ordbench.reports.figures.writing import FigureWriter, Plots
 from ordbench.reports.tables import LONG_TABLE, Table
@@ -34,14 +34,14 @@ from ordbench.reports.wording import slug
 TOPICS = (
     scores.TOPIC,
     differences.TOPIC,
+    fairness.TOPIC,
+    power.TOPIC,
+    grids.TOPIC,
     focus.TOPIC,
     pooled.TOPIC,
     data_shares.TOPIC,
     ranking.TOPIC,
     task_findings.TOPIC,
-    fairness.TOPIC,
-    power.TOPIC,
-    grids.TOPIC,
     subgroups.TOPIC,
     notes.TOPIC,
     other_scores.TOPIC,
@@ -51,7 +51,6 @@ TOPICS = (
     training.SETTINGS_TOPIC,
 )
 """Each place in the report shows the topics' parts in this order."""
-CSV_TABLES = {name: rows for topic in TOPICS for name, rows in topic.csv.items()}
 FINDINGS, ALL_TASKS, METHODS = "Findings", "All tasks", "Methods"
 
 
@@ -93,10 +92,22 @@ def finding_sentences(analysis: Analysis) -> list[str]:
     return sentences
 
 
+def methods_paragraphs(analysis: Analysis) -> list[str]:
+    """Write the methods section, whose last paragraph ends with the topics' own sentences."""
+    *first, last = methods_text.paragraphs(analysis)
+    more = (sentence for topic in _topics(analysis) for sentence in topic.methods(analysis))
+    return [*first, " ".join([last, *more])]
+
+
 def csv_files(analysis: Analysis) -> dict[str, str]:
     """Return the text of each CSV file by its name."""
     tables = (table for topic in _topics(analysis) for table in topic.csv.items())
     return {f"{name}.csv": as_csv(rows(analysis)) for name, rows in tables}
+
+
+def csv_tables() -> dict[str, Callable[[Analysis], Rows]]:
+    """Collect the CSV tables of all topics, whether they apply to a report or not."""
+    return {name: rows for topic in TOPICS for name, rows in topic.csv.items()}
 
 
 def _topics(analysis: Analysis) -> list[Topic]:
@@ -147,10 +158,10 @@ def _task(task: TaskAnalysis, analysis: Analysis, writer: FigureWriter) -> Secti
 
 
 def _methods(analysis: Analysis) -> Section:
-    text = methods_text.paragraphs(analysis)
+    text = methods_paragraphs(analysis)
     provenance = [f"{name}: {value}" for name, value in analysis.results.provenance.items()]
     provenance.append("Every run's scores are in runs.csv.")
-    references = Bullets(list(cited_in(" ".join(text))), "References")
+    references = Bullets(cited_in(" ".join(text)), "References")
     blocks: list[Block] = [*text, references, Bullets(provenance, "Provenance")]
     return Section(METHODS, _not_empty(blocks), is_open=False)
 

@@ -36,5 +36,7 @@ class Topic:
     title: str = ""
     terminal: Callable[[TaskAnalysis], Iterable[Table | Bullets]] = _nothing
     """For a task's part of the short report that commands print."""
+    methods: Callable[[Analysis], Iterable[str]] = _nothing
+    """Sentences for the paragraph on statistics. The works that they `cite` are listed below it."""
     csv: Mapping[str, Callable[[Analysis], Rows]] = field(default_factory=dict)
     """By the file's name without its extension, which is also the name for `Report.table`."""

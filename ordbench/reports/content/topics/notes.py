@@ -54,7 +54,9 @@ def _notes(task: TaskAnalysis) -> Iterator[str]:
                 f"{method.name}: the setting that won on validation was not trained again, so its "
                 "scores come from the runs that won and may be too optimistic."
             )
-        troubles = ((_trouble(run, method, task.question.metric), run) for run in method.runs)
+        troubles = (
+            (_what_went_wrong(run, method, task.question.metric), run) for run in method.runs
+        )
         for trouble, runs in by_key((text, run) for text, run in troubles if text).items():
             affected = f"{len(runs)} of {count(len(method.runs), 'run')}"
             yield f"{method.name}: {affected} {trouble}{_which_seeds(runs, method, task)}."
@@ -70,7 +72,7 @@ def _notes(task: TaskAnalysis) -> Iterator[str]:
         )
 
 
-def _trouble(run: Run, method: Method, metric: str) -> str:
+def _what_went_wrong(run: Run, method: Method, metric: str) -> str:
     """Say what went wrong in a run. Pruning, and the floor's single rank, are as intended."""
     if run.state not in ("done", "pruned"):
         return f"{run.state} ({run.reason})" if run.reason else run.state
