@@ -3,7 +3,7 @@
     python -m perf.false_positives [--repeats 2000] [--seeds 5]
 
 Both methods are drawn from one model, so every metric has the same true value for both and each
-p below 0.05 is a false positive. docs/statistics.md describes the model and gives the table.
+p below 0.05 is a false positive. The manual describes the model and gives the table.
 """
 
 import argparse

@@ -1,1 +1,1 @@
-"""Metrics, statistics and tables, from predictions alone. Nothing here needs torch."""
+"""Turns results into a report's statistics, pages, figures and tables. Nothing needs torch."""

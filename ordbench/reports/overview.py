@@ -16,6 +16,8 @@ FILE = "overview.json"
 
 
 class MethodRow(BaseModel, frozen=True):
+    """A method's mean test score on one task, and its comparison with the baseline."""
+
     task: str
     method: str
     numbers: dict[str, float] = {}

@@ -60,11 +60,13 @@ class ReportSettings(Settings):
 
     def check_names(self, **known: Collection[str]) -> None:
         """Refuse a name that is not among the `known` methods, tasks or metrics."""
-        for task in (task for task in self.main_tasks if task not in known["tasks"]):
-            raise SettingError(("main_tasks",), unknown("task", task, known["tasks"]))
+        for task in self.main_tasks:
+            if task not in known["tasks"]:
+                raise SettingError(("main_tasks",), unknown("task", task, known["tasks"]))
         for kind, shown in self.names:
             for name in shown.keys() - set(known[kind]):
                 raise SettingError(("names", kind, name), unknown(kind[:-1], name, known[kind]))
             texts = [shown.get(name, name).strip() for name in known[kind]]
-            for text in (text for text in texts if not text or texts.count(text) > 1):
-                raise SettingError(("names", kind), f"each needs a name of its own (got {text!r})")
+            if unfit := [text for text in texts if not text or texts.count(text) > 1]:
+                problem = f"each needs a name of its own (got {unfit[0]!r})"
+                raise SettingError(("names", kind), problem)

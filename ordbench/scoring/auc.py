@@ -27,7 +27,8 @@ class AucScorer(Scorer):
 
     def leave_one_group_out(self, predictions: Predictions) -> Floats:
         """Take each group's pairs away. Those inside the group would otherwise go twice."""
-        positive, groups = predictions.rank >= self.cut, predictions.group_numbers
+        positive = predictions.rank >= self.cut
+        groups = predictions.group_numbers
         places = self._places(predictions)
         high, low = places[positive], places[~positive]
         high_groups, low_groups = groups[positive], groups[~positive]

@@ -18,24 +18,29 @@ def confusion_matrix(p: Predictions) -> Floats:
 
 @dataclass(frozen=True)
 class ConfusionScorer(Scorer):
+    """A function of the confusion matrix. Leaving a group out subtracts that group's counts."""
+
     of_counts: Callable[[Floats], Floats]
 
     def score(self, predictions: Predictions) -> float:
-        return float(self._of(confusion_matrix(predictions)))
+        return float(self._value(confusion_matrix(predictions)))
 
     def leave_one_group_out(self, predictions: Predictions) -> Floats:
-        k, groups = predictions.num_ranks, predictions.group_numbers
+        k = predictions.num_ranks
+        groups = predictions.group_numbers
         whole = confusion_matrix(predictions)
         cells = predictions.rank * k + predictions.predicted
-        step, values = max(CELLS_AT_ONCE // k**2, 1), []
-        for first in range(0, count := groups.max() + 1, step):
+        count = groups.max() + 1
+        step = max(CELLS_AT_ONCE // k**2, 1)
+        values = []
+        for first in range(0, count, step):
             rows = (groups >= first) & (groups < first + step)
             size = min(step, count - first) * k**2
             left_out = np.bincount((groups[rows] - first) * k**2 + cells[rows], minlength=size)
-            values.append(self._of(whole - left_out.reshape(-1, k, k)))
+            values.append(self._value(whole - left_out.reshape(-1, k, k)))
         return np.concatenate(values)
 
-    def _of(self, counts: Floats) -> Floats:
+    def _value(self, counts: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.of_counts(counts)
 

@@ -1,4 +1,4 @@
-"""The rules that turn a head's outputs into ranks. docs/decoders.md gives each one's reason.
+"""The rules that turn a head's outputs into ranks.
 
 `mode`, `median` and `mean` take (N, K) probabilities and give (N,) ranks. Each is written once for
 both NumPy and torch, and `library` is the one that made the array.

@@ -1,11 +1,11 @@
-"""The runs of several seeds as one model, for reports and exported models alike."""
+"""Joins the runs of several seeds into one model, for reports and exported models alike."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ordbench.scoring.decoders import DECODERS, OWN, Decoder, decoded, recognised_rule
+from ordbench.scoring.decoders import DECODERS, OWN, Decoder, recognised_rule
 from ordbench.scoring.predictions import Predictions
 
 
@@ -27,16 +27,6 @@ def averaged(members: Sequence[Predictions]) -> Predictions:
     return replace(joined, log_probs=log_mean)
 
 
-def ensemble(members: Sequence[Predictions], decoder: str) -> Predictions:
-    """Average the members, and decode by a rule that needs no fitting."""
-    return replace(decoded(averaged(members), decoder), score=None)
-
-
-def ensemble_decoder(head_decoder: object) -> str:
-    """Keep a built-in head's rule for its ensemble. One that needs a latent becomes the median."""
-    return head_decoder if isinstance(head_decoder, str) and head_decoder in DECODERS else "median"
-
-
 def fit_ensemble(shared: Decoder, built_in_rule: str, val: Sequence[Predictions]) -> Decoder:
     """Choose and fit the decoder for the average of several runs.
 
@@ -48,4 +38,7 @@ def fit_ensemble(shared: Decoder, built_in_rule: str, val: Sequence[Predictions]
     """
     if shared.rule != OWN:
         return shared.fitted(averaged(val))
-    return Decoder(rule=ensemble_decoder(built_in_rule) if built_in_rule else recognised_rule(val))
+    if not built_in_rule:
+        return Decoder(rule=recognised_rule(val))
+    # An average has no latent, so a rule that needs one becomes the median.
+    return Decoder(rule=built_in_rule if built_in_rule in DECODERS else "median")

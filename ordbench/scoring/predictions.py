@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,11 +15,12 @@ from ordbench.errors import newer_format
 
 FORMAT = 1
 _COLUMNS = ("image", "group", "rank", "predicted", "score", "variance")
+_ARRAYS = (*_COLUMNS, "log_probs")
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """Each array has one row per image."""
+    """One model's outputs and the true ranks, in arrays with one row per image."""
 
     num_ranks: int
     image: NDArray[Any]
@@ -42,20 +43,21 @@ class Predictions:
 
     @property
     def collapsed(self) -> bool:
+        """Whether every image got the same rank."""
         return bool((self.predicted == self.predicted[:1]).all())
 
     def take(self, rows: NDArray[np.intp]) -> Self:
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
         return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """Put several parts' rows together. An output that one of them lacks is left out."""
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls)[1:])
-        arrays = (
-            None if any(a is None for a in each) else np.concatenate(each) for each in columns
-        )
-        return cls(parts[0].num_ranks, *arrays)  # type: ignore[arg-type]
+        arrays: dict[str, Any] = {}
+        for name in _ARRAYS:
+            each = [getattr(part, name) for part in parts]
+            arrays[name] = None if any(array is None for array in each) else np.concatenate(each)
+        return cls(parts[0].num_ranks, **arrays)
 
     def columns(self) -> dict[str, NDArray[Any]]:
         columns = {name: array for name in _COLUMNS if (array := getattr(self, name)) is not None}

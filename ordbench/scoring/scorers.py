@@ -34,7 +34,7 @@ def bootstrap_rows(predictions: Predictions) -> Iterator[NDArray[np.intp]]:
 
 @dataclass(frozen=True)
 class Scorer(ABC):
-    """Subclasses define `score`, and replace the plain resampling here by a quicker one."""
+    """Scores predictions. A subclass defines `score`, and may resample more quickly than here."""
 
     description: str
     higher_is_better: bool
@@ -113,26 +113,26 @@ class SummedScorer(Scorer):
     """Turns (1 + T, ...) sums, of which the first counts the images, into (...) values."""
 
     def score(self, predictions: Predictions) -> float:
-        return float(self._of(self._rows(predictions).sum(1)))
+        return float(self._value(self._terms(predictions).sum(1)))
 
     def leave_one_group_out(self, predictions: Predictions) -> Floats:
         sums = self._by_group(predictions)
         with np.errstate(invalid="ignore"):  # An NLL may be infinite.
-            return self._of(sums.sum(1, keepdims=True) - sums)
+            return self._value(sums.sum(1, keepdims=True) - sums)
 
     def bootstrap(self, predictions: Predictions, member: Mask | None = None) -> Floats:
         # Multiples of 2⁻³⁰ add up exactly, so the product is the same with any thread count.
         sums = np.round(self._by_group(predictions, member) * 2**30) / 2**30
-        return self._of(sums @ bootstrap_draws(sums.shape[1]))
+        return self._value(sums @ bootstrap_draws(sums.shape[1]))
 
     def _by_group(self, predictions: Predictions, member: Mask | None = None) -> Floats:
-        rows = self._rows(predictions)
+        rows = self._terms(predictions)
         rows = rows if member is None else np.where(member, rows, 0)
         return np.array([np.bincount(predictions.group_numbers, row) for row in rows])
 
-    def _of(self, sums: Floats) -> Floats:
+    def _value(self, sums: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.combine(sums)
 
-    def _rows(self, predictions: Predictions) -> Floats:
+    def _terms(self, predictions: Predictions) -> Floats:
         return np.vstack([np.ones(len(predictions.rank)), self.terms(predictions)])

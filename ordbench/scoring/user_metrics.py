@@ -22,7 +22,7 @@ from ordbench.settings import Settings, describe_value
 
 
 class Metric(ABC):
-    """Subclasses set `higher_is_better` and define `__call__`."""
+    """The base of a user's metric, which sets `higher_is_better` and defines `__call__`."""
 
     higher_is_better: ClassVar[bool]
     needs_probabilities: ClassVar[bool] = False

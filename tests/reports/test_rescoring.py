@@ -12,7 +12,7 @@ from ordbench.reports.figures.latent import rank_probabilities
 from ordbench.reports.results import Run
 from ordbench.reports.stats import conformal
 from ordbench.scoring.decoders import decoded
-from ordbench.scoring.ensembles import ensemble
+from ordbench.scoring.ensembles import averaged
 from tests.support import make_predictions
 
 SEEDS, RANKS = st.integers(0, 999), st.integers(2, 8)
@@ -34,11 +34,11 @@ def test_the_decoders_are_the_heads(seed, ranks):
 
 def test_an_ensemble_averages_probabilities_or_else_takes_the_median_rank():
     probs = ([0.9, 0.1, 0], [0.3, 0.7, 0], [0.4, 0.6, 0])
-    joined = ensemble([make_predictions([0], [1], 3, probs=[p]) for p in probs], "mode")
+    joined = decoded(averaged([make_predictions([0], [1], 3, probs=[p]) for p in probs]), "mode")
     assert joined.probs[0] == pytest.approx([1.6 / 3, 1.4 / 3, 0])
     assert joined.predicted[0] == 0
     bare = [make_predictions([0], [rank], 5) for rank in (4, 0, 1)]
-    assert ensemble(bare, "mode").predicted.tolist() == [1]
+    assert decoded(averaged(bare), "mode").predicted.tolist() == [1]
 
 
 def test_an_interval_grows_from_the_likeliest_rank_towards_the_likelier_neighbour():

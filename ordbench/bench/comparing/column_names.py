@@ -1,4 +1,4 @@
-"""What other tools call the columns of a table of results, and their metrics."""
+"""Knows what other tools call the columns of a table of results, and their metrics."""
 
 import re
 
@@ -31,9 +31,8 @@ def without_prefix(name: str) -> str:
 def metric_name(asked: str) -> str:
     """Turn `QWK` or `metrics.test_qwk` into `qwk`. Another tool's metric keeps its name."""
     known = {bare_name(name): name for name in METRICS}
-    return known.get(
-        bare_name(without_prefix(asked)).removeprefix("test").removesuffix("test"), asked
-    )
+    bare = bare_name(without_prefix(asked)).removeprefix("test").removesuffix("test")
+    return known.get(bare, asked)
 
 
 def sounds_like_a_metric(name: str) -> bool:

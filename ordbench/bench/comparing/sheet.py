@@ -25,6 +25,8 @@ _NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity)")
 
 @dataclass(frozen=True)
 class Sheet:
+    """Another tool's table, with its columns found by name and its errors placed by line."""
+
     name: str
     """The file's path, or "the DataFrame"."""
     sha256: str
@@ -49,11 +51,10 @@ class Sheet:
         else:
             raise InputError(f"{path} is not a file. Give a CSV file or an .xlsx workbook.")
 
+        wanted = {bare_name(without_prefix(heading)) for heading in expected}
+
         def count_known(cells: list[str]) -> int:
-            return len(
-                {bare_name(without_prefix(name)) for name in expected}
-                & {bare_name(without_prefix(c)) for c in cells}
-            )
+            return len(wanted.intersection(bare_name(without_prefix(cell)) for cell in cells))
 
         table = read_table(source, name, count_known, one_row_per="run or prediction", large=True)
         if table.too_wide:
@@ -82,7 +83,7 @@ class Sheet:
         """Find a tracker's columns of this name. A parameter and a tag may well be the same."""
         bare = [bare_name(without_prefix(cell)) for cell in self.header]
         found = [i for i, cell in enumerate(bare) if cell == bare_name(name)]
-        are_same = found[1:] and len({tuple(self.frame[i]) for i in found}) == 1
+        are_same = len(found) > 1 and len({tuple(self.frame[i]) for i in found}) == 1
         return found[:1] if are_same else found
 
     def role(self, role: str) -> int | None:
@@ -102,9 +103,9 @@ class Sheet:
         """Find the column of a metric's test scores."""
         return self.find(metric, f"test_{metric}", f"{metric}_test")
 
-    def require(self, *names: str, remedy: str = "") -> int:
-        if (column := self.find(*names)) is None:
-            raise self._lacks(names[0], remedy)
+    def require(self, name: str, remedy: str = "") -> int:
+        if (column := self.find(name)) is None:
+            raise self._lacks(name, remedy)
         return column
 
     def _lacks(self, name: str, remedy: str) -> InputError:

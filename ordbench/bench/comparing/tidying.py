@@ -38,9 +38,8 @@ def final_rows(sheet: Sheet, factors: Sequence[str]) -> Sheet:
 
 def with_a_method_column(sheet: Sheet, metric: str) -> Sheet:
     """Stack a table that has one column of scores, or of predicted ranks, for each method."""
-    if any(
-        c is not None for c in (sheet.role("method"), sheet.role("predicted"), sheet.score(metric))
-    ):
+    usual = (sheet.role("method"), sheet.role("predicted"), sheet.score(metric))
+    if any(column is not None for column in usual):
         return sheet
     roles = ("task", "seed", "fold", "split", "image", "group", "label")
     found = (*map(sheet.role, roles), sheet.find("dataset"))
@@ -76,7 +75,8 @@ def splits(sheet: Sheet) -> NDArray[np.str_]:
     codes, labels = sheet.labels(column, str.lower, required=False)
     named = [split_named(label) or "" for label in labels]
     is_certain = "split" in sheet.named or (any(named) and column == sheet.find("split"))
-    if column is None or not (is_certain or (all(named) and set(named) != {"train"})):
+    looks_like_splits = all(named) and set(named) != {"train"}
+    if column is None or not (is_certain or looks_like_splits):
         if sheet.scored_split == "val":
             raise InputError(f"{sheet.name} has no column of splits. Leave --split out.")
         return np.full(len(codes), "test")

@@ -14,14 +14,8 @@ _JOINED = ("rank_y", "rank_x")
 
 def true_ranks(sheet: Sheet, predicted: int) -> tuple[int, NDArray[np.float64]]:
     """Return the column of the true ranks, and those ranks on the scale of `predicted`."""
-    names = next(
-        (
-            c
-            for n in ("rank", *_JOINED[::-1])
-            if _names_predictions(sheet, c := sheet.find(n), predicted)
-        ),
-        None,
-    )
+    candidates = map(sheet.find, ("rank", *reversed(_JOINED)))
+    names = next((c for c in candidates if _repeats_predictions(sheet, c, predicted)), None)
     others = (sheet.find(name) for name in (*USUAL_NAMES["label"], *_JOINED))
     other = next((column for column in others if column not in (None, names)), None)
     column = sheet.role("label") if "label" in sheet.named else other
@@ -38,13 +32,12 @@ def true_ranks(sheet: Sheet, predicted: int) -> tuple[int, NDArray[np.float64]]:
     return column, _numbered(sheet, column, names, predicted)
 
 
-def _names_predictions(sheet: Sheet, column: int | None, predicted: int) -> bool:
+def _repeats_predictions(sheet: Sheet, column: int | None, predicted: int) -> bool:
     """Say whether a column only repeats the predictions, maybe under the ranks' names."""
     if column is None:
         return False
-    names, numbers = (
-        sheet.labels(c, required=False)[0].astype(np.int64) for c in (column, predicted)
-    )
+    names = sheet.labels(column, required=False)[0].astype(np.int64)
+    numbers = sheet.labels(predicted, required=False)[0].astype(np.int64)
     pairs = len(np.unique(names * (numbers.max() + 1) + numbers))
     return pairs == names.max() + 1 == numbers.max() + 1
 

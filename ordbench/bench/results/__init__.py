@@ -1,1 +1,1 @@
-"""From a store, or from another tool's table, to the input of a report."""
+"""Reads a sweep's results from its store, as the input of a report or as DataFrames."""

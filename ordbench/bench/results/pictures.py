@@ -1,4 +1,4 @@
-"""Test images for a report, which shows them only on request."""
+"""Reads test images for a report, which shows them only on request."""
 
 import tarfile
 from collections.abc import Sequence

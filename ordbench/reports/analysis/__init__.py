@@ -1,1 +1,1 @@
-"""From results to every number in a report."""
+"""Computes every number in a report from the results."""

@@ -1,4 +1,4 @@
-"""Statistics, as pure functions of arrays. docs/statistics.md says which applies when."""
+"""The report's statistics, as pure functions of arrays."""
 
 LEVEL = 0.05
 NO_SPREAD = 1e-12

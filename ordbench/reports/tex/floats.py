@@ -1,4 +1,4 @@
-"""One table as floats that fit a column, or else span the page. They need booktabs alone.
+"""Writes one table as floats that fit a column, or else span the page. They need booktabs alone.
 
 LaTeX measures the table, since only it knows the paper's fonts and widths. A table that would be
 too wide for a narrow page even in small type is cut into parts here.
@@ -53,7 +53,8 @@ def _floats(table: Table, caption: str, label: str, room: int) -> str:
     texts: list[str] = []
     for part in parts:
         heading = rf"\caption{{{breakable(caption + (', continued' if texts else ''))}.}}"
-        heading += "" if texts else rf"\label{{tab:{label}}}"
+        if not texts:
+            heading += rf"\label{{tab:{label}}}"
         note = ""
         if table.note and part is parts[-1]:
             note = f"\n\\par\\smallskip{{\\footnotesize\\raggedright {breakable(table.note)}\\par}}"
@@ -115,7 +116,7 @@ def _tabular(table: Table) -> str:
     rows = [" & ".join(map(_cell, row)) + r" \\" for row in table.cells]
     if 0 < table.footer_rows < len(rows):
         rows[-table.footer_rows] = "\\midrule\n" + rows[-table.footer_rows]
-    headings = map(_wrapped, table.header, widths, sides, "b" * len(sides))
+    headings = (_wrapped(*each, "b") for each in zip(table.header, widths, sides, strict=True))
     # A mark hangs out of its cell, so that the digits stay aligned, and needs room there.
     marked = {index for row in table.cells for index, cell in enumerate(row) if cell.mark}
     columns = "".join(side + (r"@{\quad}" if i in marked else "") for i, side in enumerate(sides))
@@ -133,11 +134,13 @@ def _tabular(table: Table) -> str:
 
 
 def _group_headings(table: Table, widths: Sequence[int]) -> Iterator[str]:
-    cells, rules, first = [], [], 0
+    cells, rules = [], []
+    first = 0
     for text, columns in table.spans:
         heading = _wrapped(text, sum(widths[first : first + columns]), "c", "b")
         cells.append(rf"\multicolumn{{{columns}}}{{c}}{{{heading}}}")
-        rules += [rf"\cmidrule(lr){{{first + 1}-{first + columns}}}"] if text else []
+        if text:
+            rules.append(rf"\cmidrule(lr){{{first + 1}-{first + columns}}}")
         first += columns
     if cells:
         yield " & ".join(cells) + r" \\"
@@ -145,6 +148,7 @@ def _group_headings(table: Table, widths: Sequence[int]) -> Iterator[str]:
 
 
 def _wrapped(text: str, letters: int, side: str, baseline: str) -> str:
+    """Escape a text, and put it in a box of several lines if it is longer than `letters`."""
     if len(text) <= letters:
         return escape(text).replace(r" $\pm$ ", r"\,$\pm$\,")
     aligned = {"l": "raggedright", "r": "raggedleft", "c": "centering"}[side]
