@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and reading versioned records."""
+"""Writes files whole or not at all, reads versioned records, and finds the cache."""
 
 import errno
 import hashlib
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from ordbench.errors import InputError, StepError, newer_format
 
@@ -35,15 +35,17 @@ R = TypeVar("R", bound=Record)
 
 
 def parse_record(kind: type[R], content: bytes, where: object, remedy: str) -> R:
+    """Read a record of this or an earlier format. `where` and `remedy` go into the error."""
+    newest = kind.model_fields["format"].default
     try:
         values = json.loads(content)
-        version, newest = values["format"], kind.model_fields["format"].default
+        version = values["format"]
         if version < newest:
             kind.migrate(values)
             content = json.dumps(values | {"format": newest}).encode()
         if version <= newest:
             return kind.model_validate_json(content)
-    except (ValueError, KeyError, TypeError, ValidationError):
+    except (ValueError, KeyError, TypeError):
         raise InputError(f"{where} is damaged or was not written by ordbench. {remedy}") from None
     raise newer_format(where, version)
 
@@ -114,6 +116,13 @@ def make_cache_folder() -> Path:
             "Set ORDBENCH_CACHE to a folder that you can write to."
         ) from None
     return folder
+
+
+def short_digest(content: str | bytes) -> str:
+    """Return the first 20 digits of a SHA-256, as stored names have them."""
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()[
+        :20
+    ]
 
 
 def file_digest(path: Path) -> str:

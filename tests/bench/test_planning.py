@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ordbench.bench.planning import plan_sweep
+from ordbench.bench.planning import plan_sweep, planner
 from ordbench.bench.planning.planner import fresh_seeds
 from ordbench.bench.planning.yaml_file import Document
 from ordbench.bench.trial import TrainSettings, Trial
@@ -133,6 +133,41 @@ def test_grids_multiply_and_a_fixed_value_overrides_an_outer_grid(plan):
     assert len(clm.candidates) == 6
     assert clm.candidates[-1].varied == {"train.lr": 3e-3, "head.link": "cloglog"}
     assert [trial.seed for trial in clm.candidates[0].fresh] == [1000, 1001]
+
+
+def numbers(count):
+    return list(range(1, count + 1))
+
+
+@pytest.mark.parametrize(
+    ("changes", "trials"),
+    [
+        ({"seeds": numbers(1000), "grid": {"train.epochs": numbers(10_000)}}, 3 * 2 * 10**7),
+        ({"seeds": numbers(50), "grid": {"train.epochs": numbers(1000)}}, 3 * 2 * 50_000),
+        ({"seeds": numbers(100), "folds": [0, 1], "grid": {"train.lr": numbers(700)}}, 280_000),
+        ({"search": {"trials": 10_000}, "methods": dict.fromkeys("abcdefghi")}, 3 * 9 * 10_002),
+        ({"seeds": numbers(100), "methods": {"m": {"grid": {"train.lr": numbers(900)}}}}, 270_000),
+    ],
+)
+def test_too_many_trials_are_refused_before_any_is_checked(
+    tmp_path, folded, monkeypatch, changes, trials
+):
+    monkeypatch.setattr(planner, "Checker", None)
+    with pytest.raises(
+        InputError, match=rf"sweep\.yaml: it makes {trials:,} trials, and the limit"
+    ):
+        plan_sweep(write_sweep(tmp_path, folded.folder, **changes))
+
+
+def test_a_sweep_at_the_limit_on_trials_is_planned(tmp_path, folded, monkeypatch):
+    data = {"data": {"path": str(folded.folder)}}
+    tasks = {"all": data, "one": data | {"folds": [1], "grid": {"train.lr": [0.1, 0.2]}}}
+    sweep = write_sweep(tmp_path, None, tasks=tasks, select={"reseed": False})
+    monkeypatch.setattr(planner, "MOST_TRIALS", 20)
+    assert len(list(plan_sweep(sweep).placed())) == 20
+    monkeypatch.setattr(planner, "MOST_TRIALS", 19)
+    with pytest.raises(InputError, match="it makes 20 trials, and the limit is 19"):
+        plan_sweep(sweep)
 
 
 def test_another_head_does_not_inherit_options(plan):

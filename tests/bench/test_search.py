@@ -4,18 +4,18 @@ import math
 import random
 import shutil
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ordbench.bench.planning import plan_sweep, pruning
-from ordbench.bench.planning.even_points import even_point
+from ordbench.bench.planning import plan_sweep
 from ordbench.bench.planning.planner import Planner
 from ordbench.bench.planning.proposing import propose
 from ordbench.bench.planning.ranges import Range
+from ordbench.bench.planning.searching import pruning
+from ordbench.bench.planning.searching.even_points import even_point
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.running.failures import failure_from
 from ordbench.bench.store import History, Store
@@ -68,26 +68,35 @@ def test_without_reseeding_the_winner_trains_on_the_sweeps_own_seeds(sweep, stor
     assert [p.trial.seed for p in store.plan("tiny").placed() if p.trial.final] == [0, 1]
 
 
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory, dataset):
+    """A search's file, and its plan after a run of one trial at a time."""
+    folder = tmp_path_factory.mktemp("undisturbed")
+    path = write_sweep(folder, dataset.folder, search={"trials": 8, "wave": 2}, space=LR)
+    run_in_process(path, store := Store(folder / "store"), peak_at_a_hundredth)
+    return path, store.plan("tiny")
+
+
 @settings(max_examples=6)
 @given(st.integers(0, 1000), st.integers(1, 6))
-def test_no_order_of_finishing_or_restart_changes_a_search(dataset, seed, workers):
+def test_no_order_of_finishing_or_restart_changes_a_search(undisturbed, seed, workers):
+    path, plan = undisturbed
+    draw = random.Random(seed)
     with tempfile.TemporaryDirectory() as folder:
-        path = write_sweep(Path(folder), dataset.folder, search={"trials": 8, "wave": 2}, space=LR)
-        calm, rough, draw = Store(f"{folder}/a"), Store(f"{folder}/b"), random.Random(seed)
-        run_in_process(path, calm, peak_at_a_hundredth)
+        rough = Store(folder)
         schedule, claims, trained = scheduler_of(path, rough), [], []
         while not schedule.is_over:
             while len(claims) < workers and (claim := schedule.next()):
                 claims.append(claim)
             if draw.random() < 0.15:
-                shutil.rmtree(f"{folder}/b/searches", ignore_errors=True)  # Replay needs none.
+                shutil.rmtree(f"{folder}/searches", ignore_errors=True)  # Replay needs none.
                 schedule, claims = scheduler_of(path, rough), []
             elif claims:
                 peak_at_a_hundredth(rough, claim := claims.pop(draw.randrange(len(claims))))
                 trained.append(claim.trial)
                 schedule.returned(claim.trial)
-        assert rough.plan("tiny") == calm.plan("tiny")
-        assert sorted(trained) == sorted(calm.plan("tiny").by_id())
+        assert rough.plan("tiny") == plan
+        assert sorted(trained) == sorted(plan.by_id())
 
 
 @pytest.mark.parametrize("first", [1, 3, 7])

@@ -30,6 +30,7 @@ class HeadTraits:
     """Each stage's sampling, and whether that stage only trains the backbone."""
 
     def sampling(self, train: TrainSettings, frozen: bool) -> tuple[str, ...]:
+        """Say how each stage that runs draws its batches."""
         asked = [batches for batches, pretrains in self.stages if not (pretrains and frozen)]
         return tuple(batches if train.sampling == "auto" else train.sampling for batches in asked)
 
@@ -40,12 +41,12 @@ def try_head(head: ChosenHead, rank_counts: Sequence[int]) -> HeadTraits:
         built = head.kind(WIDTH, rank_counts, head.config).eval()
         output = built.predict(torch.randn(2, WIDTH))
         stages = [(stage.batches, stage.stand_in is not None) for stage in built.stages()]
-        given = (output.log_probs is not None, output.score is not None)
+        traits = HeadTraits(output.log_probs is not None, output.score is not None, stages)
     except Exception as error:  # A plug-in may fail in any way.
         problem = f"{head.name} fails on {WIDTH} features ({describe_error(error)})"
         raise SettingError(("name",), f"{problem}. `ordbench check` says more") from None
     _try_loss(head, built)
-    return HeadTraits(*given, stages)
+    return traits
 
 
 def _try_loss(head: ChosenHead, built: Head) -> None:
@@ -67,13 +68,17 @@ def _try_loss(head: ChosenHead, built: Head) -> None:
 
 
 @torch.no_grad()
-def try_class_weights(head: ChosenHead, num_ranks: int) -> None:
-    """Refuse class weights where they would be ignored, or wrongly applied."""
+def try_class_weights(head: ChosenHead, num_ranks: int, sampling: Sequence[str]) -> None:
+    """Refuse class weights where they would count twice, be ignored, or be wrongly applied."""
+    if balanced := set(sampling) - {"plain"}:
+        problem = f"{min(balanced)} sampling already gives each rank the same weight"
+        raise SettingError(("class_weights",), f"{problem}. Set train.sampling: plain")
     loss = head.config.loss_component
     if not (head.plugin or (loss and loss.plugin)):
         return
     features, ranks = _batch(num_ranks)
-    built = head.kind(WIDTH, [10 * 3 ** (k % 3) for k in range(num_ranks)], head.config).eval()
+    uneven_counts = [10 * 3 ** (rank % 3) for rank in range(num_ranks)]
+    built = head.kind(WIDTH, uneven_counts, head.config).eval()
     for part in (module for module in built.modules() if isinstance(module, OrdinalLoss)):
         log_probs = torch.randn(len(ranks), num_ranks).log_softmax(1)
         with_equal_weights = part.weighted(log_probs, ranks, torch.ones(num_ranks))
@@ -81,7 +86,7 @@ def try_class_weights(head: ChosenHead, num_ranks: int) -> None:
             problem = "is no mean over images, so it has to define `weighted`"
             raise SettingError(("class_weights",), f"{type(part).__name__} {problem}")
     is_ignored = False
-    with suppress(Exception):  # As above.
+    with suppress(Exception):  # A plug-in head's loss may need its hooks to be called first.
         plain = built.loss(features, ranks)
         is_ignored = bool(built.use_class_weights().loss(features, ranks) == plain)
     if is_ignored:

@@ -43,22 +43,23 @@ class LiveClass:
 
     def __init__(self, kind: str, live: type, plugin: Plugin) -> None:
         self._probe = _PROBES[kind]
-        self._live, self._saved = live, plugin.load_afresh()
+        self._live = live
+        self._saved = plugin.load_afresh()
         self._modules = {*map(module_name, plugin.sources().files)}
         self._in_source = plain_values(self._saved, self._modules)
         self._compared: set[str] = set()
 
     def require_same(self, config: object, shapes: Shapes) -> None:
-        """Run both on a fixed batch. Their plain values show the rest, such as a search space."""
+        """Refuse the class if the two differ on a fixed batch, or in a plain value."""
         if (key := repr((config, shapes))) in self._compared:
             return
         self._compared.add(key)
-        live, saved = (_numbers(self._probe, c, config, shapes) for c in (self._live, self._saved))
-        changed, own_work = (
-            differing(plain_values(cls, self._modules), self._in_source)
-            for cls in (self._live, self._saved)
-        )
-        if names := changed - own_work:  # Its own code may fill a cache or count its calls.
+        live = _numbers(self._probe, self._live, config, shapes)
+        saved = _numbers(self._probe, self._saved, config, shapes)
+        changed = differing(plain_values(self._live, self._modules), self._in_source)
+        # The class's own code may fill a cache or count its calls.
+        changed_by_running = differing(plain_values(self._saved, self._modules), self._in_source)
+        if names := changed - changed_by_running:
             raise self._refusal(f"its source gives another {min(names)!r}")
         try:
             torch.testing.assert_close(live, saved, rtol=1e-6, atol=0, equal_nan=True)
@@ -92,7 +93,8 @@ def _numbers(probe: Probe, cls: object, config: object, shapes: Shapes) -> dict[
 
 @contextmanager
 def _seeded() -> Iterator[None]:
-    of_python, of_numpy = random.getstate(), np.random.get_state()
+    of_python = random.getstate()
+    of_numpy = np.random.get_state()
     random.seed(0)
     np.random.seed(0)
     try:
@@ -111,8 +113,9 @@ def _with_gradients(value: Tensor, inputs: Tensor, module: nn.Module) -> Iterato
         yield from torch.autograd.grad(value.square().sum(), tensors, allow_unused=True)
 
 
-def _head(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
-    head, ranks = cls(WIDTH, shapes.rank_counts, config), shapes.ranks
+def _probe_head(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
+    head = cls(WIDTH, shapes.rank_counts, config)
+    ranks = shapes.ranks
     for stage in head.stages():
         groups = [group for update in stage.updates for group in update.parameters]
         yield [number for g in groups for number in (g.rate_factor, g.decay, len(g.tensors))]
@@ -133,8 +136,9 @@ def _head(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
     yield from vars(prediction).values()
 
 
-def _loss(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
-    loss, ranks = cls(shapes.rank_counts, config), shapes.ranks
+def _probe_loss(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
+    loss = cls(shapes.rank_counts, config)
+    ranks = shapes.ranks
     for progress in PROGRESS:
         loss.progress.fill_(progress)
         logits = (4 * progress + 1) * torch.randn(len(ranks), loss.num_ranks, requires_grad=True)
@@ -142,7 +146,7 @@ def _loss(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
     yield loss.weighted(logits.log_softmax(1), ranks, torch.rand(loss.num_ranks))
 
 
-def _backbone(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
+def _probe_backbone(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
     backbone = cls(shapes.image_size, config)
     images = torch.rand(2, 3, *shapes.image_size)
     with torch.no_grad():
@@ -151,22 +155,23 @@ def _backbone(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
     yield backbone.eval()(images)
 
 
-def _augmentation(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
-    augment, ranks = cls(len(shapes.rank_counts), config), shapes.ranks[:16]
+def _probe_augmentation(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
+    augment = cls(len(shapes.rank_counts), config)
+    ranks = shapes.ranks[:16]
     for _ in range(4):
         yield from augment(torch.rand(len(ranks), 3, *shapes.image_size), ranks.clone())
 
 
-def _metric(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
+def _probe_metric(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
     predictions = made_up(1, len(shapes.rank_counts))
     for predicted in (predictions.predicted, predictions.predicted[::-1]):
         yield float(cls(config)(predictions.rank.copy(), predicted.copy(), predictions.probs))
 
 
 _PROBES: dict[str, Probe] = {
-    "head": _head,
-    "loss": _loss,
-    "backbone": _backbone,
-    "augmentation": _augmentation,
-    "metric": _metric,
+    "head": _probe_head,
+    "loss": _probe_loss,
+    "backbone": _probe_backbone,
+    "augmentation": _probe_augmentation,
+    "metric": _probe_metric,
 }

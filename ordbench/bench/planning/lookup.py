@@ -27,27 +27,26 @@ def find_plan(
     sweep = Sweep.read(source)
     name = sweep.top.name
     if name not in store.sweeps() and not needs_results:
-        return _planned(sweep, store)
+        return _plan_anew(sweep, store)
     stored = store.plan(name)
     change = _known_change(sweep, stored)
     looks_unchanged = not change and _is_comparable(sweep, stored)
     if looks_unchanged and not (_plugins(stored) or (stored.origin and stored.origin.weights)):
         return stored  # Planning takes seconds, and could find nothing more.
     try:
-        plan = _planned(sweep, store)
+        plan = _plan_anew(sweep, store)
     except (InputError, ImportError) as error:
         if looks_unchanged:  # A report needs neither the images nor torch.
             return stored
         doubt = f"So {sweep.document.path} cannot be compared with the last run of {name!r}."
-        raise InputError(
-            f"{error}\n{_differs(sweep, change) if change else doubt} {_by_name(name)}"
-        ) from None
-    if _trials(plan) != _trials(stored):
-        differs = _differs(sweep, change)
+        finding = _say_it_differs(sweep, change) if change else doubt
+        raise InputError(f"{error}\n{finding} {_suggest_the_name(name)}") from None
+    if _what_it_trains(plan) != _what_it_trains(stored):
+        differs = _say_it_differs(sweep, change)
         if needs_results and (left := trials_left(plan, store).to_do):
             raise InputError(
                 f"{differs} The store lacks {count(left, 'trial')} of it, so run it first. "
-                f"{_by_name(name)}"
+                f"{_suggest_the_name(name)}"
             )
         warn(f"Warning: {differs} This is about the file as it is now.")
     return plan
@@ -55,7 +54,7 @@ def find_plan(
 
 def _known_change(sweep: Sweep, stored: Plan) -> str:
     """Name an input that has changed since the last run, as far as that shows without torch."""
-    origin, folder = stored.origin, sweep.document.path.parent
+    origin = stored.origin
     if origin and origin.content != sweep.origin.content:
         return "it has been edited"
     for plugin in _plugins(stored):
@@ -64,10 +63,13 @@ def _known_change(sweep: Sweep, stored: Plan) -> str:
         except InputError:
             if Path(plugin.root, plugin.file).exists():
                 return f"{plugin.file} or a file that it imports has been edited"
-    for path, digest in origin.weights.items() if origin else ():
+    if origin is None:
+        return ""
+    folder = sweep.document.path.parent
+    for path, digest in origin.weights.items():
         if (file := folder / user_path(path)).is_file() and file_digest(file) != digest:
             return f"{path} holds other weights"
-    for path, digest in origin.data.items() if origin else ():
+    for path, digest in origin.data.items():
         with suppress(InputError, StepError):
             if Dataset.open(locate(path, folder)).manifest.digest != digest:
                 return f"{path} holds other data"
@@ -107,14 +109,14 @@ def replacement_warnings(plan: Plan, store: Store) -> Iterator[str]:
     with suppress(InputError):
         old = store.plan(plan.name)
         is_elsewhere = old.origin and plan.origin and old.origin.folder != plan.origin.folder
-        if is_elsewhere and _trials(old) != _trials(plan):
+        if is_elsewhere and _what_it_trains(old) != _what_it_trains(plan):
             yield (
                 f"Warning: the store has a sweep {plan.name!r} from another folder. Its trials are "
                 "kept, but its report is replaced. To keep both, give each file its own `name`."
             )
 
 
-def _planned(sweep: Sweep, store: Store) -> Plan:
+def _plan_anew(sweep: Sweep, store: Store) -> Plan:
     from ordbench.bench.planning.planner import Planner  # It imports torch.
 
     planner = Planner(sweep)
@@ -122,7 +124,7 @@ def _planned(sweep: Sweep, store: Store) -> Plan:
     return planner.plan
 
 
-def _trials(plan: Plan) -> list[object]:
+def _what_it_trains(plan: Plan) -> list[object]:
     """Describe what a plan trains, however far its searches have got."""
     described: list[object] = [plan.seeds]
     for entry in plan.entries:
@@ -132,10 +134,10 @@ def _trials(plan: Plan) -> list[object]:
     return described
 
 
-def _differs(sweep: Sweep, change: str) -> str:
+def _say_it_differs(sweep: Sweep, change: str) -> str:
     differs = f"{sweep.document.path} differs from the sweep {sweep.top.name!r} as it was last run"
     return f"{differs}, since {change}." if change else f"{differs}."
 
 
-def _by_name(name: str) -> str:
+def _suggest_the_name(name: str) -> str:
     return f"For the last run, give the name {name!r} in place of the file."

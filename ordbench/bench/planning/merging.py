@@ -1,8 +1,8 @@
-"""Merging a sweep's layers and expanding their grids, remembering where each value was written."""
+"""Merges a sweep's layers and expands their grids, remembering where each value was written."""
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -19,6 +19,8 @@ MOST_SETTINGS = 10_000
 class Merged:
     """One combination of a task's and a method's grids."""
 
+    task: str
+    method: str
     sections: dict[str, dict[str, Any]]
     """A key such as `loss.alpha` stands beside `loss`, until `nested` puts it inside."""
     places: dict[Place, Place]
@@ -45,9 +47,20 @@ class Merged:
 
 @dataclass(frozen=True)
 class _Assignment:
+    """What one layer gives to a section or a key: a single value, or those of a grid."""
+
     target: Place
     """A section, or a section and a key."""
     values: list[Any]
+    place: Place
+    varied: bool
+
+
+@dataclass(frozen=True)
+class _Value:
+    """The value that a key has so far, and where it comes from."""
+
+    written: Any
     place: Place
     varied: bool
 
@@ -63,7 +76,7 @@ def combinations(sweep: Sweep, task: str, method: str) -> Iterator[Merged]:
         problem = f"its grids make {size:,} settings; at most {MOST_SETTINGS:,} are allowed"
         raise sweep.document.error(("methods", method), problem)
     for chosen in itertools.product(*(a.values for a in assignments)):
-        yield _merge(assignments, chosen)
+        yield _merge(task, method, zip(assignments, chosen, strict=True))
 
 
 def _assignments(sweep: Sweep, task: str, method: str) -> Iterator[_Assignment]:
@@ -74,30 +87,36 @@ def _assignments(sweep: Sweep, task: str, method: str) -> Iterator[_Assignment]:
     }
     for place, layer in layers.items():
         for section in SECTIONS:
-            yield _Assignment((section,), [getattr(layer, section)], (*place, section), False)
+            yield _Assignment(
+                (section,), [getattr(layer, section)], (*place, section), varied=False
+            )
         # A head's or backbone's name is set before its options, as a new name drops older options.
         for key in sorted(layer.grid, key=lambda key: (key.count("."), not key.endswith(".name"))):
-            target = tuple(key.split(".", 1))
-            values = layer.grid[key]
             where = (*place, "grid", key)
-            if target[0] not in SECTIONS or not all(key.split(".")):
-                problem = "a grid's key is a section and one of its keys, such as train.lr"
-                if target[0] not in SECTIONS:
-                    problem = f"{unknown('section', target[0], SECTIONS)}; {problem}"
-                raise sweep.document.error(where, problem)
-            if not isinstance(values, list) or not values:
-                raise sweep.document.error(where, f"expected a list of values, not {values!r}")
-            if len(target) == 1 and not all(isinstance(value, dict) for value in values):
-                raise sweep.document.error(where, "a whole section's values have to be mappings")
-            yield _Assignment(target, values, where, True)
+            with sweep.document.errors_at(where):
+                _check_grid(key, layer.grid[key])
+            yield _Assignment(tuple(key.split(".", 1)), layer.grid[key], where, varied=True)
         for key, written in layer.space.items():
             where = (*place, "space", key)
             try:
                 _check_searchable(sweep, layer, key)
-                values_range = read_range(key, written)
+                span = read_range(key, written)
             except InputError as error:
                 raise sweep.document.error(where, str(error)) from None
-            yield _Assignment(tuple(key.split(".", 1)), [values_range], where, True)
+            yield _Assignment(tuple(key.split(".", 1)), [span], where, varied=True)
+
+
+def _check_grid(key: str, values: Any) -> None:
+    section, _, option = key.partition(".")
+    rule = "a grid's key is a section and one of its keys, such as train.lr"
+    if section not in SECTIONS:
+        raise SettingError((), f"{unknown('section', section, SECTIONS)}; {rule}")
+    if not all(key.split(".")):
+        raise SettingError((), rule)
+    if not isinstance(values, list) or not values:
+        raise SettingError((), f"expected a list of values, not {values!r}")
+    if not option and not all(isinstance(value, dict) for value in values):
+        raise SettingError((), "a whole section's values have to be mappings")
 
 
 def _check_searchable(sweep: Sweep, layer: Layer, key: str) -> None:
@@ -107,38 +126,43 @@ def _check_searchable(sweep: Sweep, layer: Layer, key: str) -> None:
         raise InputError("is also in the grid beside it. Keep one")
 
 
-def _merge(assignments: list[_Assignment], chosen: tuple[Any, ...]) -> Merged:
-    winners: dict[str, dict[str, tuple[Any, _Assignment]]] = {section: {} for section in SECTIONS}
-    for assignment, value in zip(assignments, chosen, strict=True):
+def _merge(task: str, method: str, chosen: Iterable[tuple[_Assignment, Any]]) -> Merged:
+    sections: dict[str, dict[str, _Value]] = {name: {} for name in SECTIONS}
+    for assignment, value in chosen:
         name, *key = assignment.target
-        section, new = winners[name], {key[0]: value} if key else value
-        if "name" in new and "name" in section and new["name"] != section["name"][0]:
+        section = sections[name]
+        new = {key[0]: value} if key else value
+        if "name" in new and "name" in section and new["name"] != section["name"].written:
             section.clear()
         for option, written in new.items():
             _drop_overridden(section, option, written)
-        section |= {k: (v, assignment) for k, v in new.items()}
+        for option, written in new.items():
+            place = assignment.place if key else (*assignment.place, option)
+            section[option] = _Value(written, place, assignment.varied)
 
-    flat = [(s, k, v, a) for s, section in winners.items() for k, (v, a) in section.items()]
-    return Merged(
-        sections={s: {k: v for k, (v, _) in section.items()} for s, section in winners.items()},
-        places={(s, k): a.place if a.target[1:] else (*a.place, k) for s, k, _, a in flat},
-        varied={f"{s}.{k}": v for s, k, v, a in flat if a.varied},
-    )
+    merged = Merged(task, method, sections={name: {} for name in SECTIONS}, places={}, varied={})
+    for name, section in sections.items():
+        for option, value in section.items():
+            merged.sections[name][option] = value.written
+            merged.places[name, option] = value.place
+            if value.varied:
+                merged.varied[f"{name}.{option}"] = value.written
+    return merged
 
 
-def _drop_overridden(section: dict[str, tuple[Any, _Assignment]], option: str, new: Any) -> None:
+def _drop_overridden(section: dict[str, _Value], option: str, new: Any) -> None:
     """Drop the earlier keys inside an option that its `new` value sets, or all if it is renamed."""
 
     def name_of(value: Any) -> Any:
         return value.get("name") if isinstance(value, dict) else value
 
-    is_renamed = option in section and name_of(section[option][0]) != name_of(new)
+    is_renamed = option in section and name_of(section[option].written) != name_of(new)
     for key in [key for key in section if key.startswith(f"{option}.")]:
         if is_renamed or _holds(new, key.removeprefix(f"{option}.")):
             del section[key]
 
 
-def sets(section: Mapping[str, Any], key: str) -> bool:
+def has_value(section: Mapping[str, Any], key: str) -> bool:
     """Say whether a merged section gives a value to a key such as `lr` or `loss.alpha`."""
     return key in section or _holds(section, key)
 

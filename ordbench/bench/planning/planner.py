@@ -1,23 +1,27 @@
-"""From a sweep file to its plan. Every mistake in the file is found here, before any training."""
+"""Turns a sweep file into its plan, and finds every mistake in it before any training."""
 
 import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from ordbench.bench.planning.checking import Checker
 from ordbench.bench.planning.merging import combinations
-from ordbench.bench.planning.resolving import ResolvedPaths, Resolver, Setting
-from ordbench.bench.planning.search import Search
-from ordbench.bench.planning.search_space import SearchSpace
-from ordbench.bench.planning.sweep import Sweep
+from ordbench.bench.planning.metrics import SweepMetrics
+from ordbench.bench.planning.resolving import ResolvedPaths, Resolver
+from ordbench.bench.planning.searching.search import Search
+from ordbench.bench.planning.searching.space import SearchSpace
+from ordbench.bench.planning.setting import Setting
+from ordbench.bench.planning.sweep import Layer, Sweep
 from ordbench.bench.store import Plan, Store
 from ordbench.bench.store.plan import Candidate, Entry, PlannedData, PlannedFold
 from ordbench.bench.store.selection import ResultCache, TrialsLeft, trials_left_after
 from ordbench.data.manifest import Dataset
-from ordbench.scoring.user_metrics import MetricRecord
+from ordbench.errors import SettingError
 
 FRESH_SEED_OFFSET = 1000
+MOST_TRIALS = 250_000
 
 
 class Planner:
@@ -26,9 +30,12 @@ class Planner:
     def __init__(self, sweep: Sweep, resolved: ResolvedPaths | None = None) -> None:
         self.sweep = sweep
         self.resolved = resolved or ResolvedPaths()
-        self.searches: dict[int, Search] = {}
+        self._searches: dict[int, Search] = {}
         """The searches, by the index of their entries in the plan."""
         resolver = Resolver(sweep, self.resolved)
+        _refuse_too_many_trials(sweep, resolver)
+        metrics = SweepMetrics(sweep, resolver)
+        check = Checker(sweep, resolver, metrics).check
         top = sweep.top
         fresh = fresh_seeds(top.seeds) if top.select.reseed else []
         entries: list[Entry] = []
@@ -36,31 +43,27 @@ class Planner:
         search_files: dict[str, str] = {}
         for task, method in itertools.product(sweep.tasks, sweep.methods):
             merged = list(combinations(sweep, task, method))
-            resolve = partial(resolver.resolve, task, method)
-            space = SearchSpace.explore(sweep, merged, resolve) if top.search else None
-            settings = space.corners if space else _distinct(map(resolve, merged))
+            space = SearchSpace.explore(sweep, merged, check) if top.search else None
+            settings = space.corners if space else _distinct(map(check, merged))
             data |= {s.dataset.manifest.digest: _describe(s.dataset) for s in settings}
             for fold in _folds(sweep, task, [setting.dataset for setting in settings]):
                 entry = Entry(task=task, method=method, fold=fold, candidates=())
                 if space and not space.is_a_point:
                     search = Search(entry, space, top, fresh or top.seeds, search_files)
-                    self.searches[len(entries)] = search
+                    self._searches[len(entries)] = search
                     entries.append(search.entry)
                 else:
                     entries.append(_with_grid(entry, settings, top.seeds, fresh))
-        metrics = resolver.metrics
         self.plan = Plan(
             name=top.name,
-            metric=metrics["select", "metric"].name,
+            metric=metrics.selecting.name,
             baseline=sweep.baseline,
             seeds=top.seeds,
             data=data,
             entries=tuple(entries),
-            report=resolver.report,
+            report=metrics.report_settings(),
             origin=resolver.origin,
-            user_metrics={
-                m.name: MetricRecord.of(m.component) for m in metrics.values() if m.component
-            },
+            user_metrics=metrics.records(),
         )
 
     @classmethod
@@ -70,15 +73,15 @@ class Planner:
     def advance(self, known: ResultCache) -> TrialsLeft:
         """Take each search as far as the results allow. Nothing is written."""
         entries = list(self.plan.entries)
-        for place, search in self.searches.items():
-            entries[place] = search.advance(known)
+        for index, search in self._searches.items():
+            entries[index] = search.advance(known)
         if any(new is not old for new, old in zip(entries, self.plan.entries, strict=True)):
             self.plan = self.plan.model_copy(update={"entries": tuple(entries)})
         known.look_up(placed.trial for placed in self.plan.placed())
         return trials_left_after(self.plan, known.results, known.too_large)
 
     def save(self, store: Store) -> None:
-        for search in self.searches.values():
+        for search in self._searches.values():
             search.save(store)
         store.save_plan(self.plan)
 
@@ -86,8 +89,49 @@ class Planner:
         """Copy the plug-ins into the store, and if other nodes need them, the weights files."""
         for plugin in self.resolved.plugins.values():
             store.save_sources(plugin.sources())
-        for path, digest in self.resolved.weights.values() if weights else ():
-            store.save_initial_weights(Path(path), digest)
+        if weights:
+            for path, digest in self.resolved.weights.values():
+                store.save_initial_weights(Path(path), digest)
+
+
+def _refuse_too_many_trials(sweep: Sweep, resolver: Resolver) -> None:
+    """Multiply out the sweep's size before any grid is expanded. Fresh seeds do not count."""
+    folds = {task: _count_folds(sweep, task, resolver) for task in sweep.tasks}
+    settings = (
+        _grid_size(sweep.top)
+        * sum(_grid_size(layer) * folds[task] for task, layer in sweep.tasks.items())
+        * sum(_grid_size(layer) for layer in sweep.methods.values())
+    )
+    seeds = len(sweep.top.seeds)
+    if search := sweep.top.search:  # It checks every setting of its grids, whatever its budget.
+        searches = sum(folds.values()) * len(sweep.methods)
+        trials = max(searches * search.trials, settings) + searches * seeds
+    else:
+        trials = settings * seeds
+    if trials > MOST_TRIALS:
+        raise sweep.document.error(
+            (),
+            f"it makes {trials:,} trials, and the limit is {MOST_TRIALS:,}. Use fewer seeds or "
+            "folds, or smaller grids or searches, or split it into several files.",
+        )
+
+
+def _grid_size(layer: Layer) -> int:
+    return math.prod(len(axis) or 1 for axis in layer.grid.values() if isinstance(axis, list))
+
+
+def _count_folds(sweep: Sweep, task: str, resolver: Resolver) -> int:
+    """Count the folds that a task names, or else those of its first data set."""
+    if named := sweep.tasks[task].folds or sweep.top.folds:
+        return len(named)
+    first = next(combinations(sweep, task, method=next(iter(sweep.methods))))
+    path = first.sections["data"].get("path")
+    if not isinstance(path, str | int):
+        return 1  # Checking the setting names that mistake.
+    try:
+        return len(resolver.dataset(str(path)).manifest.folds)
+    except SettingError as error:
+        raise sweep.document.error(first.places["data", "path"], error.problem) from None
 
 
 def _distinct(settings: Iterable[Setting]) -> list[Setting]:
@@ -115,9 +159,11 @@ def _with_grid(
 def fresh_seeds(seeds: Sequence[int]) -> list[int]:
     """Give each seed another one that no selection has seen."""
     fresh: list[int] = []
+    taken = set(seeds)
     for seed in seeds:
-        while seed in seeds or seed in fresh:
+        while seed in taken:
             seed += FRESH_SEED_OFFSET
+        taken.add(seed)
         fresh.append(seed)
     return fresh
 

@@ -1,4 +1,4 @@
-"""The next point of a search, as a pure function of the earlier ones. Only this imports Optuna.
+"""Proposes a search's next point from the earlier ones alone. Only this module imports Optuna.
 
 Each proposal gets a new study, since a lasting one would depend on the order in which trials end.
 """
@@ -37,31 +37,29 @@ def propose(
     study.add_trials(_as_optuna_trial(spaces, point, score) for point, score in earlier)
     trial = study.ask()
     branch = trial.suggest_categorical(_BRANCH, range(len(spaces)))
-    return branch, {key: _suggest(trial, key, d) for key, d in spaces[branch].items()}
+    return branch, {key: _suggest(trial, key, span) for key, span in spaces[branch].items()}
 
 
 def _name(key: str, span: Range) -> str:
-    """Include the range, since Optuna refuses one name for the ranges of two different heads."""
+    """Name a parameter by its key and range, since Optuna refuses two ranges under one name."""
     return f"{key} {span}"
 
 
 def _suggest(trial: optuna.Trial, key: str, span: Range) -> Any:
     name = _name(key, span)
-    log = span.kind.startswith("log")
     if span.kind == "choice":  # By index, as a choice may be a mapping.
         return span.values[trial.suggest_categorical(name, range(len(span.values)))]
     low, high = span.values
-    if span.kind.endswith("int"):
-        return trial.suggest_int(name, low, high, log=log)
-    return span.rounded(trial.suggest_float(name, low, high, log=log))
+    if span.is_whole:
+        return trial.suggest_int(name, low, high, log=span.is_log)
+    return span.rounded(trial.suggest_float(name, low, high, log=span.is_log))
 
 
 def _distribution(span: Range) -> distributions.BaseDistribution:
     if span.kind == "choice":
         return distributions.CategoricalDistribution(range(len(span.values)))
-    whole = span.kind.endswith("int")
-    kind = distributions.IntDistribution if whole else distributions.FloatDistribution
-    return kind(span.values[0], span.values[1], log=span.kind.startswith("log"))
+    kind = distributions.IntDistribution if span.is_whole else distributions.FloatDistribution
+    return kind(span.values[0], span.values[1], log=span.is_log)
 
 
 def _as_optuna_trial(

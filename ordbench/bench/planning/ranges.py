@@ -18,6 +18,14 @@ class Range:
     values: tuple[Any, ...]
     """The choices, or the two ends. Both ends belong to the range."""
 
+    @property
+    def is_whole(self) -> bool:
+        return self.kind in ("int", "log_int")
+
+    @property
+    def is_log(self) -> bool:
+        return self.kind in ("log", "log_int")
+
     def written(self) -> dict[str, list[Any]]:
         return {self.kind: list(self.values)}
 
@@ -25,13 +33,11 @@ class Range:
         """Return the value that lies this fraction of the way, from 0 to just under 1, along it."""
         if self.kind == "choice":
             return self.values[int(fraction * len(self.values))]
-        is_whole = self.kind.endswith("int")
         low, high = self.values
-        if is_whole:  # Each end gets as much of the range as any other number.
+        if self.is_whole:  # Each end gets as much of the range as any other number.
             low, high = low - 0.5, high + 0.5
-        is_log = self.kind.startswith("log")
-        value = low * (high / low) ** fraction if is_log else low + fraction * (high - low)
-        return math.floor(value + 0.5) if is_whole else self.rounded(value)
+        value = low * (high / low) ** fraction if self.is_log else low + fraction * (high - low)
+        return math.floor(value + 0.5) if self.is_whole else self.rounded(value)
 
     def rounded(self, value: float) -> float:
         """Round a proposal, so that it is easy to retype and the same on every machine."""
@@ -56,18 +62,19 @@ def read_range(key: str, written: Any) -> Range:
         raise InputError(unknown("kind of range", kind, KINDS))
     if not isinstance(values, list | tuple) or not values:
         raise InputError(f"{kind} takes a list, not {values!r}")
+    span = Range(kind, tuple(values))
     if kind != "choice":
-        _check_ends(kind, list(values))
-    return Range(kind, tuple(values))
+        _check_ends(span)
+    return span
 
 
-def _check_ends(kind: str, ends: list[Any]) -> None:
-    whole = kind.endswith("int")
-    allowed = (int,) if whole else (int, float)
+def _check_ends(span: Range) -> None:
+    ends = list(span.values)
+    allowed = (int,) if span.is_whole else (int, float)
     if len(ends) != 2 or not all(type(end) in allowed and abs(end) < 1e15 for end in ends):
-        numbers = "whole numbers" if whole else "numbers"
-        raise InputError(f"{kind} takes two {numbers}, not {ends!r}")
+        numbers = "whole numbers" if span.is_whole else "numbers"
+        raise InputError(f"{span.kind} takes two {numbers}, not {ends!r}")
     if ends[0] >= ends[1]:
         raise InputError(f"the lower end comes first, and the ends have to differ (got {ends!r})")
-    if kind.startswith("log") and ends[0] <= 0:
+    if span.is_log and ends[0] <= 0:
         raise InputError(f"a logarithmic range lies above 0 (got {ends!r})")

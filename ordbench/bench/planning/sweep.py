@@ -1,6 +1,5 @@
 """The shape of a sweep file. The settings inside its layers are checked once they are merged."""
 
-import hashlib
 import json
 import os
 import re
@@ -15,8 +14,8 @@ from ordbench.bench.planning.yaml_file import Document, Place
 from ordbench.bench.store import Store
 from ordbench.bench.store.plan import Origin
 from ordbench.bench.training.versions import source_digest
-from ordbench.errors import SettingError, shown, unknown
-from ordbench.files import user_path
+from ordbench.errors import shown, unknown
+from ordbench.files import short_digest, user_path
 from ordbench.reports.settings import MetricName, ReportSettings
 from ordbench.scoring.decoders import SharedName
 from ordbench.settings import Settings
@@ -24,7 +23,7 @@ from ordbench.settings import Settings
 S = TypeVar("S", bound=Settings)
 
 
-def _one_line(name: str) -> str:
+def _checked_name(name: str) -> str:
     if not name or re.search(r"[\x00-\x1f\x7f-\x9f]", name):
         raise ValueError(f"a name needs some text and no control characters (got {shown(name)})")
     return name
@@ -65,14 +64,14 @@ class TaskLayer(Layer):
 
     @field_validator("seeds", "folds", mode="before", check_fields=False)
     @classmethod
-    def _listed(cls, numbers: Any) -> Any:
+    def _require_a_list(cls, numbers: Any) -> Any:
         if not isinstance(numbers, list | tuple) or not numbers:
             raise ValueError(f"expected a list such as [0, 1, 2, 3, 4], not {shown(numbers)}")
         return numbers
 
     @field_validator("seeds", "folds", check_fields=False)
     @classmethod
-    def _distinct(cls, numbers: tuple[int, ...], info: ValidationInfo) -> tuple[int, ...]:
+    def _refuse_repeats(cls, numbers: tuple[int, ...], info: ValidationInfo) -> tuple[int, ...]:
         if len(set(numbers)) < len(numbers):
             noun = str(info.field_name).removesuffix("s")
             raise ValueError(f"a repeated {noun} would count one run twice. List each once")
@@ -90,8 +89,8 @@ class TopLevel(TaskLayer):
 
     @field_validator("name")
     @classmethod
-    def _fit_for_a_folder(cls, name: str) -> str:
-        if not re.fullmatch(r"[^./\\][^/\\]*", _one_line(name)):
+    def _require_a_folder_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[^./\\][^/\\]*", _checked_name(name)):
             raise ValueError(f"{name!r} cannot name a folder. Leave out slashes and a leading dot")
         if len(name.encode()) > 200:
             raise ValueError("is too long for a folder's name")
@@ -99,10 +98,10 @@ class TopLevel(TaskLayer):
 
     @field_validator("tasks", "methods")
     @classmethod
-    def _named(cls, layers: dict[str, Any]) -> dict[str, Any]:
+    def _require_named_entries(cls, layers: dict[str, Any]) -> dict[str, Any]:
         if not layers:
             raise ValueError("needs at least one entry")
-        return {_one_line(name): layer for name, layer in layers.items()}
+        return {_checked_name(name): layer for name, layer in layers.items()}
 
 
 @dataclass(frozen=True)
@@ -117,9 +116,11 @@ class Sweep:
     def origin(self) -> Origin:
         """Identify the sweep by its values, and by the folder that its paths start at."""
         folder = os.path.normpath(self.document.path.absolute().parent)
-        texts = (json.dumps(self.document.content), json.dumps(folder))
-        content, place = (hashlib.sha256(text.encode()).hexdigest()[:20] for text in texts)
-        return Origin(content=content, folder=place, code=source_digest())
+        return Origin(
+            content=short_digest(json.dumps(self.document.content)),
+            folder=short_digest(json.dumps(folder)),
+            code=source_digest(),
+        )
 
     @classmethod
     def read(cls, source: str | Path | Mapping[str, Any]) -> Self:
@@ -131,10 +132,8 @@ class Sweep:
     @classmethod
     def parse(cls, document: Document) -> Self:
         def parse(kind: type[S], values: Any, place: Place) -> S:
-            try:
+            with document.errors_at(place):
                 return kind.parse(values)
-            except SettingError as error:
-                raise document.error((*place, *error.key), error.problem) from None
 
         content = document.content
         if isinstance(content, dict):
@@ -155,6 +154,7 @@ def sweep_name(sweep: str | Path | Mapping[str, Any], store: Store) -> str:
 
 
 def is_a_name(sweep: str | Path | Mapping[str, Any], store: Store) -> bool:
+    """Say whether a sweep is given by its name in the store, and not as a file or a dict."""
     if isinstance(sweep, Mapping) or (path := user_path(sweep)).is_file():
         return False
     return str(sweep) in store.sweeps() or not (path.suffix or path.parent.name)

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ordbench.bench.model import TrialSettings
-from ordbench.bench.planning.merging import Merged, sets
+from ordbench.bench.planning.merging import Merged, has_value
 from ordbench.bench.planning.ranges import Range, read_range
-from ordbench.bench.planning.resolving import Setting
+from ordbench.bench.planning.setting import Setting
 from ordbench.bench.planning.sweep import Sweep
 from ordbench.errors import InputError
 from ordbench.heads import Head
@@ -27,7 +27,7 @@ ON_FROZEN_FEATURES: Space = {
 
 Only weight decay keeps a linear head from overfitting there, so it needs far more than a network.
 Without the moving average, the noisiest rate often wins by one lucky epoch on validation."""
-Resolve = Callable[[Merged], Setting]
+Check = Callable[[Merged], Setting]
 
 
 @dataclass(frozen=True)
@@ -35,31 +35,32 @@ class SearchSpace:
     branches: Sequence[Merged]
     """One branch per combination of the grids. A search chooses among them too."""
     corners: Sequence[Setting]
-    resolve: Resolve
+    check: Check
 
     @classmethod
-    def explore(cls, sweep: Sweep, combinations: Sequence[Merged], resolve: Resolve) -> Self:
+    def explore(cls, sweep: Sweep, combinations: Sequence[Merged], check: Check) -> Self:
+        """Add the default ranges, and check the settings at the ends of all ranges."""
         assert sweep.top.search is not None
         branches: dict[str, Merged] = {}
         corners: dict[str, Setting] = {}
         for merged in combinations:
             if sweep.top.search.defaults:
-                merged = _with_defaults(merged, resolve)
-            settings = [resolve(merged.at(values)) for values in _corners(merged.space)]
+                merged = _with_defaults(merged, check)
+            settings = [check(merged.at(values)) for values in _corners(merged.space)]
             branches.setdefault(repr([setting.key for setting in settings]), merged)
             corners |= {s.key: s for s in settings if s.key not in corners}
             for key in merged.space:
                 if len(combinations) == 1 and not _has_effect(key, settings):
                     place = merged.places[tuple(key.split(".", 1))]
                     raise sweep.document.error(place, "has no effect beside the other settings")
-        return cls(list(branches.values()), list(corners.values()), resolve)
+        return cls(list(branches.values()), list(corners.values()), check)
 
     @property
     def is_a_point(self) -> bool:
         return len(self.corners) == 1
 
     def setting(self, branch: int, values: Mapping[str, Any]) -> Setting:
-        return self.resolve(self.branches[branch].at(values))
+        return self.check(self.branches[branch].at(values))
 
     def written(self) -> dict[str, Any]:
         """Write the space as a sweep file would, with the grids' values as choices."""
@@ -69,34 +70,33 @@ class SearchSpace:
                 if value not in choices.setdefault(key, []):
                     choices[key].append(value)
 
-        def written(value: Any) -> Any:
-            return value.written() if isinstance(value, Range) else value
-
-        return {
-            key: values[0].written()
-            if isinstance(values[0], Range) and len(values) == 1
-            else {"choice": list(map(written, values))}
-            for key, values in choices.items()
-        }
+        written = {}
+        for key, values in choices.items():
+            options = [value.written() if isinstance(value, Range) else value for value in values]
+            is_one_range = len(values) == 1 and isinstance(values[0], Range)
+            written[key] = options[0] if is_one_range else {"choice": options}
+        return written
 
 
-def _with_defaults(merged: Merged, resolve: Resolve) -> Merged:
-    """Add the head's and the loss's ranges, for the keys that the file leaves open and matter."""
+def _with_defaults(merged: Merged, check: Check) -> Merged:
+    """Add the head's and the loss's ranges that have an effect, for keys without a value."""
     corners = [merged.at(values) for values in _corners(merged.space)]
     added = {}
-    for name, key, written in _default_ranges(resolve(corners[0]).settings):
+    for name, key, written in _default_ranges(check(corners[0]).settings):
         try:
             span = read_range(key, written)
         except InputError as error:
             raise InputError(f"{name}.search_space: {key}: {error}.") from None
         section, _, option = key.partition(".")
-        if not sets(merged.sections[section], option):
+        if not has_value(merged.sections[section], option):
             with suppress(InputError):
-                tried = [resolve(c.at({key: value})) for c in corners for value in span.values]
+                tried = [check(c.at({key: value})) for c in corners for value in span.values]
                 if _has_effect(key, tried):
                     added[key] = span
-    fixed = {key: added.pop(key).values[0] for key in list(added) if len(added[key].values) == 1}
-    return replace(merged.at(fixed), varied=merged.varied).at(added)  # One choice varies nothing.
+    # A range with one choice sets its key, but varies nothing.
+    fixed = {key: span.values[0] for key, span in added.items() if len(span.values) == 1}
+    ranges = {key: span for key, span in added.items() if key not in fixed}
+    return replace(merged.at(fixed), varied=merged.varied).at(ranges)
 
 
 def _default_ranges(settings: TrialSettings) -> Iterator[tuple[str, str, Any]]:
@@ -120,7 +120,7 @@ def _has_effect(key: str, settings: Sequence[Setting]) -> bool:
 
 
 def _corners(space: Mapping[str, Range]) -> Iterator[dict[str, Any]]:
-    """Yield every combination of ends and choices, or of very many a sample with each value."""
+    """Yield every combination of ends and choices. Of too many, yield a sample with each value."""
     axes = [span.values for span in space.values()]
     points: list[Sequence[Any]]
     if math.prod(map(len, axes)) <= MOST_CORNERS:

@@ -1,4 +1,4 @@
-"""Median pruning. A trial's thresholds are fixed before it starts, so timing cannot change them."""
+"""Prunes by the median. Thresholds are fixed before a trial starts, so timing changes none."""
 
 import itertools
 import math

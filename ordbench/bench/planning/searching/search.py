@@ -1,10 +1,9 @@
-"""One method's search on one fold, in fixed waves.
+"""Searches one method's settings on one fold, in fixed waves.
 
 A proposal depends only on the validation scores of the waves before its own: never on the budget,
 the number of workers, or a restart. The store records each, so a new Optuna changes none either.
 """
 
-import hashlib
 import itertools
 import math
 from collections.abc import Sequence
@@ -12,18 +11,19 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ordbench.bench.planning import pruning
-from ordbench.bench.planning.even_points import even_point
-from ordbench.bench.planning.search_space import SearchSpace
+from ordbench.bench.planning.searching import pruning
+from ordbench.bench.planning.searching.even_points import even_point
+from ordbench.bench.planning.searching.space import SearchSpace
 from ordbench.bench.planning.sweep import TopLevel
 from ordbench.bench.store import History, Store, paths
 from ordbench.bench.store.plan import Candidate, Entry, PlannedSearch
 from ordbench.bench.store.selection import ResultCache, choose
-from ordbench.files import Record
+from ordbench.files import Record, short_digest
 from ordbench.seeds import derive_seed
 
 EVEN_WAVES = 2
-TRIES_OF_TPE, TRIES_FOR_A_NEW_POINT = 2, 30
+TRIES_OF_TPE = 2
+TRIES_FOR_A_NEW_POINT = 30
 _REMEDY = "Delete it, and the search is worked out again from its trials."
 
 
@@ -42,19 +42,31 @@ class Proposals(Record):
 
 
 class Search:
+    """Proposes an entry's candidates as results come in, and gives the winner its final trials.
+
+    Args:
+        entry: The task, method and fold, without candidates.
+        search_space: What may be proposed.
+        top: The sweep's top level, which has the budget.
+        final_seeds: The seeds on which the winner is trained again and tested.
+        file_owners: The task that each of the sweep's search files belongs to. This adds its own.
+    """
+
     def __init__(
         self,
         entry: Entry,
         search_space: SearchSpace,
         top: TopLevel,
         final_seeds: Sequence[int],
-        taken: dict[str, str],
+        file_owners: dict[str, str],
     ) -> None:
-        """`taken` has the task that each of the sweep's search files belongs to so far."""
         assert top.search is not None
-        self._space, self._settings = search_space, top.search
+        self._space = search_space
+        self._settings = top.search
+        self._budget = top.search.trials
         self._metric = search_space.corners[0].metric
-        self._seed, self._final_seeds = top.seeds[0], final_seeds
+        self._seed = top.seeds[0]
+        self._final_seeds = final_seeds
         planned = PlannedSearch(
             trials=top.search.trials,
             space=search_space.written(),
@@ -68,10 +80,10 @@ class Search:
             (entry.fold, self._seed, top.search.wave, top.search.prune),
         )
         # No name is part of the file's key, so a task that is renamed keeps its proposals.
-        key = hashlib.sha256(repr(described).encode()).hexdigest()[:20]
-        while taken.setdefault(key, entry.task) != entry.task:  # Two tasks are exactly alike.
-            key = hashlib.sha256(key.encode()).hexdigest()[:20]
-        self._name = paths.search(key)
+        key = short_digest(repr(described))
+        while file_owners.setdefault(key, entry.task) != entry.task:  # Two tasks are exactly alike.
+            key = short_digest(key)
+        self._file = paths.search(key)
         data = search_space.corners[0].dataset.manifest.digest
         self._points_seed = derive_seed(self._seed, "search", entry.task, data, entry.fold)
         self._proposals: list[Proposal] = []
@@ -79,52 +91,50 @@ class Search:
         self._tried: set[str] = set()
         self._curves: dict[str, list[float]] = {}
         self._recorded: int | None = None
-        while len(self._proposals) < self._budget and not self._informed_by():
+        """How many proposals the store has, once they have been loaded."""
+        while len(self._proposals) < self._budget and not self._scores_needed():
             self._add(self._propose([], []))
-        self._publish()
-
-    @property
-    def _budget(self) -> int:
-        return self._settings.trials
+        self._update_entry()
 
     def advance(self, known: ResultCache) -> Entry:
         """Propose all that the results allow. The entry is the same object if nothing changed."""
         if self._recorded is None:
-            self._recall(known.store)
-        known.look_up(candidate.trials[0] for candidate in self._candidates)
+            self._load_proposals(known.store)
         while len(self._proposals) < self._budget:
-            earlier = self._candidates[: self._informed_by()]
+            earlier = self._candidates[: self._scores_needed()]
             known.look_up(candidate.trials[0] for candidate in earlier)
             if not all(known.is_settled(candidate.trials[0]) for candidate in earlier):
                 break
             scores = [self._score(candidate, known) for candidate in earlier]
             self._add(self._propose(scores, self._finished_curves(earlier, known)))
         known.look_up(candidate.trials[0] for candidate in self._candidates)
-        self._publish()
-        name, scorer = self._metric.name, self._metric.scorer
-        winner = choose(self.entry, known.results, name, known.too_large, {name: scorer})
+        self._update_entry()
+        scorers = {self._metric.name: self._metric.scorer}
+        winner = choose(self.entry, known.results, self._metric.name, known.too_large, scorers)
         if winner and not winner.fresh:
-            place = self._candidates.index(winner)
-            setting = self._space.setting(*self._proposals[place].point)
+            index = self._candidates.index(winner)
+            setting = self._space.setting(*self._proposals[index].point)
             fresh = setting.trials(self._final_seeds, self.entry.fold)
-            self._candidates[place] = winner.model_copy(update={"fresh": fresh})
-            self._publish()
+            self._candidates[index] = winner.model_copy(update={"fresh": fresh})
+            self._update_entry()
         return self.entry
 
     def save(self, store: Store) -> None:
         if self._recorded is not None and len(self._proposals) > self._recorded:
-            store.files.write(self._name, Proposals(proposals=tuple(self._proposals)).to_bytes())
+            store.files.write(self._file, Proposals(proposals=tuple(self._proposals)).to_bytes())
             self._recorded = len(self._proposals)
 
-    def _recall(self, store: Store) -> None:
-        stored = store.record(Proposals, self._name, _REMEDY)
+    def _load_proposals(self, store: Store) -> None:
+        stored = store.record(Proposals, self._file, _REMEDY)
         self._recorded = len(stored.proposals) if stored else 0
         if stored:
-            self._proposals, self._candidates, self._tried = [], [], set()
+            self._proposals.clear()
+            self._candidates.clear()
+            self._tried.clear()
             for proposal in stored.proposals[: self._budget]:
                 self._add(proposal)
 
-    def _informed_by(self) -> int:
+    def _scores_needed(self) -> int:
         """Count the earlier proposals whose scores the next one needs."""
         waves = len(self._proposals) // self._settings.wave
         return waves * self._settings.wave if waves >= EVEN_WAVES else 0
@@ -160,7 +170,7 @@ class Search:
         )
         self._tried.add(setting.key)
 
-    def _publish(self) -> None:
+    def _update_entry(self) -> None:
         if self.entry.candidates != tuple(self._candidates):
             self.entry = self.entry.model_copy(update={"candidates": tuple(self._candidates)})
 

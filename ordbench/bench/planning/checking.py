@@ -1,0 +1,189 @@
+"""Turns one combination of a sweep's layers into typed settings, or names the mistake in it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from ordbench.backbones import BACKBONES
+from ordbench.bench.model.settings import TrialSettings
+from ordbench.bench.planning.dry_runs import ChosenHead, HeadTraits, try_class_weights, try_head
+from ordbench.bench.planning.live_classes import Shapes
+from ordbench.bench.planning.merging import Merged, nested
+from ordbench.bench.planning.metrics import SweepMetrics
+from ordbench.bench.planning.resolving import Resolver
+from ordbench.bench.planning.setting import DataSettings, Setting
+from ordbench.bench.planning.sweep import Sweep
+from ordbench.bench.planning.yaml_file import Document
+from ordbench.bench.trial import TrainSettings
+from ordbench.data.loading.augment import as_mapping
+from ordbench.data.loading.user_augmentation import AUGMENTATIONS
+from ordbench.errors import NoEffectError, SettingError
+from ordbench.heads import HEADS, LOSSES, Head
+from ordbench.registry import Component
+from ordbench.scoring.decoders import OWN, can_decode, rule_for
+from ordbench.settings import Settings
+from ordbench.torch_state import default_torch_state
+
+S = TypeVar("S", bound=Settings)
+Values = dict[str, Any]
+
+
+class _Sections:
+    """Hands out a combination's sections, and points their errors at the right line."""
+
+    def __init__(self, document: Document, merged: Merged) -> None:
+        self._document = document
+        self._merged = merged
+        self.varied = dict(merged.varied)
+        """The varied values, without those that have turned out to have no effect."""
+
+    @contextmanager
+    def open(self, section: str) -> Iterator[Values]:
+        """Yield a section's values. An error in the block names the layer that wrote its value."""
+        merged = self._merged
+        try:
+            yield dict(merged.sections[section])
+        except SettingError as error:
+            is_methods = section in ("head", "train")
+            owner = ("methods", merged.method) if is_methods else ("tasks", merged.task)
+            # The file may have the whole key, as `loss.alpha`, or only its first part.
+            depth = len(error.key) if (section, ".".join(error.key)) in merged.places else 1
+            key = (section, ".".join(error.key[:depth])) if error.key else (section,)
+            place = merged.places.get(key, (*owner, *key))
+            problem = error.problem
+            if is_methods and place[:2] != owner:
+                problem = f"for the method {merged.method!r}, {problem}"
+            raise self._document.error((*place, *error.key[depth:]), problem) from None
+
+    def parse(self, section: str, values: Values, parser: Callable[[Values], S]) -> S:
+        """Parse a section, and drop a searched key without effect, such as Adam's momentum."""
+        while True:
+            try:
+                return parser(nested(values))
+            except NoEffectError as error:
+                option = ".".join(error.key)
+                if (key := f"{section}.{option}") not in self._merged.searched:
+                    raise
+                del values[option], self.varied[key]
+
+
+class Checker:
+    def __init__(self, sweep: Sweep, resolver: Resolver, metrics: SweepMetrics) -> None:
+        self._sweep = sweep
+        self._resolver = resolver
+        self._metrics = metrics
+        self._traits: dict[str, HeadTraits] = {}
+
+    @default_torch_state()
+    def check(self, merged: Merged) -> Setting:
+        """Parse each section, and then try whether the parts work together."""
+        resolver = self._resolver
+        sections = _Sections(self._sweep.document, merged)
+        with sections.open("head") as values:
+            name, head_class, plugin = resolver.load(HEADS, _pop_head_name(values))
+            options = sections.parse("head", values, partial(self._head_options, head_class))
+            head = Component(name, head_class, options, plugin)
+        with sections.open("backbone") as values:
+            name, backbone_class, plugin = resolver.load(BACKBONES, values.pop("name", "small_cnn"))
+            written = sections.parse("backbone", values, backbone_class.Config.parse)
+            config, weights_digest = resolver.backbone_files(written)
+            backbone = Component(name, backbone_class, config, plugin)
+        with sections.open("train") as values:
+            train = sections.parse("train", values, partial(_train_settings, head, config.frozen))
+        with sections.open("data") as values:
+            data = sections.parse("data", values, self._data_settings)
+            dataset = resolver.dataset(data.path)
+            image_size = data.augment.output_size(dataset.manifest.size)
+
+        shapes = Shapes(dataset.manifest.folds[0].counts["train"], image_size)
+        for section, component in (
+            ("head", head.config.loss_component),
+            ("head", head),
+            ("backbone", backbone),
+            ("data", data.augment.custom),
+        ):
+            with sections.open(section):
+                resolver.compare_with_source(component, shapes)
+        with sections.open("head"):
+            traits = self._try_head(head, shapes)
+        self._metrics.check(shapes, traits.has_probabilities)
+        sampling = traits.sampling(train, config.frozen)
+        if train.class_weights:
+            with sections.open("train"):
+                try_class_weights(head, len(shapes.rank_counts), sampling)
+        with sections.open("head") as values:
+            rule = self._decoding_rule(traits, head_names_one="decoder" in values)
+        if rule != OWN and head.plugin is None:  # Its own decoder then stays out of the id.
+            default = {"decoder": head.kind.Config.model_fields["decoder"].default}
+            head = replace(head, config=head.config.model_copy(update=default))
+            sections.varied.pop("head.decoder", None)
+
+        standardised = config.frozen and data.standardise_features
+        settings = TrialSettings(head, backbone, train, data.augment, weights_digest, standardised)
+        metric = self._metrics.selecting
+        return Setting(sections.varied, dataset, data, metric, settings, rule, sampling)
+
+    def _head_options(self, kind: type[Head], values: Values) -> Head.Config:
+        if kind.Config.takes_any_loss() and values.get("loss") is not None:
+            with _errors_under("loss"):
+                values = values | {"loss": self._resolver.load_if_plugin(LOSSES, values["loss"])}
+        return kind.Config.parse(values)
+
+    def _data_settings(self, values: Values) -> DataSettings:
+        augment = values.get("augment", {})
+        with _errors_under("augment"):
+            augment = as_mapping(self._sweep.document.classes.get(str(augment), augment))
+        if isinstance(augment, dict) and augment.get("custom") is not None:
+            with _errors_under("augment", "custom"):
+                custom = self._resolver.load_if_plugin(AUGMENTATIONS, augment["custom"])
+            augment = augment | {"custom": custom}
+        return DataSettings.parse(values | {"augment": augment})
+
+    def _try_head(self, head: ChosenHead, shapes: Shapes) -> HeadTraits:
+        if (key := repr((head, shapes.rank_counts))) not in self._traits:
+            self._traits[key] = try_head(head, shapes.rank_counts)
+        metric = self._metrics.selecting
+        if metric.scorer.needs_probabilities and not self._traits[key].has_probabilities:
+            problem = f"gives no rank probabilities, which select.metric {metric.name!r} needs"
+            raise SettingError(("name",), f"{head.name!r} {problem}")
+        return self._traits[key]
+
+    def _decoding_rule(self, traits: HeadTraits, head_names_one: bool) -> str:
+        """Choose a head's decoder. One that it names is passed over only if the file says so."""
+        select = self._sweep.top.select
+        rule = rule_for(select.decoder, self._metrics.selecting.scorer)
+        if not can_decode(rule, traits.has_probabilities, traits.has_score):
+            return OWN
+        if head_names_one and rule != OWN and "decoder" not in select.model_fields_set:
+            raise SettingError(
+                ("decoder",),
+                f"has no effect, as the {rule} rule decodes every head by default. Leave it out, "
+                "or set select.decoder to own to give each head its own rule",
+            )
+        return rule
+
+
+@contextmanager
+def _errors_under(*option: str) -> Iterator[None]:
+    try:
+        yield
+    except SettingError as error:
+        raise type(error)((*option, *error.key), error.problem) from None
+
+
+def _train_settings(head: ChosenHead, frozen: bool, values: Values) -> TrainSettings:
+    train = TrainSettings.parse(values)
+    if train.batch_size < (least := head.config.smallest_batch()):
+        problem = f"the head learns nothing from batches of fewer than {least} images"
+        raise SettingError(("batch_size",), problem)
+    if frozen and (keys := train.changed().keys() & {"tuned_blocks", "layer_decay"}):
+        raise NoEffectError((min(keys),), "has no effect on a frozen backbone")
+    return train
+
+
+def _pop_head_name(values: Values) -> object:
+    if "name" not in values:
+        raise SettingError(("name",), f"is missing. Choose from: {', '.join(HEADS.entries)}")
+    return values.pop("name")

@@ -1,0 +1,1 @@
+"""Searches: their spaces, their proposals in fixed waves, and pruning."""
