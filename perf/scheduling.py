@@ -1,4 +1,4 @@
-"""What a sweep costs beyond its trials' own work, and the driver's memory, on tiny trials.
+"""Measures what a sweep of tiny trials costs beyond their own work, and the driver's memory.
 
     python -m perf.scheduling [TRIALS ...]
 
@@ -58,7 +58,7 @@ def measure(trials: int) -> None:
 
 
 def run(folder: Path) -> tuple[float, list[int]]:
-    """The command's seconds, and the driver's resident memory as each trial ends."""
+    """Return the command's seconds, and the driver's resident memory as each trial ends."""
     command = [sys.executable, "-m", "ordbench", "run", "tiny.yaml"]
     variables = os.environ | {"ORDBENCH_CACHE": str(folder / "cache"), "PYTHONUNBUFFERED": "1"}
     started = time.perf_counter()

@@ -41,9 +41,9 @@ def import_afresh(root: Path, sources: Sources) -> ModuleType:
     try:
         if file.startswith("ordbench/") or (on_path and is_installed(root)):
             return importlib.import_module(module_name(file))
-        return _Version(root, sources).main()
+        return _Version(root, sources).import_first_file()
     except (Exception, SystemExit) as error:
-        raise InputError(f"importing {root / file} failed{_describe(error, root)}") from None
+        raise InputError(f"importing {root / file} failed{_where_and_why(error, root)}") from None
 
 
 class _Version(MetaPathFinder, Loader):
@@ -54,15 +54,15 @@ class _Version(MetaPathFinder, Loader):
     """
 
     def __init__(self, root: Path, sources: Sources) -> None:
-        self._root, self._sources = root, sources
+        self._root = root
+        self._sources = sources
         self._files = {module_name(file): file for file in sources.files}
         tops = {name.partition(".")[0] for name in self._files}
-        self._tops = {top for top in tops if not _is_library(sys.modules.get(top))}
+        self._top_modules = {top for top in tops if not _is_library(sys.modules.get(top))}
         self._modules: dict[str, ModuleType] = {}
         self._builtins = vars(builtins) | {"__import__": self._import}
 
-    def main(self) -> ModuleType:
-        """Import the first file."""
+    def import_first_file(self) -> ModuleType:
         file = next(iter(self._sources.files))
         _ROOTS.add(self._root)
         if str(self._root) not in sys.path:
@@ -82,7 +82,9 @@ class _Version(MetaPathFinder, Loader):
     ) -> ModuleSpec | None:
         is_package = any(other.startswith(f"{name}.") for other in self._files)
         is_package |= self._files.get(name, "").endswith("__init__.py")
-        if name.partition(".")[0] not in self._tops or not (is_package or name in self._files):
+        if name.partition(".")[0] not in self._top_modules or not (
+            is_package or name in self._files
+        ):
             return None
         spec = ModuleSpec(name, self)
         if is_package:
@@ -101,7 +103,7 @@ class _Version(MetaPathFinder, Loader):
     def _import(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> ModuleType:
-        if sys.meta_path[0] is self or not (level or name.partition(".")[0] in self._tops):
+        if sys.meta_path[0] is self or not (level or name.partition(".")[0] in self._top_modules):
             return builtins.__import__(name, globals, locals, fromlist, level)
         with self._in_place():
             return builtins.__import__(name, globals, locals, fromlist, level)
@@ -122,8 +124,8 @@ class _Version(MetaPathFinder, Loader):
                     sys.modules[name] = module
 
     def _loaded_names(self) -> list[str]:
-        prefixes = tuple(f"{top}." for top in self._tops)
-        return [n for n in list(sys.modules) if n in self._tops or n.startswith(prefixes)]
+        prefixes = tuple(f"{top}." for top in self._top_modules)
+        return [n for n in list(sys.modules) if n in self._top_modules or n.startswith(prefixes)]
 
 
 def _is_library(module: ModuleType | None) -> bool:
@@ -136,7 +138,7 @@ def _is_library(module: ModuleType | None) -> bool:
     return any(Path(file).is_relative_to(folder) for folder in _LIBRARIES)
 
 
-def _describe(error: BaseException, root: Path) -> str:
+def _where_and_why(error: BaseException, root: Path) -> str:
     stack = traceback.extract_tb(error.__traceback__)
     frames = [f for f in stack if Path(f.filename).is_relative_to(root) and f.filename != __file__]
     place = f" at {Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else ""

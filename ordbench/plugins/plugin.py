@@ -1,6 +1,5 @@
 """Finds a user's class, and identifies it by the digest of its source."""
 
-import hashlib
 import importlib.util
 import sys
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ import psutil
 from pydantic import BaseModel
 
 from ordbench.errors import InputError, unknown
-from ordbench.files import cache_folder, user_path
+from ordbench.files import cache_folder, short_digest, user_path
 from ordbench.plugins.importing import import_afresh, import_sources
 from ordbench.plugins.sources import Sources, module_file, path_of
 from ordbench.plugins.standalone import Standalone
@@ -86,7 +85,9 @@ class Plugin(BaseModel, frozen=True):
         """Read the files. Raise InputError if they have changed since they were found."""
         for only_under_root in (True, False):  # A stored copy has all its files in one folder.
             with suppress(OSError, InputError):
-                sources = Sources.gather(Path(self.root), self.file, None, only_under_root)
+                sources = Sources.gather(
+                    Path(self.root), self.file, only_under_root=only_under_root
+                )
                 if sources.digest == self.digest:
                     return sources
         raise InputError(
@@ -134,13 +135,13 @@ def _with_helpers(file: str, text: str) -> tuple[dict[str, str], bool]:
 
 
 def _unpack(sources: Sources) -> Path:
-    folder = cache_folder() / "plugins" / hashlib.sha256(sources.to_bytes()).hexdigest()[:20]
+    folder = cache_folder() / "plugins" / short_digest(sources.to_bytes())
     sources.unpack(folder)
     return folder
 
 
 def _locate_file(path: Path) -> tuple[Path, str]:
-    """A file inside a package is imported as part of it, so that relative imports work."""
+    """Split a path into the folder above its package and the rest, so relative imports work."""
     if not path.is_file():
         raise InputError(f"the file {path} does not exist. Check the path")
     path = path.resolve()

@@ -1,7 +1,6 @@
 """Finds the source files that a module's behaviour depends on, without running them."""
 
 import ast
-import hashlib
 import importlib.util
 import io
 import json
@@ -15,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import Self
 
 from ordbench.errors import InputError
-from ordbench.files import Record, write_atomically
+from ordbench.files import Record, short_digest, write_atomically
 
 _LIBRARIES = ("torch", "torchvision", "timm", "transformers", "gpytorch", "numpy", "scipy")
 """Even where these are installed from a clone, they are no part of a plug-in."""
@@ -34,16 +33,17 @@ class Sources(Record):
         Those are under `root`, or wherever else Python finds them outside its installed packages.
         """
         package = PurePosixPath(file).parts[0].removesuffix(".py")
-        takes_all = not is_installed(root)
+        is_users_folder = not is_installed(root)
 
         @cache
         def folders(top: str) -> list[Path]:
-            if top == "ordbench" or not (takes_all or top == package):
+            if top == "ordbench" or not (is_users_folder or top == package):
                 return []  # ordbench has revision numbers instead.
-            return _folders_of(top, root) if takes_all and not only_under_root else [root]
+            return _folders_of(top, root) if is_users_folder and not only_under_root else [root]
 
         files = {file: text or _read(root / file)}
-        for name in (queue := [file]):
+        queue = [file]
+        for name in queue:  # The list grows on the way.
             for module in _imported_modules(root, name, files[name]):
                 for folder in folders(module.partition(".")[0]):
                     if imported := module_file(folder, module):
@@ -56,7 +56,7 @@ class Sources(Record):
     @property
     def digest(self) -> str:
         """Hash the texts alone, so that moving the files or changing line ends does not matter."""
-        return hashlib.sha256(json.dumps(list(self.files.values())).encode()).hexdigest()[:20]
+        return short_digest(json.dumps(list(self.files.values())))
 
     def unpack(self, root: Path) -> None:
         for name, text in self.files.items():
@@ -68,9 +68,8 @@ class Sources(Record):
 
 def is_installed(root: Path) -> bool:
     """Say whether `root` is the standard library, or a folder that pip has installed into."""
-    return root.resolve() == Path(sysconfig.get_path("stdlib")).resolve() or any(
-        root.glob("*.dist-info")
-    )
+    is_stdlib = root.resolve() == Path(sysconfig.get_path("stdlib")).resolve()
+    return is_stdlib or any(root.glob("*.dist-info"))
 
 
 def path_of(root: Path, file: str) -> Path:

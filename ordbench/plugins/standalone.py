@@ -42,7 +42,7 @@ class Standalone:
         if type(scope.get("annotations")).__module__ == "__future__":
             self._statements.insert(0, "from __future__ import annotations")
         for opnames in (["LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"], ["LOAD_GLOBAL"]):
-            for name in filter(scope.__contains__, _reads(compile(text, "", "exec"), opnames)):
+            for name in filter(scope.__contains__, _names_read(compile(text, "", "exec"), opnames)):
                 self._add(name, scope[name], namespace)
                 self._statements += _submodule_imports(name, scope[name], text)
                 if namespace.get(name) is scope[name]:
@@ -70,7 +70,7 @@ class Standalone:
             self._statements.append(f"{name} = {value.__name__}")
 
 
-def _sources(namespace: dict[str, Any]) -> Iterator[ast.Module]:
+def _parsed_sources(namespace: dict[str, Any]) -> Iterator[ast.Module]:
     """Parse the file of these globals, and then the notebook's cells from the newest back.
 
     A cell is an entry of `linecache` without a file time. IPython's `_ih` has the cells in order.
@@ -87,7 +87,7 @@ def _definition(value: Any, functions: list[FunctionType], namespace: dict[str, 
     code = functions[0].__code__ if functions else None
     exact = [ast.parse("".join(linecache.getlines(code.co_filename)))] if code else None
     nodes: list[Any] = []
-    for tree in exact or _sources(namespace):
+    for tree in exact or _parsed_sources(namespace):
         nodes = [tree]
         for name in value.__qualname__.replace("<locals>.", "").split("."):
             inside = (node for outer in nodes for node in ast.walk(outer))
@@ -113,7 +113,7 @@ def _local_variables(value: Any, functions: list[FunctionType]) -> dict[str, Any
     return variables | {base.__name__: base for base in getattr(value, "__bases__", ())}
 
 
-def _reads(code: CodeType, opnames: list[str]) -> Iterator[str]:
+def _names_read(code: CodeType, opnames: list[str]) -> Iterator[str]:
     """Yield the outside names that `code` reads with one of these instructions."""
     assigned = {"__name__", "__annotations__"}
     for step in dis.get_instructions(code):
@@ -122,7 +122,7 @@ def _reads(code: CodeType, opnames: list[str]) -> Iterator[str]:
         elif step.opname in opnames and step.argval not in assigned:
             yield step.argval
         elif isinstance(step.argval, CodeType):
-            yield from _reads(step.argval, opnames)
+            yield from _names_read(step.argval, opnames)
 
 
 def _submodule_imports(name: str, value: object, text: str) -> Iterator[str]:
@@ -136,7 +136,7 @@ def _submodule_imports(name: str, value: object, text: str) -> Iterator[str]:
 
 def _from_import(name: str, value: Any, namespace: dict[str, Any]) -> str | None:
     """Import `value` from where the user's code did, or else from the module that defines it."""
-    nodes = (node for tree in _sources(namespace) for node in ast.walk(tree))
+    nodes = (node for tree in _parsed_sources(namespace) for node in ast.walk(tree))
     imports = (node for node in nodes if isinstance(node, ast.ImportFrom))
     places = [(n.module, a.name) for n in imports for a in n.names if name in (a.name, a.asname)]
     places.append((getattr(value, "__module__", ""), getattr(value, "__name__", "")))

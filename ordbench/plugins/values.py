@@ -1,4 +1,4 @@
-"""The plain values that a class holds or reads, by which it is compared with its saved source."""
+"""Collects the plain values that a class holds or reads, to compare it with its saved source."""
 
 import ast
 import inspect
@@ -47,8 +47,9 @@ def plain_values(cls: Any, modules: Container[str]) -> Values:
 
 def differing(a: Values, b: Values) -> set[str]:
     """Name the values that differ. A variable that only one side reads as a global is no change."""
-    keys = (key for key in a.keys() | b.keys() if not key[0] or (key in a and key in b))
-    return {key[1] for key in keys if a.get(key) != b.get(key)}
+    attributes = {(function, name) for function, name in a.keys() | b.keys() if not function}
+    compared = attributes | (a.keys() & b.keys())
+    return {name for _, name in (key for key in compared if a.get(key) != b.get(key))}
 
 
 def _globals_read(cls: type, modules: Container[str]) -> Values:

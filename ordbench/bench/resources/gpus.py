@@ -1,4 +1,4 @@
-"""Which of this machine's GPUs torch can train on, and what a local run does about the others."""
+"""Finds out which of this machine's GPUs torch can train on, and turns to the CPU if none."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Where trials run and which resources each one holds. None of this is part of a trial's id."""
+"""Says where trials run and which resources each holds. None of this is part of a trial's id."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -70,10 +70,9 @@ class RunOptions:
         """Decide what each trial holds on these nodes, whether or not one has room for it."""
         with_gpus = [node for node in nodes if node.get("GPU") and node.get("CPU")]
         gpus = float(bool(with_gpus)) if self.gpus_per_trial is None else self.gpus_per_trial
-        fair = min((node["CPU"] / node["GPU"] * gpus for node in with_gpus), default=1)
-        return TrialResources(
-            self.cpus_per_trial or max(1, min(int(fair), MOST_CPUS_BY_DEFAULT)), gpus
-        )
+        fair_share = min((node["CPU"] / node["GPU"] * gpus for node in with_gpus), default=1)
+        cpus = self.cpus_per_trial or max(1, min(int(fair_share), MOST_CPUS_BY_DEFAULT))
+        return TrialResources(cpus, gpus)
 
 
 def device_words(devices: Collection[str]) -> str:

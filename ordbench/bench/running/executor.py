@@ -1,4 +1,4 @@
-"""Where a sweep's trials are trained. Here that is the calling process; `cluster` adds Ray."""
+"""Trains a sweep's trials in the calling process. `cluster` has a subclass that uses Ray."""
 
 from bdb import BdbQuit
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""What to tell the user about a crash."""
+"""Turns a crash into a record that tells the user its cause."""
 
 import re
 import time

@@ -1,4 +1,4 @@
-"""What a command says while it works."""
+"""Says what a command is doing while it works."""
 
 import sys
 from collections.abc import Callable
@@ -26,7 +26,7 @@ class Progress:
 
 
 class Observer:
-    """Is told what happens, and prints a line for each event. Override `note` to redirect them."""
+    """Prints a line for each event of a command. Override `note` to redirect the lines."""
 
     def note(self, text: str) -> None:
         print(text, flush=True)

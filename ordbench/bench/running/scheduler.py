@@ -1,4 +1,4 @@
-"""Which trial goes to a worker next, and what follows when one ends. This needs no Ray."""
+"""Decides which trial goes to a worker next, and what follows when one ends. It needs no Ray."""
 
 import time
 from collections import Counter, deque
@@ -38,27 +38,30 @@ class Scheduler:
         self.failures: dict[str, Failure] = {}
         self.devices: set[str] = set()
         """The devices that the user has been told of."""
-        self._told: set[str] = set()
-        self._planner, self._known, self._observer = planner, known, observer
+        self._warnings_given: set[str] = set()
+        self._planner = planner
+        self._known = known
+        self._observer = observer
         self._store = known.store
         self._queue: deque[str] = deque()
         self._claims: dict[str, Claim] = {}
-        self._elsewhere: set[str] = set()
+        self._held_elsewhere: set[str] = set()
         """The trials that other drivers hold."""
         self._awaited: dict[str, float] = {}
         """When each trial returned whose result cannot be seen yet."""
         self._running: dict[str, float] = {}
-        self._began_at: dict[str, float] = {}
+        """The fraction of each running trial that is done."""
+        self._fraction_at_start: dict[str, float] = {}
         self._attempts: Counter[tuple[str, Cause]] = Counter()
         self._ended = 0
-        self._stale = False
+        self._plan_is_stale = False
         """Whether a trial has ended since the plan was last advanced."""
         self._polled = 0.0
         self._time_left = TimeLeft(planner.plan, self._advance_plan())
 
     @property
     def is_over(self) -> bool:
-        return not (self._queue or self._claims or self._elsewhere or self._stale)
+        return not (self._queue or self._claims or self._held_elsewhere or self._plan_is_stale)
 
     def claims(self) -> Iterator[Claim]:
         """Yield trials until the sweep is over, and wait while other drivers hold all the rest."""
@@ -78,7 +81,7 @@ class Scheduler:
             trial = self._queue.popleft()
             held = self._claims.get(trial) or claim(self._store, trial, self.heartbeat.driver)
             if held is None:
-                self._elsewhere.add(trial)
+                self._held_elsewhere.add(trial)
                 continue
             self._claims[trial] = held
             if result := self._store.load_afresh(trial, Result):
@@ -89,10 +92,11 @@ class Scheduler:
         return None
 
     def advanced(self, trial: str, fraction: float) -> None:
+        """Note how much of a running trial is done."""
         if trial not in self._running:
-            if fraction > self._began_at.get(trial, 0):  # Its last process got to a new checkpoint.
-                del self._attempts[trial, "death"]
-            self._began_at[trial] = fraction
+            if fraction > self._fraction_at_start.get(trial, 0):
+                del self._attempts[trial, "death"]  # Its last process got to a new checkpoint.
+            self._fraction_at_start[trial] = fraction
         self._running[trial] = fraction
         self._time_left.advanced(self._placed[trial].trial, fraction, time.monotonic())
         self._on_change(trial)
@@ -104,11 +108,11 @@ class Scheduler:
         if result := self._store.load_afresh(trial, Result):
             self.trained += 1
             self._end(trial, result)
-            self._tell_news(trial, result)
+            self._announce_surprises(trial, result)
         elif self._claims[trial].is_superseded(self._store):
             del self._claims[trial]
             self._running.pop(trial, None)
-            self._elsewhere.add(trial)
+            self._held_elsewhere.add(trial)
         elif time.monotonic() - since < VISIBLE_SECONDS:
             self._awaited[trial] = since
         else:
@@ -116,6 +120,7 @@ class Scheduler:
             self.crashed(trial, Failure(reason=reason, traceback="", finished=time.time()), "error")
 
     def crashed(self, trial: str, failure: Failure, cause: Cause) -> None:
+        """Queue a trial again, or record its failure if it has used up its attempts."""
         if self._store.load_afresh(trial, Result):  # It died with its work done.
             self.returned(trial)
             return
@@ -139,32 +144,36 @@ class Scheduler:
         if held := self._claims.pop(trial, None):
             held.release(self._store)
         self._running.pop(trial, None)
-        self._began_at.pop(trial, None)
+        self._fraction_at_start.pop(trial, None)
         self._ended += 1
-        self._stale = True
+        self._plan_is_stale = True
         self._time_left.ended(self._placed[trial].trial, time.monotonic())
         self._on_change(trial)
         self._observer.ended(self._placed[trial], end, self._progress())
 
-    def _tell_news(self, trial: str, result: Result) -> None:
+    def _announce_surprises(self, trial: str, result: Result) -> None:
         """Say once that trials use a device that was not announced, or a slower GPU mode."""
         if self.devices and result.device not in self.devices:
             self.devices.add(result.device)
             self._observer.note(f"Trials also train on {device_words([result.device])}.")
         for note in result.notes:
-            if (text := f"Warning: for {self._placed[trial].method}, {note}") not in self._told:
-                self._told.add(text)
+            if (
+                text := f"Warning: for {self._placed[trial].method}, {note}"
+            ) not in self._warnings_given:
+                self._warnings_given.add(text)
                 self._observer.note(text)
 
     def _refill(self) -> None:
-        if self._elsewhere and time.monotonic() - self._polled >= POLL_SECONDS:
-            waiting, self._elsewhere = sorted(self._elsewhere), set()
+        """Queue the unfinished trials of other drivers, and those that new results allow."""
+        if self._held_elsewhere and time.monotonic() - self._polled >= POLL_SECONDS:
+            waiting = sorted(self._held_elsewhere)
+            self._held_elsewhere.clear()
             finished = self._store.load_all(waiting, Result)
             self._queue.extend(trial for trial in waiting if trial not in finished)
             for trial, result in finished.items():
                 self._end(trial, result)
             self._polled = time.monotonic()
-        if self._stale:
+        if self._plan_is_stale:
             before = self._planner.plan
             self._advance_plan()
             if self._planner.plan is not before:
@@ -173,9 +182,9 @@ class Scheduler:
     def _advance_plan(self) -> TrialsLeft:
         left = self._planner.advance(self._known)
         self._placed = self._planner.plan.by_id()
-        self._stale = False
+        self._plan_is_stale = False
         ready = [trial.id for trial in left.ready if trial.id not in self.failures]
-        seen = {*self._queue, *self._claims, *self._elsewhere}
+        seen = {*self._queue, *self._claims, *self._held_elsewhere}
         self._queue.extend(trial for trial in ready if trial not in seen)
         self._total = self._ended + len(ready) + left.waiting
         return left

@@ -10,7 +10,7 @@ from ordbench.bench.trial import Trial
 
 @dataclass
 class _Kind:
-    """The trials with one data set and backbone. Work is guessed as images times their side."""
+    """The trials with one data set and backbone. Work is epochs times images times their side."""
 
     work: float = 0
     done: float = 0
@@ -31,13 +31,15 @@ class TimeLeft:
         self._started = now if self._started is None else self._started
         self.elapsed = now - self._started
         kind = self._kind(trial)
-        before, then = self._latest.get(trial.id, (0, None))
+        before, last_seen = self._latest.get(trial.id, (0, None))
         gained = max(fraction - before, 0) * self._work(trial)
-        if then is None:  # What a checkpoint or another driver has done is not this run's work.
+        if (
+            last_seen is None
+        ):  # What a checkpoint or another driver has done is not this run's work.
             kind.work -= gained
         else:
             kind.done += gained
-            kind.seconds += now - then
+            kind.seconds += now - last_seen
         self._latest[trial.id] = (max(fraction, before), now)
 
     def ended(self, trial: Trial, now: float) -> None:

@@ -1,4 +1,4 @@
-"""Finding the files that no unfinished sweep needs. Results, reports and plans always stay."""
+"""Finds the files that no unfinished sweep needs. Results, reports and plans always stay."""
 
 import re
 import shutil
@@ -35,14 +35,14 @@ class UnusedFile:
 
 
 def find_unused(stores: Sequence[Store]) -> list[UnusedFile]:
-    """Search these stores and this machine's cache. Other stores' needs are not known."""
+    """List what these stores and this machine's cache can lose. Other stores are not asked."""
     unused: list[UnusedFile] = []
     needed: set[str] = set()
     for store in stores:
         unfinished: set[str] = set()
         for plan in map(store.plan, store.sweeps()):
             if (left := trials_left(plan, store)).to_do:
-                needed.update(_digests(plan))
+                needed.update(_cache_keys(plan))
                 unfinished.update(trial.id for trial in left.ready)
         unused += _in_store(store, unfinished, needed)
     return [*unused, *_in_cache(needed)]
@@ -63,9 +63,11 @@ def _in_store(store: Store, unfinished: set[str], needed: set[str]) -> Iterator[
     held = {n.partition("-")[0] for n in claims if holder_of(store, f"{paths.CLAIMS}/{n}") in live}
     for name, size in trials.items():
         trial, _, file = name.partition("/")
-        if trial not in held and file == paths.CHECKPOINT and trial not in unfinished:
+        if trial in held:
+            continue
+        if file == paths.CHECKPOINT and trial not in unfinished:
             yield unused("checkpoints", paths.TRIALS, name, size)
-        elif trial not in held and file.startswith(".") and file.endswith(".part"):
+        elif file.startswith(".") and file.endswith(".part"):
             yield unused("leftovers", paths.TRIALS, name, size)
     for name, size in sizes(paths.FEATURES).items():
         if name.partition(".")[0] not in needed:
@@ -73,11 +75,13 @@ def _in_store(store: Store, unfinished: set[str], needed: set[str]) -> Iterator[
     if not live:
         yield from (unused("leftovers", paths.CLAIMS, *claim) for claim in claims.items())
     for name, size in beats.items():
-        if name.removesuffix(".json") not in live and not (live and name.startswith(".")):
+        may_be_in_progress = live and name.startswith(".")
+        if name.removesuffix(".json") not in live and not may_be_in_progress:
             yield unused("leftovers", paths.DRIVERS, name, size)
 
 
-def _digests(plan: Plan) -> Iterator[str]:
+def _cache_keys(plan: Plan) -> Iterator[str]:
+    """Yield the digests of a plan's data sets and weights, and "plugins" if it has any."""
     yield from plan.data
     for placed in plan.placed():
         yield placed.trial.weights_digest or ""
@@ -94,8 +98,9 @@ def _in_cache(needed: set[str]) -> Iterator[UnusedFile]:
         if path.name.partition(".")[0] not in needed:
             remove = partial(path.unlink, missing_ok=True)
             yield UnusedFile("caches", str(path), _size(path), remove)
-    for path in () if "plugins" in needed else cached("plugins"):
-        yield UnusedFile("caches", str(path), _size(path), partial(shutil.rmtree, path))
+    if "plugins" not in needed:
+        for path in cached("plugins"):
+            yield UnusedFile("caches", str(path), _size(path), partial(shutil.rmtree, path))
 
 
 def _size(path: Path) -> int:

@@ -1,4 +1,4 @@
-"""Which drivers are at work on a store, and which trials they hold.
+"""Records which drivers are at work on a store, and which trials they hold.
 
 Each driver writes a heartbeat every few seconds. Its claim on a trial is a file that only one of
 several drivers can create. The claim lapses when the driver dies, and another driver then claims
@@ -23,7 +23,9 @@ from ordbench.bench.store.store import Store
 from ordbench.errors import InputError, StepError
 from ordbench.files import Record, parse_record
 
-BEAT_SECONDS, SILENT_SECONDS = 3, 45
+BEAT_SECONDS = 3
+SILENT_SECONDS = 45
+"""A driver that has written no heartbeat for this long counts as dead."""
 JOB_VARIABLE = "ORDBENCH_JOB"
 
 

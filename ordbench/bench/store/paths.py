@@ -1,9 +1,16 @@
-"""The name of every file in a store, relative to its root. docs/formats.md says what they hold."""
+"""Names every file in a store, relative to its root."""
 
-SWEEPS, TRIALS, FEATURES, CLAIMS, DRIVERS = "sweeps", "trials", "features", "claims", "drivers"
-CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
+SWEEPS = "sweeps"
+TRIALS = "trials"
+FEATURES = "features"
+CLAIMS = "claims"
+DRIVERS = "drivers"
+CHECKPOINT = "checkpoint.safetensors"
+WEIGHTS = "weights.safetensors"
 IDENTITY = "identity.txt"
-MLFLOW_DATABASE, MLFLOW_ARTIFACTS, MLFLOW_LOCKS = "mlflow.db", "mlartifacts", ".locks"
+MLFLOW_DATABASE = "mlflow.db"
+MLFLOW_ARTIFACTS = "mlartifacts"
+MLFLOW_LOCKS = ".locks"
 
 
 def plan(sweep: str) -> str:

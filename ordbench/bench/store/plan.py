@@ -80,13 +80,8 @@ class Placed:
     @property
     def title(self) -> str:
         fold = f"fold {self.trial.fold}" if self.among_folds else ""
-        parts = (
-            self.task,
-            self.method,
-            describe_setting(self.varied),
-            fold,
-            f"seed {self.trial.seed}",
-        )
+        setting = describe_setting(self.varied)
+        parts = (self.task, self.method, setting, fold, f"seed {self.trial.seed}")
         return " / ".join(filter(None, parts))
 
 

@@ -1,4 +1,4 @@
-"""Choosing among a method's settings, on validation alone, and what is then left to train."""
+"""Chooses among a method's settings on validation alone, and counts what is left to train."""
 
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ def choose(
     """
     if len(entry.candidates) == 1 and entry.search is None:
         return entry.candidates[0]
-    if not _finished(entry, results, too_large):
+    if not _all_ended(entry, results, too_large):
         return None
 
     def sort_key(candidate: Candidate) -> tuple[int, float]:
@@ -73,6 +73,7 @@ def was_finished(sweep: str, store: Store) -> bool:
 def trials_left_after(
     plan: Plan, results: Mapping[str, Result], too_large: Container[str] = ()
 ) -> TrialsLeft:
+    """Sort a plan's trials by these results. `too_large` has those that ran out of memory."""
     needed: dict[str, Trial] = {}
     waiting = 0
     scorers = plan.scorers
@@ -80,10 +81,11 @@ def trials_left_after(
         needed |= {trial.id: trial for candidate in entry.candidates for trial in candidate.trials}
         if chosen := choose(entry, results, plan.metric, too_large, scorers):
             needed |= {trial.id: trial for trial in chosen.fresh}
-        if entry.search is None:
-            waiting += 0 if _finished(entry, results, too_large) else len(entry.candidates[0].fresh)
-        elif not _finished(entry, results, too_large) or (chosen and not chosen.fresh):
+        is_open = not _all_ended(entry, results, too_large)
+        if entry.search and (is_open or (chosen and not chosen.fresh)):
             waiting += entry.search.trials - len(entry.candidates) + len(plan.seeds)
+        elif is_open:
+            waiting += len(entry.candidates[0].fresh)
     return TrialsLeft(
         done=[trial for trial in needed.values() if trial.id in results],
         ready=[trial for trial in needed.values() if trial.id not in results],
@@ -91,7 +93,7 @@ def trials_left_after(
     )
 
 
-def _finished(entry: Entry, results: Mapping[str, Result], too_large: Container[str]) -> bool:
+def _all_ended(entry: Entry, results: Mapping[str, Result], too_large: Container[str]) -> bool:
     if entry.search is not None and len(entry.candidates) < entry.search.trials:
         return False
     trials = (trial.id for candidate in entry.candidates for trial in candidate.trials)

@@ -1,4 +1,4 @@
-"""Where a sweep stands, from the store alone."""
+"""Says where a sweep stands, from the store alone."""
 
 from dataclasses import dataclass
 

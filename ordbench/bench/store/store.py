@@ -1,4 +1,4 @@
-"""The result store, whose files are the truth. docs/formats.md has the layout."""
+"""Reads and writes the result store, whose files are the truth. `paths.py` has the layout."""
 
 import hashlib
 import uuid
@@ -15,7 +15,14 @@ from ordbench.bench.store.records import Bootstrap, Failure, History, Result
 from ordbench.bench.trial import Trial
 from ordbench.data.workers import map_in_order
 from ordbench.errors import InputError, unknown
-from ordbench.files import Record, cache_folder, file_digest, parse_record, write_atomically
+from ordbench.files import (
+    Record,
+    cache_folder,
+    file_digest,
+    parse_record,
+    short_digest,
+    write_atomically,
+)
 from ordbench.plugins import Plugin, Sources
 from ordbench.scoring.predictions import Predictions
 
@@ -52,14 +59,12 @@ class Store:
     @property
     def local_folder(self) -> Path:
         """The folder of MLflow's database. SQLite needs a disk, so for a URL it is in the cache."""
-        name = hashlib.sha256(self.location.encode()).hexdigest()[:20]
-        return self.files.folder or cache_folder() / "mlflow" / name
+        return self.files.folder or cache_folder() / "mlflow" / short_digest(self.location)
 
     def identity(self) -> str:
         """Name this store among those that share an MLflow server. A copy gets another name."""
         self.files.create(paths.IDENTITY, uuid.uuid4().hex.encode())
-        described = (self.files.read(paths.IDENTITY) or b"") + self.location.encode()
-        return hashlib.sha256(described).hexdigest()[:20]
+        return short_digest((self.files.read(paths.IDENTITY) or b"") + self.location.encode())
 
     def sweeps(self) -> list[str]:
         return [s for s in self.files.names(paths.SWEEPS) if self.files.exists(paths.plan(s))]
@@ -94,6 +99,7 @@ class Store:
         return trial.model_copy(update={"plugins": plugins, "options": options})
 
     def plugin_here(self, plugin: Plugin) -> Plugin:
+        """Point a plug-in at the store's copy of its source, if its files are gone or edited."""
         with suppress(InputError):
             plugin.sources()
             return plugin  # With the originals at hand, a damaged copy is no obstacle.
@@ -126,7 +132,7 @@ class Store:
         return {name: self.files.read(f"{folder}/{name}") or b"" for name in names}
 
     def load(self, trial: str, kind: type[R]) -> R | None:
-        return self.record(kind, paths.in_trial(trial, _TRIAL_FILES[kind]), _RETRAIN)
+        return self.record(kind, _trial_file(trial, kind), _RETRAIN)
 
     def load_afresh(self, trial: str, kind: type[R]) -> R | None:
         """Load a record that another machine has just written.
@@ -145,13 +151,13 @@ class Store:
         return {trial: record for trial, record in loaded if record is not None}
 
     def save(self, trial: str, record: Record) -> None:
-        self.files.write(paths.in_trial(trial, _TRIAL_FILES[type(record)]), record.to_bytes())
+        self.files.write(_trial_file(trial, type(record)), record.to_bytes())
 
     def location_of(self, trial: str, kind: type[Record]) -> str:
-        return f"{self.location}/{paths.in_trial(trial, _TRIAL_FILES[kind])}"
+        return f"{self.location}/{_trial_file(trial, kind)}"
 
     def forget(self, trial: str, kind: type[Record]) -> None:
-        self.files.remove(paths.in_trial(trial, _TRIAL_FILES[kind]))
+        self.files.remove(_trial_file(trial, kind))
 
     def predictions(self, trial: str, split: str) -> Predictions:
         name = paths.predictions(trial, split)
@@ -179,3 +185,7 @@ class Store:
         if content is None:
             return None
         return parse_record(kind, content, f"{self.location}/{name}", remedy)
+
+
+def _trial_file(trial: str, kind: type[Record]) -> str:
+    return paths.in_trial(trial, _TRIAL_FILES[kind])
