@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -16,8 +16,8 @@ def default_torch_state(threads: int | None = None) -> Iterator[None]:
     works as a decorator.
     """
     with ExitStack() as stack:
-        for get, set_, default in _SWITCHES:
-            stack.enter_context(_switched(get, set_, default))
+        for switch in _SWITCHES:
+            stack.enter_context(_switched(*switch))
         threads = threads or torch.get_num_threads()
         stack.enter_context(_switched(torch.get_num_threads, torch.set_num_threads, threads))
         if torch.get_default_device().type != "cpu":  # This context would slow every operation.
@@ -28,40 +28,48 @@ def default_torch_state(threads: int | None = None) -> Iterator[None]:
         yield
 
 
-def _attribute(owner: object, name: str, default: object) -> tuple[Any, Any, object]:
-    return partial(getattr, owner, name), partial(setattr, owner, name), default
+class _Switch(NamedTuple):
+    """One of torch's global settings, with the value that it has in a new process."""
+
+    get: Callable[[], Any]
+    set: Callable[[Any], Any]
+    default: object
 
 
-def _autocast(device: str) -> tuple[Any, Any, object]:
+def _attribute(owner: object, name: str, default: object) -> _Switch:
+    return _Switch(partial(getattr, owner, name), partial(setattr, owner, name), default)
+
+
+def _autocast(device: str) -> _Switch:
     get, set_ = torch.is_autocast_enabled, torch.set_autocast_enabled
-    return partial(get, device), partial(set_, device), False
+    return _Switch(partial(get, device), partial(set_, device), False)
 
 
 def _matmul_precision() -> str:
-    """torch refuses to read this switch once its newer ones, which follow, say otherwise."""
+    """Read this switch, which torch refuses to do once its newer ones say otherwise."""
     with suppress(RuntimeError):
         return torch.get_float32_matmul_precision()
     return "highest"
 
 
-def _float32_precision(operation: Any) -> tuple[Any, Any, object]:
+def _float32_precision(operation: Any) -> _Switch:
     def get() -> str:
         return "ieee" if operation.fp32_precision == "none" else operation.fp32_precision
 
-    return get, partial(setattr, operation, "fp32_precision"), "ieee"
+    return _Switch(get, partial(setattr, operation, "fp32_precision"), "ieee")
 
 
 _MKLDNN: Any = torch.backends.mkldnn
-_SWITCHES: tuple[tuple[Any, Any, object], ...] = (
-    (torch.get_default_dtype, torch.set_default_dtype, torch.float32),
-    (_matmul_precision, torch.set_float32_matmul_precision, "highest"),
+_SWITCHES = (
+    _Switch(torch.get_default_dtype, torch.set_default_dtype, torch.float32),
+    _Switch(_matmul_precision, torch.set_float32_matmul_precision, "highest"),
     *map(_float32_precision, (_MKLDNN.matmul, _MKLDNN.conv, torch.backends.cuda.matmul)),
     *map(_autocast, ("cpu", "cuda")),
     _attribute(_MKLDNN, "enabled", True),
     _attribute(torch.backends.cudnn, "enabled", True),
     _attribute(torch.backends.cudnn, "benchmark", False),
 )
-"""How to read and to set each global setting that changes numbers, and its value at the start."""
+"""The global settings that change numbers."""
 
 
 @contextmanager
@@ -77,7 +85,7 @@ def _switched(get: Callable[[], Any], set_: Callable[[Any], Any], value: object)
 
 @contextmanager
 def _own_random_state() -> Iterator[None]:
-    """Saving a GPU's random state would start CUDA, so an unused GPU only gets its seed back."""
+    """Restore the random state. An unused GPU gets only its seed back, so as not to start CUDA."""
     is_started = torch.cuda.is_initialized()
     seed = torch.initial_seed()
     with torch.random.fork_rng([torch.cuda.current_device()] if is_started else []):

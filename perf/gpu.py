@@ -86,7 +86,8 @@ def eager(dataset: Dataset, device: str, epochs: int, workers: int = 4) -> float
     model = Model.build(trials(dataset, 1, epochs)[0], dataset.manifest).to(device).train()
     optimizer = torch.optim.Adam(model.parameters(), 1e-4)
     options = {"num_workers": workers, "persistent_workers": workers > 0}
-    loader, ends = DataLoader(Pngs(dataset), BATCH, True, drop_last=True, **options), []
+    loader = DataLoader(Pngs(dataset), BATCH, shuffle=True, drop_last=True, **options)
+    ends = []
     for _ in range(epochs):
         for images, ranks in loader:
             optimizer.zero_grad()
@@ -100,20 +101,21 @@ def eager(dataset: Dataset, device: str, epochs: int, workers: int = 4) -> float
 
 def ours(trial: Trial, folder: Path, device: str, mode: str, start: Barrier | None = None) -> float:
     """Return a trial's images per second after its first epoch, with validation and saving."""
-    dataset, waiting = Dataset.open(folder), [start] if start else []
+    dataset = Dataset.open(folder)
+    met_at = 0.0
 
     def meet_after_warming_up(share: float) -> None:
-        if share and waiting:
-            waiting.pop().wait(600)
-            began.append(time.time())
+        nonlocal met_at
+        if start and share and not met_at:
+            start.wait(600)
+            met_at = time.time()
 
     with tempfile.TemporaryDirectory() as scratch, graphs_on(device):
-        began: list[float] = []
         store = Store(scratch)
         run_trial(trial, dataset, store, device, 1, meet_after_warming_up, gpu_mode=mode)
         first, *rest = store.load(trial.id, History).epochs
     images = sum(dataset.manifest.folds[0].counts["train"]) // BATCH * BATCH
-    return len(rest) * images / (rest[-1].time - max([first.time, *began]))
+    return len(rest) * images / (rest[-1].time - max(first.time, met_at))
 
 
 def compare(device: str, sharing: list[int], images: int, epochs: int) -> None:

@@ -79,7 +79,8 @@ class Check:
             store = self._train(trial, mode, mode)
         except Exception as error:
             return describe_error(error), False
-        result, gap = store.load(trial.id, Result), _gap(self._losses(trial, store), plain)
+        result = store.load(trial.id, Result)
+        gap = _gap(self._losses(trial, store), plain)
         is_as_meant = result.gpu_mode == ("graphs" if mode == "auto" else mode)
         return " ".join([f"{gap:.1e}", *result.notes]), is_as_meant and gap <= TOLERANCE
 
@@ -103,7 +104,8 @@ class Check:
         return on_device and all(result.state == "done" for result in results)
 
     def resumption(self) -> bool:
-        trial, passed = self._trial({"name": "clm"}, epochs=4), True
+        trial = self._trial({"name": "clm"}, epochs=4)
+        passed = True
         for mode in ("plain", "graphs"):
             arguments = (trial, mode, f"killed-{mode}", 0.75)
             child = multiprocessing.get_context("spawn").Process(target=self._train, args=arguments)
@@ -122,7 +124,8 @@ class Check:
 
     def rerun(self) -> bool:
         """A GPU need not repeat itself exactly, so only a gap beyond rounding fails."""
-        trial, passed = self._trial({"name": "clm"}, epochs=3), True
+        trial = self._trial({"name": "clm"}, epochs=3)
+        passed = True
         for mode in ("plain", "graphs"):
             stores = [self._train(trial, mode, f"{mode}-{turn}") for turn in range(2)]
             first, second = (store.predictions(trial.id, "val") for store in stores)
@@ -168,10 +171,10 @@ class Check:
             if fraction >= killed_at:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        store, dataset = Store(self.folder / name), Dataset.open(self.data)
+        store = Store(self.folder / name)
         options = {"gpu_mode": mode, "checkpoint_seconds": 0, "on_progress": on_progress}
         with graphs_on(self.device):
-            run_trial(trial, dataset, store, self.device, **options)
+            run_trial(trial, Dataset.open(self.data), store, self.device, **options)
         return store
 
     @staticmethod

@@ -68,9 +68,11 @@ def main(shards: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         summary = ordbench.run(sweep, folder, in_process=True).summary
         ours = summary.query("metric == 'qwk'").set_index("task")["mean"]
-        store, reference = Store(folder), {name: [] for name in BATCH_SIZES}
+        store = Store(folder)
+        reference = {name: [] for name in BATCH_SIZES}
         for entry in store.plan("sweep").entries:
-            trial, dataset = entry.candidates[0].trials[0], Dataset.open(shards / entry.task)
+            trial = entry.candidates[0].trials[0]
+            dataset = Dataset.open(shards / entry.task)
             reference[entry.task].append(logistic_regression(Trainer(trial, dataset, store)))
     means = {name: np.mean(scores) for name, scores in reference.items()}
     table = pd.DataFrame({"ordbench": ours, "logistic regression": means}).T

@@ -52,7 +52,8 @@ WORKLOADS = {
 def ours(workload: str, work: Path) -> float:
     sweep = {"name": workload, "tasks": {"knee": {"data": {"path": "shards"}}}}
     (work / "sweep.yaml").write_text(yaml.safe_dump(sweep | WORKLOADS[workload], sort_keys=False))
-    store, cache = Store(tempfile.mkdtemp(dir=work)), work / "cache"
+    store = Store(tempfile.mkdtemp(dir=work))
+    cache = work / "cache"
     if workload != "heads":
         shutil.rmtree(cache, ignore_errors=True)
     started = time.perf_counter()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from ordbench.bench.cohorts.results import on_cohort
+from ordbench.bench.cohorts.results import is_scored, on_cohort
 from ordbench.bench.export.saving import training_set
 from ordbench.bench.resources.gpus import for_gpus_here
 from ordbench.bench.resources.run_options import RunOptions
@@ -12,18 +12,19 @@ from ordbench.bench.results.report import Report, ReportRequest, scored_results,
 from ordbench.bench.running.executor import Executor
 from ordbench.bench.running.progress import Observer
 from ordbench.bench.running.worker import WorkerConfig
-from ordbench.bench.store import Plan, Store, paths
+from ordbench.bench.store import Plan, Store
 from ordbench.bench.store.cohort_job import CohortJob
-from ordbench.bench.training.versions import versions
 from ordbench.data.cohort import Cohort, Overlap
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError, count, some, unknown
-from ordbench.files import make_cache_folder, user_path
+from ordbench.files import make_cache_folder
 from ordbench.reports.results import Results, Task, by_key
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """A request to score a stored sweep on the test images of `dataset`."""
+
     plan: Plan
     store: Store
     dataset: Dataset
@@ -42,14 +43,10 @@ class Evaluation:
         self._require_trust(every.values())
         make_cache_folder()
         overlaps = self._overlaps(jobs)
-        for task, found in () if self.allow_leakage else overlaps.items():
-            self._require_unseen_images(task, jobs[task], found)
-        stored = (paths.predictions(trial, job.split) for trial, job in every.items())
-        left = [
-            j
-            for j, name in zip(every.values(), stored, strict=True)
-            if not self.store.files.exists(name)
-        ]
+        if not self.allow_leakage:
+            for task, found in overlaps.items():
+                self._require_unseen_images(task, jobs[task], found)
+        left = [job for job in every.values() if not is_scored(job, self.store)]
         done = len(every) - len(left)
         observer.note(
             f"{count(len(every), 'run')} on {self.dataset.folder}, {done} already scored."
@@ -63,11 +60,13 @@ class Evaluation:
         results = scored_results(self.plan, self.store, self.request)
         require_code(results)
         known = {task.name: task for task in results.tasks}
-        for name in (name for name in self.tasks if name not in known):
-            raise InputError(f"--task: {unknown('task', name, known)}")
+        for name in self.tasks:
+            if name not in known:
+                raise InputError(f"--task: {unknown('task', name, known)}")
         return replace(results, tasks=[known[name] for name in dict.fromkeys(self.tasks or known)])
 
     def _jobs(self, task: Task) -> list[CohortJob]:
+        """List a job for each of the task's finished headline runs."""
         placed = self.plan.by_id()
         runs = (
             run for fold in task.folds for method in task.methods for run in method.finished(fold)
@@ -97,16 +96,17 @@ class Evaluation:
 
     def _overlaps(self, jobs: dict[str, list[CohortJob]]) -> dict[str, list[Overlap]]:
         """Compare each task's cohort with its training images. Tasks often share that work."""
-        found: dict[object, list[Overlap]] = {}
-        overlaps: dict[str, list[Overlap]] = {}
+        known: dict[object, list[Overlap]] = {}
+        overlaps: dict[str, list[Overlap]] = {task: [] for task in jobs}
         for task, of_task in jobs.items():
-            overlaps[task] = []
-            for same in by_key(((j.trial.dataset, j.cohort.fold), j) for j in of_task).values():
-                trial, cohort = same[0].trial, same[0].cohort
-                folds = {job.trial.fold for job in same}
-                if (key := (trial.dataset, cohort.fold, *sorted(folds))) not in found:
-                    found[key] = list(cohort.overlap(training_set(self.plan, trial), folds))
-                overlaps[task] += found[key]
+            by_images = by_key(((job.trial.dataset, job.cohort.fold), job) for job in of_task)
+            for images, alike in by_images.items():
+                folds = {job.trial.fold for job in alike}
+                key = (images, frozenset(folds))
+                if key not in known:
+                    training = training_set(self.plan, alike[0].trial)
+                    known[key] = list(alike[0].cohort.overlap(training, folds))
+                overlaps[task] += known[key]
         return overlaps
 
     def _require_unseen_images(
@@ -126,17 +126,10 @@ class Evaluation:
     def _score(
         self, jobs: Sequence[CohortJob], executor: Executor, options: RunOptions, observer: Observer
     ) -> None:
-        on_cluster = options.address is not None
-        options = options if on_cluster else for_gpus_here(options, observer.note)
+        if options.address is None:
+            options = for_gpus_here(options, observer.note)
         with executor:
-            config = WorkerConfig(
-                self.store.location,
-                {},
-                options,
-                executor.connect(options),
-                versions=versions() if on_cluster else (),
-                home=None if on_cluster or options.in_process else str(user_path("~").absolute()),
-            )
+            config = WorkerConfig.for_run(self.store, {}, options, executor.connect(options))
             with observer.counting("Scoring runs", len(jobs)) as advance:
                 for _ in executor.score(jobs, config):
                     advance()

@@ -17,6 +17,11 @@ from ordbench.scoring.metrics import score_all
 from ordbench.scoring.predictions import Predictions
 
 
+def is_scored(job: CohortJob, store: Store) -> bool:
+    """Say whether the store holds the job's predictions."""
+    return store.files.exists(paths.predictions(job.trial.id, job.split))
+
+
 def on_cohort(
     results: Results,
     store: Store,
@@ -24,13 +29,21 @@ def on_cohort(
     overlaps: Mapping[str, Sequence[Overlap]],
     allow_leakage: bool,
 ) -> Results:
-    """Score the headline runs by `jobs`, which go by trial. `overlaps` go by task."""
+    """Give the headline runs their scores on the cohort.
+
+    Args:
+        results: The sweep's own results.
+        store: Where the predictions on the cohort are.
+        jobs: What was scored, by the trial's id.
+        overlaps: What the cohort shares with the training images, by task.
+        allow_leakage: Whether those images count in the scores.
+    """
 
     def rescored(run: Run, left_out: Set[str]) -> Run:
         job = jobs.get(run.trial) if run.headline else None
         if job is None:
             return replace(run, test={}, collapsed=False, predictions=lambda split: None)
-        is_stored = store.files.exists(paths.predictions(run.trial, job.split))
+        is_stored = is_scored(job, store)
 
         def predictions(split: Scored) -> Predictions | None:
             if split == "val":
@@ -50,47 +63,44 @@ def on_cohort(
             resampled=lambda metric: None,
         )
 
-    cohorts = [job.cohort for job in jobs.values()]
-    manifest = cohorts[0].dataset.manifest
     tasks = []
     for task in results.tasks:
-        seen = set() if allow_leakage else {overlap.image for overlap in overlaps[task.name]}
-        task = task.with_runs(partial(rescored, left_out=seen))
-        own = [jobs[r.trial].cohort for m in task.methods for r in m.headline if r.trial in jobs]
-        task = replace(task, on_cohort=True, data=[*_describe(own[:1], seen), *_as_trained(task)])
-        tasks.append(
-            _as_one_split(task) if task.is_folded and own[:1] and own[0].fold is None else task
-        )
+        left_out = set() if allow_leakage else {overlap.image for overlap in overlaps[task.name]}
+        task = task.with_runs(partial(rescored, left_out=left_out))
+        trials = (run.trial for method in task.methods for run in method.headline)
+        cohort = next((jobs[trial].cohort for trial in trials if trial in jobs), None)
+        data = [_describe(cohort, left_out)] if cohort else []
+        data += [f"The sweep's own data set has {sizes}" for sizes in task.data[:1]]
+        task = replace(task, on_cohort=True, data=data)
+        if task.is_folded and cohort and cohort.fold is None:
+            task = _as_one_split(task)
+        tasks.append(task)
+
+    cohorts = [job.cohort for job in jobs.values()]
+    notes = dict.fromkeys(note for cohort in cohorts if (note := cohort.note()))
+    digest = cohorts[0].dataset.manifest.digest
     rows = [[task, o.image, o.kind, o.match] for task in overlaps for o in overlaps[task]]
-    caveats = [
-        *_overlap_caveats(overlaps, allow_leakage),
-        *dict.fromkeys(filter(None, (c.note() for c in cohorts))),
-    ]
     return replace(
         results,
         tasks=tasks,
-        caveats=[*results.caveats, *caveats],
-        provenance={**results.provenance, "Data digest of the cohort": manifest.digest},
+        caveats=[*results.caveats, *_overlap_caveats(overlaps, allow_leakage), *notes],
+        provenance={**results.provenance, "Data digest of the cohort": digest},
         more_files={"overlap.csv": as_csv([["task", "image", "shares", "match"], *rows])},
         cohort=cohorts[0].name,
     )
 
 
-def _describe(cohorts: Sequence[Cohort], left_out: Set[str]) -> Iterator[str]:
-    for cohort in cohorts:
-        manifest, index = cohort.dataset.manifest, cohort.dataset.index()
-        tested = replace(cohort, fold=None).rows()
-        rows = [row for row in tested if index.images[row] not in left_out]
-        groups = len(set(index.groups[rows]))
-        part = "" if len(tested) == manifest.index.images else " They are from its test split."
-        yield (
-            f"The cohort {cohort.name} gives {count(len(rows), 'test image')} in "
-            f"{count(groups, 'group')}.{part} {manifest.note}"
-        ).strip()
-
-
-def _as_trained(task: Task) -> list[str]:
-    return [f"The sweep's own data set has {sizes}" for sizes in task.data[:1]]
+def _describe(cohort: Cohort, left_out: Set[str]) -> str:
+    manifest = cohort.dataset.manifest
+    index = cohort.dataset.index()
+    tested = replace(cohort, fold=None).rows()
+    rows = [row for row in tested if index.images[row] not in left_out]
+    groups = len(set(index.groups[rows]))
+    part = "" if len(tested) == manifest.index.images else " They are from its test split."
+    return (
+        f"The cohort {cohort.name} gives {count(len(rows), 'test image')} in "
+        f"{count(groups, 'group')}.{part} {manifest.note}"
+    ).strip()
 
 
 def _as_one_split(task: Task) -> Task:
@@ -116,7 +126,9 @@ def _as_one_split(task: Task) -> Task:
     )
 
 
-def _overlap_caveats(overlaps: Mapping[str, Sequence[Overlap]], scored: bool) -> Iterator[str]:
+def _overlap_caveats(
+    overlaps: Mapping[str, Sequence[Overlap]], allow_leakage: bool
+) -> Iterator[str]:
     for task, found in overlaps.items():
         if not found:
             continue
@@ -127,7 +139,7 @@ def _overlap_caveats(overlaps: Mapping[str, Sequence[Overlap]], scored: bool) ->
         shared += [count(len(patients), "patient")] if patients else []
         images = count(len({overlap.image for overlap in found}), "image")
         outcome = f"The scores leave out {images} for that."
-        if scored:
+        if allow_leakage:
             outcome = f"With --allow-leakage the scores include {images} that may flatter them."
         yield (
             f"The cohort shares {' and '.join(shared)} with the training or validation images of "

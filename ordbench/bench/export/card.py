@@ -16,6 +16,8 @@ CARD = "model.json"
 
 
 class Member(BaseModel, frozen=True):
+    """One of the runs that were exported, with its file of weights."""
+
     trial: Trial
     """Its settings, without any path of the machine that trained it."""
     file: str = Field(pattern=r"^\w[\w.-]*$")
@@ -23,6 +25,8 @@ class Member(BaseModel, frozen=True):
 
 
 class Card(Record):
+    """The content of `model.json`: all that a model needs beside its weights."""
+
     format: int = 3
     sweep: str
     task: str
@@ -46,12 +50,13 @@ class Card(Record):
         migrate_model(values)
 
     def summary(self, folder: object) -> str:
+        """Tell the user what was exported to `folder`."""
         seeds = ", ".join(str(member.trial.seed) for member in self.members)
         metric = self.members[0].trial.metric
         score = "n/a" if (value := self.val[metric]) is None else f"{value:.3f}"
         text = (
             f"Exported {self.method} on {self.task} to {folder}: "
-            f"{'seeds' if self.members[1:] else 'seed'} {seeds}, "
+            f"{'seeds' if len(self.members) > 1 else 'seed'} {seeds}, "
             f"with a validation {metric} of {score}."
         )
         if self.conformal_threshold is None:

@@ -1,11 +1,11 @@
-"""Which runs to export. Every choice here is made on validation scores."""
+"""Chooses the runs to export. Every choice here is made on validation scores."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from ordbench.errors import InputError, some, unknown
-from ordbench.reports.results import Results, Run
+from ordbench.reports.results import Label, Results, Run, Task
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -13,6 +13,8 @@ V = TypeVar("V")
 
 @dataclass(frozen=True)
 class ExportOptions:
+    """The flags of `ordbench export`."""
+
     task: str | None = None
     method: str | None = None
     fold: int | None = None
@@ -29,40 +31,48 @@ class Choice:
 
 
 def choose_runs(results: Results, options: ExportOptions) -> Choice:
+    """Take the runs that the options name. Where they name none, take the best on validation."""
     if options.ensemble and options.seed is not None:
         raise InputError("--seed names one run and --ensemble all. Give one of the two.")
-    task = _one("task", options.task, {task.name: task for task in results.tasks})
+    task = _named_or_only("task", options.task, {task.name: task for task in results.tasks})
     # A fold's validation images are another's test images, so each fold chooses for itself.
-    fold = _one("fold", options.fold, {fold: fold for fold in task.folds})
-    metric, scorers = str(results.selected_by), results.question.scorers
-    methods = {method.name: method for method in task.methods}
-    if (name := options.method) is None:
-        if left := [m.name for m in methods.values() if m.unfinished]:
-            lack = "lacks" if len(left) == 1 else "lack"
-            remedy = "Finish the sweep, or give --method."
-            raise InputError(
-                f"no method is chosen yet, as {some(left)} still {lack} runs. {remedy}"
-            )
-        if (winner := task.best_on_validation(metric, fold, scorers)) is None:
-            raise InputError(
-                f"no method is chosen, as no run has a validation {metric}. Give --method, or "
-                "run the sweep with another select.metric."
-            )
-        name = winner.name
-    if not (runs := _one("method", name, methods).finished(fold)):
+    fold = _named_or_only("fold", options.fold, {fold: fold for fold in task.folds})
+    name = _best_method(results, task, fold) if options.method is None else options.method
+    method = _named_or_only("method", name, {method.name: method for method in task.methods})
+    if not (runs := method.finished(fold)):
         raise InputError(f"{name} has no finished final run on {task.name}. See `ordbench status`.")
     if options.seed is not None:
-        runs = [_one("seed", options.seed, {run.seed: run for run in runs})]
-    best = max(runs, key=lambda run: scorers[metric].sort_key_of_runs([run.val.get(metric)]))
-    if best.val.get(metric) is None and runs[1:] and not options.ensemble:
+        runs = [_named_or_only("seed", options.seed, {run.seed: run for run in runs})]
+    if options.ensemble or len(runs) == 1:
+        return Choice(task.name, name, runs)
+    metric = str(results.selected_by)
+    scorer = results.question.scorers[metric]
+    best = max(runs, key=lambda run: scorer.sort_key_of_runs([run.val.get(metric)]))
+    if best.val.get(metric) is None:
         raise InputError(
             f"no run of {name} is chosen, as none has a validation {metric}. "
             "Give --seed or --ensemble."
         )
-    return Choice(task.name, name, runs if options.ensemble else [best])
+    return Choice(task.name, name, [best])
 
 
-def _one(kind: str, asked: K | None, known: Mapping[K, V]) -> V:
+def _best_method(results: Results, task: Task, fold: Label) -> str:
+    if unfinished := [method.name for method in task.methods if method.unfinished]:
+        lack = "lacks" if len(unfinished) == 1 else "lack"
+        raise InputError(
+            f"no method is chosen yet, as {some(unfinished)} still {lack} runs. "
+            "Finish the sweep, or give --method."
+        )
+    metric = str(results.selected_by)
+    if (winner := task.best_on_validation(metric, fold, results.question.scorers)) is None:
+        raise InputError(
+            f"no method is chosen, as no run has a validation {metric}. Give --method, or "
+            "run the sweep with another select.metric."
+        )
+    return winner.name
+
+
+def _named_or_only(kind: str, asked: K | None, known: Mapping[K, V]) -> V:
     if asked is None and len(known) > 1:
         raise InputError(f"there are several {kind}s: {some(list(known), 20)}. Give --{kind}.")
     if asked is not None and asked not in known:

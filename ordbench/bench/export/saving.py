@@ -1,9 +1,11 @@
-"""From a store's runs to a folder that stands alone."""
+"""Exports a store's runs to a folder that stands alone."""
 
 import hashlib
 import math
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ordbench.backbones import BACKBONES
@@ -27,25 +29,26 @@ from ordbench.scoring.temperature import fit_temperature
 def export_model(
     results: Results, plan: Plan, store: Store, out: Path, options: ExportOptions
 ) -> Card:
+    """Write the chosen runs to the new folder `out`, with what is fitted on their validation."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} exists, and is no empty folder. Name another, or delete it.")
     choice = choose_runs(results, options)
     placed = plan.by_id()
     trials = [placed[run.trial].trial for run in choice.runs]
     first = trials[0]
-    needed = first.for_prediction().plugins
+    plugins = first.for_prediction().plugins
     manifest = training_set(plan, first).manifest
     members = [store.predictions(trial.id, "val") for trial in trials]
     decoder = choice.runs[0].decoder
     val = members[0]
-    if members[1:]:
+    if len(members) > 1:
         decoder = fit_ensemble(decoder, first.built_in_rule, members)
         val = decoder(averaged(members))
+    scores = score_all(val, plan.scorers)
+    if len(members) == 1:  # The run's own scores include a user's metric.
+        scores |= choice.runs[0].val
     threshold = rescoring.interval_threshold(val, options.coverage)
-
-    out.absolute().parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.absolute().parent, prefix=".export") as scratch:
-        folder = Path(scratch, "model")
+    with _moved_into_place(out) as folder:
         card = Card(
             sweep=plan.name,
             task=choice.task,
@@ -53,40 +56,50 @@ def export_model(
             ranks=manifest.ranks,
             rank_counts=manifest.folds[first.fold].counts["train"],
             framing=manifest.framing,
-            members=tuple(_save(trial, store, folder) for trial in trials),
+            members=tuple(_save_member(trial, store, folder) for trial in trials),
             decoder=decoder,
             coverage=options.coverage,
             conformal_threshold=threshold if math.isfinite(threshold) else None,
-            val=score_all(val, plan.scorers) | ({} if members[1:] else dict(choice.runs[0].val)),
+            val=scores,
             temperature=None if val.log_probs is None else fit_temperature(val),
-            plugins={kind: store.plugin_here(p).sources() for kind, p in needed.items()},
+            plugins={kind: store.plugin_here(p).sources() for kind, p in plugins.items()},
         )
         write_atomically(folder / CARD, card.to_bytes())
-        if out.exists():  # It may be the working folder, which cannot be replaced.
-            for file in sorted(folder.iterdir(), key=lambda file: file.name == CARD):
-                shutil.move(file, out / file.name)
-        else:
-            folder.rename(out)
     return card
 
 
 def training_set(plan: Plan, trial: Trial) -> Dataset:
+    """Open the data set that a trial was trained on."""
     place = plan.data[trial.dataset].path
-    try:
+    with suppress(InputError):
         if (dataset := Dataset.open(locate(place))).manifest.digest == trial.dataset:
             return dataset
-    except InputError:
-        pass
     raise InputError(
         f"{place} no longer holds the data set, whose manifest says how images were framed. "
         "Correct data.path and run the sweep again, which trains nothing anew."
     )
 
 
-def _save(trial: Trial, store: Store, folder: Path) -> Member:
+@contextmanager
+def _moved_into_place(out: Path) -> Iterator[Path]:
+    """Yield a scratch folder, which becomes `out` if the block succeeds."""
+    parent = out.absolute().parent
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent, prefix=".export") as scratch:
+        folder = Path(scratch, "model")
+        yield folder
+        if out.exists():  # It may be the working folder, which cannot be replaced.
+            for file in sorted(folder.iterdir(), key=lambda file: file.name == CARD):
+                shutil.move(file, out / file.name)
+        else:
+            folder.rename(out)
+
+
+def _save_member(trial: Trial, store: Store, folder: Path) -> Member:
     """Save one member with all its weights, so that its backbone needs no file or download."""
     content = to_safetensors(stored_state(trial.id, store))
-    write_atomically(folder / (file := f"seed-{trial.seed}.safetensors"), content)
+    file = f"seed-{trial.seed}.safetensors"
+    write_atomically(folder / file, content)
     backbone = trial.options["backbone"] | {"weights": None}
     if "backbone" not in trial.plugins:  # Exporting runs no plug-in.
         config = BACKBONES.stored(backbone | {"name": trial.backbone}, None).config

@@ -1,5 +1,6 @@
 """Runs a sweep: trains the trials that the store lacks, mirrors them, and writes the report."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
@@ -25,9 +26,7 @@ from ordbench.bench.store.leases import beating
 from ordbench.bench.store.selection import ResultCache
 from ordbench.bench.store.store import PATIENCE_SECONDS
 from ordbench.bench.tracking.processes import MirrorProcess
-from ordbench.bench.training.versions import versions
 from ordbench.errors import StepError, count
-from ordbench.files import user_path
 from ordbench.torch_state import default_torch_state
 
 
@@ -38,21 +37,21 @@ class Driver:
         self, planner: Planner, store: Store, options: RunOptions, observer: Observer
     ) -> None:
         self.planner, self.store, self.observer = planner, store, observer
-        self._known = known = ResultCache(store)
-        self.left = planner.advance(known)
+        self._known = ResultCache(store)
+        self.left = planner.advance(self._known)
         # A resumed sweep keeps its thread count, since another would change the numbers.
-        latest = max(known.results.values(), key=lambda result: result.finished, default=None)
+        results = self._known.results.values()
+        latest = max(results, key=lambda result: result.finished, default=None)
         if latest and not options.cpus_per_trial:
             options = replace(options, cpus_per_trial=latest.threads)
         self.options = options
         # From here on the store is known to work, so an outage is worth waiting for.
         waiting = f"Trying again for up to {PATIENCE_SECONDS} s."
-        known.store = store.patient(
+        self._known.store = self._patient_store = store.patient(
             lambda why: observer.note(f"The store fails ({why}). {waiting}")
         )
-        self._patient_store = known.store
         self.mirror = MirrorProcess(store, planner.plan.name, options.mlflow, observer.note)
-        self.scheduler = Scheduler(planner, known, observer, self.mirror.changed)
+        self.scheduler = Scheduler(planner, self._known, observer, self.mirror.changed)
 
     def run(self, executor: Executor) -> Report:
         """Train and report. If a trial or MLflow failed, raise StepError after the report."""
@@ -71,15 +70,7 @@ class Driver:
             report = report_of_sweep(self.planner.plan, self._patient_store, request)
             report = replace(report, trained=self.scheduler.trained)
             self.observer.reported(report)
-        problems = [self.mirror.problem] if self.mirror.problem else []
-        if failures := self.scheduler.failures:
-            trial, failure = next(iter(failures.items()))
-            problems.append(
-                f"{count(len(failures), 'trial')} failed, the first with {failure.reason}\n"
-                f"Its traceback is in {self.store.location_of(trial, Failure)}. "
-                "The same command tries the failed trials again."
-            )
-        if problems:
+        if problems := list(self._problems()):
             raise StepError("\n".join(problems)) from executor.first_error
         return report
 
@@ -96,6 +87,17 @@ class Driver:
                 executor.train(self.scheduler, config)
                 self.planner.save(self._patient_store)  # Another driver may have saved its plan.
 
+    def _problems(self) -> Iterator[str]:
+        if self.mirror.problem:
+            yield self.mirror.problem
+        if failures := self.scheduler.failures:
+            trial, failure = next(iter(failures.items()))
+            yield (
+                f"{count(len(failures), 'trial')} failed, the first with {failure.reason}\n"
+                f"Its traceback is in {self.store.location_of(trial, Failure)}. "
+                "The same command tries the failed trials again."
+            )
+
     def _repair_backbones(self) -> None:
         trained = (t for t in self.left.done if self._known.results[t.id].state != "diverged")
         repair_backbones(self.planner.plan, trained, self.store, self.observer.note)
@@ -107,14 +109,8 @@ class Driver:
         if not on_cluster:
             options = for_gpus_here(options, self.observer.note)
         preflight(plan, self.left.ready, store, options)
-        config = WorkerConfig(
-            store.location,
-            {digest: data.path for digest, data in plan.data.items()},
-            options,
-            executor.connect(options),
-            versions=versions() if on_cluster else (),
-            home=None if on_cluster or options.in_process else str(user_path("~").absolute()),
-        )
+        places = {digest: data.path for digest, data in plan.data.items()}
+        config = WorkerConfig.for_run(store, places, options, executor.connect(options))
         executor.enter_context(beating(store, lambda: self.scheduler.heartbeat))
         self.planner.share_files(store, weights=on_cluster)
         if on_cluster:

@@ -29,25 +29,24 @@ class BackboneCheck:
 
 
 def backbone_checks(plan: Plan, trials: Sequence[Trial]) -> list[BackboneCheck]:
+    """List one check for each different way in which the trials build and feed a backbone."""
     placed = plan.by_id()
-    drawn = {
-        t.id: c.sampling for e in plan.entries for c in e.candidates for t in (*c.trials, *c.fresh)
+    samplings = {
+        trial.id: candidate.sampling
+        for entry in plan.entries
+        for candidate in entry.candidates
+        for trial in (*candidate.trials, *candidate.fresh)
     }
-
-    def is_single(trial: Trial) -> bool:
-        images = plan.data[trial.dataset].folds[trial.fold].images["train"]
-        is_drawn_singly = set(drawn[trial.id]) - {"every_rank"}
-        return min(trial.train.batch_size, images) == 1 and bool(is_drawn_singly)
-
-    def key(trial: Trial) -> str:
-        options = (trial.options["backbone"], trial.options["augment"], trial.train.tuned_blocks)
-        return repr((trial.dataset, trial.backbone, trial.plugins, options, is_single(trial)))
-
-    distinct = {key(trial): trial for trial in trials}.values()
-    return [
-        BackboneCheck(placed[t.id].task, plan.data[t.dataset].size, t, is_single(t))
-        for t in distinct
-    ]
+    checks = {}
+    for trial in trials:
+        data = plan.data[trial.dataset]
+        train = trial.train
+        batch_size = min(train.batch_size, data.folds[trial.fold].images["train"])
+        is_single = batch_size == 1 and any(way != "every_rank" for way in samplings[trial.id])
+        options = (trial.options["backbone"], trial.options["augment"], train.tuned_blocks)
+        key = repr((trial.dataset, trial.backbone, trial.plugins, options, is_single))
+        checks[key] = BackboneCheck(placed[trial.id].task, data.size, trial, is_single)
+    return list(checks.values())
 
 
 def preflight(plan: Plan, trials: Sequence[Trial], store: Store, options: RunOptions) -> None:
@@ -56,12 +55,13 @@ def preflight(plan: Plan, trials: Sequence[Trial], store: Store, options: RunOpt
     for check in backbone_checks(plan, trials):
         try_backbone(check, store)
     on_this_node = options.address is None
-    on_gpu = on_this_node and options.gpus_per_trial != 0 and gpus_here().names
-    for trial in trials if on_this_node else ():
-        require_precision(trial, torch.device("cuda" if on_gpu else "cpu"))
+    if on_this_node:
+        on_gpu = options.gpus_per_trial != 0 and gpus_here().names
+        for trial in trials:
+            require_precision(trial, torch.device("cuda" if on_gpu else "cpu"))
     for digest in dict.fromkeys(trial.dataset for trial in trials):
         dataset = Dataset.open(locate(plan.data[digest].path))
-        dataset.index()
+        dataset.index()  # Reading the index checks it.
         reads = {trial.read for trial in trials if trial.dataset == digest}
         if on_this_node and "stream" in reads:  # Or a damaged test shard would cost a whole trial.
             dataset.verify()
@@ -70,6 +70,7 @@ def preflight(plan: Plan, trials: Sequence[Trial], store: Store, options: RunOpt
 
 
 def try_backbone(check: BackboneCheck, store: Store) -> None:
+    """Build the backbone and give it blank images. If that fails, raise InputError."""
     settings = TrialSettings.of(store.on_this_node(check.trial))
     height, width = settings.augment.output_size(check.size)
     name = getattr(settings.backbone.config, "model", settings.backbone.name)

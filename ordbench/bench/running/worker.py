@@ -1,11 +1,11 @@
-"""What a node does with a claimed trial, or with a finished one and a cohort."""
+"""Does a node's part of a run: trains a claimed trial, or scores a finished one on a cohort."""
 
 import gc
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from ordbench.bench.resources.gpus import BUILD_REMEDY, has_gpu_hardware
 from ordbench.bench.resources.run_options import RunOptions, TrialResources
@@ -13,10 +13,11 @@ from ordbench.bench.store import Result, Store
 from ordbench.bench.store.leases import Claim
 from ordbench.bench.training.options import TrainerOptions
 from ordbench.bench.training.stopwatch import Stopwatch
-from ordbench.bench.training.versions import Versions, differences
+from ordbench.bench.training.versions import Versions, differences, versions
 from ordbench.bench.trial import Trial
 from ordbench.data.manifest import Dataset
 from ordbench.errors import StepError
+from ordbench.files import user_path
 from ordbench.remote import locate
 
 if TYPE_CHECKING:
@@ -37,6 +38,16 @@ class WorkerConfig:
     home: str | None = None
     """The user's home folder. The local Ray runs with another one, and its trials restore this."""
 
+    @classmethod
+    def for_run(
+        cls, store: Store, data: Mapping[str, str], options: RunOptions, resources: TrialResources
+    ) -> Self:
+        """Add what the workers need to know of this process, which depends on where they run."""
+        if options.address is not None:
+            return cls(store.location, data, options, resources, versions=versions())
+        home = None if options.in_process else str(user_path("~").absolute())
+        return cls(store.location, data, options, resources, home=home)
+
 
 class _SupersededError(Exception):
     """Another driver has taken the trial over."""
@@ -45,35 +56,38 @@ class _SupersededError(Exception):
 def work(config: WorkerConfig, claim: Claim, on_progress: Callable[[float], None]) -> None:
     """Train a claimed trial, unless another driver has taken it over."""
     watch = Stopwatch()
-    _settle_in(config)
+    _prepare_process(config)
     from ordbench.bench.training.trainer import Trainer
 
     store = Store(config.store).patient()
 
-    def confirm() -> None:
+    def require_claim() -> None:
         if claim.is_superseded(store) or store.load(claim.trial, Result):
             raise _SupersededError
 
     with suppress(_SupersededError):
-        confirm()
+        require_claim()
         if (trial := store.load(claim.trial, Trial)) is None:
             raise StepError(f"a node that cannot see the store {store.location}")
-        with _on_its_device(config) as options:
+        with _trainer_options(config) as options:
             dataset = Dataset.open(locate(config.data[trial.dataset]))
-            Trainer(trial, dataset, store, options, watch).run(on_progress, before_saving=confirm)
+            Trainer(trial, dataset, store, options, watch).run(on_progress, require_claim)
 
 
 def score(config: WorkerConfig, job: "CohortJob") -> None:
     """Score a finished trial on a cohort."""
-    _settle_in(config)
+    _prepare_process(config)
     from ordbench.bench.training.on_cohort import score_on_cohort
 
-    with _on_its_device(config) as options:
+    with _trainer_options(config) as options:
         score_on_cohort(job, Store(config.store).patient(), options)
 
 
-def _settle_in(config: WorkerConfig) -> None:
-    """Call this before importing torch or timm, which look for their caches when imported."""
+def _prepare_process(config: WorkerConfig) -> None:
+    """Restore the user's home folder, and check this node's versions.
+
+    Call this before importing torch or timm, which look for their caches when imported.
+    """
     if config.home is not None:
         os.environ["HOME"] = config.home
     if found := differences(config.versions):  # This node may have joined after the check.
@@ -81,7 +95,8 @@ def _settle_in(config: WorkerConfig) -> None:
 
 
 @contextmanager
-def _on_its_device(config: WorkerConfig) -> Iterator[TrainerOptions]:
+def _trainer_options(config: WorkerConfig) -> Iterator[TrainerOptions]:
+    """Choose the device, and afterwards free what the trial has left on it."""
     import torch
 
     from ordbench.bench.resources.gpu_probe import kernel_problem

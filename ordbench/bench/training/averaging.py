@@ -11,14 +11,16 @@ from ordbench.bench.model import snapshot
 
 
 class WeightAverage:
-    """After t steps, step s has a share in proportion to decay^(t − s).
+    """Averages a model's weights over its steps, with the most weight on the latest.
 
-    The shares sum to 1 over the steps made, so a short run is not held back by its initial weights.
+    After t steps, step s has a share in proportion to decay^(t − s). The shares sum to 1 over the
+    steps made, so a short run is not held back by its initial weights.
     """
 
     def __init__(self, model: nn.Module, decay: float, fixed: tuple[str, ...] = ()) -> None:
         """`fixed` are the prefixes of tensors that never change, and so need no average."""
-        self._model, self._decay = model, decay
+        self._model = model
+        self._decay = decay
         self._steps = 0
         self._average = {
             name: tensor.clone()
@@ -29,6 +31,7 @@ class WeightAverage:
         }
 
     def update(self) -> None:
+        """Add the model's present weights to the average."""
         self._steps += 1
         newest_share = (1 - self._decay) / (1 - self._decay**self._steps)
         state = self._model.state_dict()

@@ -1,4 +1,4 @@
-"""A training step as a CUDA graph: one launch in place of hundreds."""
+"""Replays a training step as a CUDA graph, which takes one launch in place of hundreds."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from ordbench.data.loading.batches import Batch
 Step = Callable[[Batch], Tensor]
 WARM_UP_STEPS = 3
 """The warm-up steps are real ones. They create the optimisers' state and let cuDNN pick kernels."""
-_TAGS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+_WAITING_TAGS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
 class HostWatch(TorchDispatchMode):
@@ -31,9 +31,10 @@ class HostWatch(TorchDispatchMode):
         if name in ("index", "index_put", "index_put_"):
             waits = any(index is not None and index.dtype == torch.bool for index in args[1])
         elif name in ("_to_copy", "copy_"):
-            waits = result.device != args[name == "copy_"].device
+            source = args[1] if name == "copy_" else args[0]
+            waits = result.device != source.device
         else:
-            waits = bool(_TAGS.intersection(func.tags)) or name == "_linalg_check_errors"
+            waits = bool(_WAITING_TAGS.intersection(func.tags)) or name == "_linalg_check_errors"
         if waits or (name == "lift_fresh" and result.ndim):
             self.waits.add(name)
         return result

@@ -1,4 +1,4 @@
-"""From a loss to new weights: parameter groups, the learning-rate schedule and clipping."""
+"""Turns a loss into new weights, with parameter groups, a schedule of rates and clipping."""
 
 import math
 from collections import defaultdict
@@ -24,7 +24,7 @@ def schedule(settings: TrainSettings, step: int, steps_per_epoch: int) -> float:
     return factor
 
 
-def torch_optimiser(groups: list[dict[str, Any]], settings: TrainSettings) -> optim.Optimizer:
+def _torch_optimiser(groups: list[dict[str, Any]], settings: TrainSettings) -> optim.Optimizer:
     """Build the optimiser that the settings name, for groups that have their rate and decay."""
     if settings.optimizer != "sgd":
         kind = optim.AdamW if settings.optimizer == "adamw" else optim.Adam
@@ -51,29 +51,21 @@ class Optimiser:
         in_graph: bool = False,
     ) -> None:
         self.trains_backbone = update.backbone
-        self.settings, self.steps_per_epoch = settings, steps_per_epoch
+        self.settings = settings
+        self.steps_per_epoch = steps_per_epoch
         self.steps = 0
         self.rate_factor = 1.0
-        rated = [(group, settings.head_lr or settings.lr) for group in update.parameters]
-        if update.backbone:
-            rated += [(group, settings.lr) for group in Parameters.by_shape(backbone)]
-        depths = _layer_factors(backbone, settings.layer_decay)
-        listed = [
-            (t, (rate * group.rate_factor * depths.get(t, 1), settings.weight_decay * group.decay))
-            for group, rate in rated
-            for t in group.tensors
-            if t.requires_grad and t.numel()
-        ]
+        listed = _rates_by_tensor(update, backbone, settings)
         self.tensors = [tensor for tensor, _ in listed]
         alike = defaultdict(list)  # Groups are merged, as each costs a call in every step.
-        for tensor, rate_and_decay in dict(listed).items():  # A tensor's last group counts.
-            alike[rate_and_decay].append(tensor)
+        for tensor, rates in dict(listed).items():  # A tensor's last group counts.
+            alike[rates].append(tensor)
         groups = []
         for (rate, decay), tensors in alike.items():
             lr = tensors[0].new_full((), rate) if in_graph else rate
             groups.append({"params": tensors, "lr": lr, "initial_lr": rate, "weight_decay": decay})
         # There may be nothing to train, as when a GP's only threshold is fixed.
-        self._torch = torch_optimiser(groups, settings) if groups else None
+        self._torch = _torch_optimiser(groups, settings) if groups else None
 
     def set_next_rates(self) -> None:
         """Move the schedule on by one step. This part of a step runs outside any CUDA graph."""
@@ -105,6 +97,7 @@ class Optimiser:
         return state
 
     def load(self, state: dict[str, Tensor]) -> None:
+        """Go on from a checkpoint's `state`."""
         self.steps = int(state.pop("steps"))
         for name, value in state.items():
             assert self._torch is not None
@@ -113,6 +106,23 @@ class Optimiser:
             # A fused step walks through memory, so each moment needs its parameter's layout.
             like = value.to(tensor.device) if key == "step" else tensor
             self._torch.state[tensor][key] = torch.empty_like(like).copy_(value)
+
+
+def _rates_by_tensor(
+    update: Update, backbone: nn.Module, settings: TrainSettings
+) -> list[tuple[Tensor, tuple[float, float]]]:
+    """List the tensors that an update trains, each with its learning rate and weight decay."""
+    groups = [(group, settings.head_lr or settings.lr) for group in update.parameters]
+    if update.backbone:
+        groups += [(group, settings.lr) for group in Parameters.by_shape(backbone)]
+    layer_factors = _layer_factors(backbone, settings.layer_decay)
+    listed = []
+    for group, base_lr in groups:
+        for tensor in group.tensors:
+            if tensor.requires_grad and tensor.numel():
+                lr = base_lr * group.rate_factor * layer_factors.get(tensor, 1)
+                listed.append((tensor, (lr, settings.weight_decay * group.decay)))
+    return listed
 
 
 def _layer_factors(backbone: nn.Module, decay: float) -> dict[Tensor, float]:

@@ -11,6 +11,8 @@ GpuMode = Literal["plain", "resident", "graphs", "auto"]
 
 @dataclass(frozen=True)
 class TrainerOptions:
+    """The flags of a run that reach its trainers."""
+
     device: str = "cpu"
     threads: int = 1
     """It changes the order of sums, so a result records it and a resumed trial keeps its own."""

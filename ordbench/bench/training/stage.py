@@ -1,4 +1,4 @@
-"""The steps of one stage of training. They name no head."""
+"""Makes the steps of one stage of training. They name no head."""
 
 import math
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ from ordbench.seeds import derive_seed
 
 
 def sampling(stage: Stage, settings: TrainSettings) -> Sampling:
+    """Return how a stage's batches are drawn."""
     return stage.batches if settings.sampling == "auto" else settings.sampling
 
 
@@ -41,7 +42,7 @@ class StageTrainer:
         self.stage = stage
         head = stage.stand_in or model.head
         custom = model.augment.custom
-        self._custom = custom.kind(head.num_ranks, custom.config) if custom else None
+        self._user_augmentation = custom.kind(head.num_ranks, custom.config) if custom else None
         # A data set's ranks were checked when it was imported, but a plug-in may change them.
         head.checks_ranks = custom is not None
         self.model = Model(model.backbone, head, model.augment, model.precision, model.scaler)
@@ -51,12 +52,14 @@ class StageTrainer:
         ]
         self._total_steps = steps * settings.epochs
         self._losses = [module for module in head.modules() if isinstance(module, OrdinalLoss)]
-        decay = settings.ema_decay
-        fixed = ("backbone.", "scaler.") if model.backbone.frozen else ()
-        self._average = WeightAverage(self.model, decay, fixed) if decay else None
+        self._average = None
+        if settings.ema_decay:
+            fixed = ("backbone.", "scaler.") if model.backbone.frozen else ()
+            self._average = WeightAverage(self.model, settings.ema_decay, fixed)
         self._train = train
-        drawing = (settings.batch_size, model.augment, sampling(stage, settings))
-        self._batches = partial(train.drawn, *drawing)
+        self._batches = partial(
+            train.drawn, settings.batch_size, model.augment, sampling(stage, settings)
+        )
         self._step = GraphedStep(self.step) if graphs else self.step
         self._watch = Stopwatch()
 
@@ -68,7 +71,7 @@ class StageTrainer:
     @property
     def resumables(self) -> list[Resumable]:
         """All that a checkpoint has to hold beside the model."""
-        return [*self.optimisers, *([self._average] if self._average else [])]
+        return [*self.optimisers, self._average] if self._average else [*self.optimisers]
 
     def as_scored(self) -> AbstractContextManager[None]:
         """Give the model the weights that are scored and kept: their average, if there is one."""
@@ -110,7 +113,8 @@ class StageTrainer:
                 loss.progress.fill_(self.optimisers[0].steps / self._total_steps)
             for optimiser in self.optimisers:
                 optimiser.set_next_rates()
-            losses = self._step(self._customised(batch, derive_seed(seed, "custom", number)))
+            batch = self._with_user_augmentation(batch, derive_seed(seed, "custom", number))
+            losses = self._step(batch)
             if self._average:
                 self._average.update()
             yield losses
@@ -118,9 +122,11 @@ class StageTrainer:
 
     def step(self, batch: Batch) -> Tensor:
         """Make each update on one batch and return their losses, without waiting for the device."""
-        model, losses = self.model, []
-        images = batch.values if self._custom else self._train.augmented(batch, model.augment)
+        model = self.model
+        is_augmented = self._user_augmentation is not None
+        images = batch.values if is_augmented else self._train.augmented(batch, model.augment)
         self._watch.lap("input")
+        losses = []
         for optimiser in self.optimisers:
             with torch.set_grad_enabled(optimiser.trains_backbone):
                 features = model.training_features(images)
@@ -129,13 +135,15 @@ class StageTrainer:
             losses.append(loss.detach())
         return torch.stack(losses)
 
-    def _customised(self, batch: Batch, seed: int) -> Batch:
+    def _with_user_augmentation(self, batch: Batch, seed: int) -> Batch:
         """With a user's augmentation, finish the images here, outside any CUDA graph."""
-        if self._custom is None:
+        if self._user_augmentation is None:
             return batch
         images = self._train.augmented(batch, self.model.augment)
-        return Batch(*call_seeded(self._custom, images, batch.ranks, seed), batch.draws)
+        images, ranks = call_seeded(self._user_augmentation, images, batch.ranks, seed)
+        return Batch(images, ranks, batch.draws)
 
     def _in_training_mode(self) -> Model:
-        self.model.train().backbone.train(any(o.trains_backbone for o in self.optimisers))
+        self.model.train()
+        self.model.backbone.train(any(update.backbone for update in self.stage.updates))
         return self.model

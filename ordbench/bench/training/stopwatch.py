@@ -1,4 +1,4 @@
-"""Where a trial's time goes."""
+"""Measures where a trial's time goes."""
 
 import time
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""The code that decides a trial's numbers, and keeping it the same on every node."""
+"""Identifies the code that decides a trial's numbers, and keeps it the same on every node."""
 
 import hashlib
 import shutil
@@ -30,12 +30,14 @@ def copy_package(folder: Path) -> Path:
 
 @cache
 def source_digest() -> str:
+    """Hash the package's source, which may change while its version number does not."""
     texts = ((PACKAGE / file).read_bytes() for file in package_files() if file.suffix == ".py")
     return hashlib.sha256(b"\0".join(texts)).hexdigest()[:12]
 
 
 @cache
 def versions() -> Versions:
+    """Return the versions that every node of a cluster must share with the driver."""
     return (
         ("Python", "{}.{}".format(*sys.version_info)),
         ("ordbench", source_digest()),
@@ -46,15 +48,17 @@ def versions() -> Versions:
 
 @cache
 def libraries() -> Versions:
+    """Return the versions of the libraries that compute a trial's numbers."""
     return tuple((library, _version(library)) for library in LIBRARIES)
 
 
 @cache
-def result_versions(backbone: str = "") -> dict[str, str]:
+def result_versions(backbone: str) -> dict[str, str]:
     """Return the versions that a trial's result records."""
-    used = ("torch", "timm", "gpytorch", *(["transformers"] if backbone == "transformers" else []))
-    trained_with = {name: metadata.version(name) for name in used}
-    return {"ordbench": ordbench.__version__} | trained_with
+    used = ["torch", "timm", "gpytorch"]
+    if backbone == "transformers":
+        used.append("transformers")
+    return {"ordbench": ordbench.__version__} | {name: metadata.version(name) for name in used}
 
 
 def differences(expected: Versions) -> str:
