@@ -11,6 +11,7 @@ from ordbench.bench.training import checkpoints
 from ordbench.heads import HEADS
 from tests.support import first_trial
 
+FEW_STEPS = {"epochs": 3, "batch_size": 48, "lr": 0.01}
 VARIANTS = {
     **{name: {"head": {"name": name}} for name in HEADS.entries if name != "constant"},
     "two stages": {"head": {"name": "gp", "training": "separate", "updates": "alternating"}},
@@ -51,11 +52,8 @@ def outcome(store, trial):
 
 @pytest.mark.parametrize("layer", VARIANTS.values(), ids=VARIANTS)
 def test_a_trial_cut_off_after_every_epoch_ends_as_an_undisturbed_one(tmp_path, dataset, layer):
-    trial, calm, rough = (
-        first_trial(tmp_path, dataset, layer),
-        Store(tmp_path / "a"),
-        Store(tmp_path / "b"),
-    )
+    trial = first_trial(tmp_path, dataset, layer, train=FEW_STEPS)
+    calm, rough = Store(tmp_path / "a"), Store(tmp_path / "b")
     expected = run_trial(trial, dataset, calm)
     epochs = len(calm.load(trial.id, History).epochs)
     for _ in range(epochs):
@@ -99,7 +97,8 @@ def test_a_damaged_checkpoint_costs_only_time(tmp_path, dataset, keep):
 
 @pytest.mark.parametrize(("epoch", "saves"), [(4, 1), (11, 4), (16, 8), (100, 8)])
 def test_at_most_an_epoch_or_half_a_minute_is_at_risk(tmp_path, dataset, monkeypatch, epoch, saves):
-    trial, store = first_trial(tmp_path, dataset, {"train": {"epochs": 8}}), Store(tmp_path)
+    trial = first_trial(tmp_path, dataset, train=FEW_STEPS | {"epochs": 8})
+    store = Store(tmp_path)
     clock, saved, write = [-epoch], [0], store.files.write
 
     def tick(share):

@@ -11,8 +11,7 @@ from ordbench.bench.store import Result, Store
 from ordbench.data.importing import ImportOptions, import_dataset
 from ordbench.data.listing import Item, Listing
 from ordbench.errors import InputError
-from tests.support import FIXTURES, graded_pixels, run_in_process, write_sweep
-from tests.test_docs import FILES
+from tests.support import DOC_FILES, FIXTURES, graded_pixels, run_in_process, write_sweep
 
 RANKS = ("none", "=mild", "severe")
 METHODS = {
@@ -35,7 +34,7 @@ def trained(tmp_path_factory):
         items.append(Item(str(path), path, RANKS[n % 3]))
     options = ImportOptions(order=RANKS, size=8, fit="pad")
     dataset = import_dataset(Listing(items, origin="a test"), folder / "shards", options)
-    (folder / "adjacent.py").write_text(FILES["adjacent.py"])
+    (folder / "adjacent.py").write_text(DOC_FILES["adjacent.py"])
     run_in_process(write_sweep(folder, dataset.folder, methods=METHODS), Store(folder / "store"))
     (folder / "adjacent.py").unlink()
     return folder

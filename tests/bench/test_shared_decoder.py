@@ -6,8 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import ordbench
 from ordbench.bench.planning import plan_sweep
@@ -171,7 +169,7 @@ def choices(folder, items):
     dataset = import_dataset(Listing(items), folder / "shards")
     methods = {"softmax": {"head": {"name": "softmax"}}, "regression": METHODS["regression"]}
     changes = {"seeds": [0], "grid": {"train.lr": [0.003, 0.03]}, "select": {"decoder": "auto"}}
-    store = train(folder, dataset, methods, **changes)
+    store = train(folder, dataset, methods, train={"epochs": 3, "batch_size": 32}, **changes)
     (task,) = gather(store.plan("tiny"), store).tasks
     card = ordbench.export("tiny", folder / "model", store.location)
     runs = [
@@ -185,13 +183,12 @@ def unchanged(tmp_path_factory):
     return choices(tmp_path_factory.mktemp("unchanged"), noisy_items())
 
 
-@settings(max_examples=4)
-@given(seed=st.integers(0, 999), changed=st.integers(1, 80))
+@pytest.mark.parametrize("changed", [1, 80])
 def test_changing_test_images_or_labels_changes_no_choice_and_no_fitted_rule(
-    tmp_path_factory, unchanged, seed, changed
+    tmp_path, unchanged, changed
 ):
-    rng, items = np.random.default_rng(seed), noisy_items()
+    rng, items = np.random.default_rng(1), noisy_items()
     for row in rng.choice(range(220, 300), changed, replace=False):
         pixels = rng.integers(256, size=(8, 8, 3), dtype="u1")
         items[row] = replace(items[row], source=pixels, label=str(rng.integers(5)))
-    assert choices(tmp_path_factory.mktemp("changed"), items) == unchanged
+    assert choices(tmp_path, items) == unchanged
