@@ -26,8 +26,9 @@ from ordbench.bench.store.selection import ResultCache, trials_left
 from ordbench.bench.trial import Trial
 from ordbench.data.loading.batches import SplitImages
 from ordbench.data.manifest import Dataset
-from ordbench.errors import InputError
+from ordbench.errors import InputError, StepError
 from ordbench.reports.render import build_report
+from tests.servers import http_server
 from tests.support import FIXTURES, Recorder, run_in_process, stored_model
 
 FORMAT_1 = FIXTURES / "format1"
@@ -87,6 +88,18 @@ def test_a_store_behind_an_fsspec_url_reads_and_writes():
         f"{store.save_report('tiny', files)}/report.md", encoding="utf-8", mode="r"
     ) as f:
         assert f.read() == files["report.md"]
+
+
+@pytest.mark.parametrize(
+    ("status", "kind", "message"),
+    [(403, InputError, "was refused"), (503, StepError, "could not be reached in 1 attempt ")],
+)
+def test_a_store_that_fails_is_named_at_once(status, kind, message):
+    with (
+        http_server(FORMAT_1 / "store", {"plan.json": [status]}) as url,
+        pytest.raises(kind, match=f"the store {url} {message}"),
+    ):
+        Store(url).plan("tiny")
 
 
 @pytest.mark.parametrize("name", ["result.json", "test.parquet", "plan.json"])
