@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo lint pytest test quick gpu-check lowest newest
+.PHONY: install demo lint pytest test quick docs reference gpu-check lowest newest
 
 install: .venv/installed
 
@@ -28,6 +28,14 @@ test: lint pytest
 
 quick: install
 	$(PYTEST) -m 'not slow'
+
+docs: install
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . site
+	cp site/README.html site/index.html
+	@echo Open site/index.html
+
+reference: install
+	$(BIN)/python docs/generate.py
 
 # It installs nothing, so that it also runs on a GPU machine without Ray or MLflow.
 gpu-check:

@@ -1,5 +1,5 @@
-# A CPU head and autoscaling GPU workers on AWS. docs/clusters.md has the roles and the Spot quota that
-# it needs, and says what is untested. From the checkout, with your bucket in place of BUCKET:
+# A CPU head and autoscaling GPU workers on AWS. docs/guides/clusters.md has the roles and the Spot
+# quota that it needs, and says what is untested. From the checkout, with your bucket as BUCKET:
 #
 #   ray up ray_cluster.yaml
 #   ray attach ray_cluster.yaml -p 8265 -p 5000    # Tunnels to the dashboard and to MLflow.

@@ -1,5 +1,5 @@
 # A head and up to eight GPU workers that start on demand, for KubeRay 1.6 or newer.
-# Put your image in place of REGISTRY/ordbench:1. docs/clusters.md has the commands.
+# Put your image in place of REGISTRY/ordbench:1. docs/guides/clusters.md has the commands.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:

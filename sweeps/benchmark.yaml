@@ -1,5 +1,5 @@
 # The frozen track of the benchmark: every head and loss on DINOv2-small features of nine data sets.
-# ../docs/benchmark.md says how to get the data, and ../reports/README.md has the findings.
+# ../docs/guides/benchmark.md says how to get the data, and ../reports/README.md has the findings.
 name: benchmark
 search: {trials: 8}
 backbone: {name: transformers, model: facebook/dinov2-small, pooling: cls_mean, frozen: true}

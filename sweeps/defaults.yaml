@@ -1,5 +1,5 @@
-# The newer heads and losses with their default settings, beside softmax. Only the validation scores
-# are published: they show that a method trains, and not which is better.
+# The losses, and the heads that heads-short.yaml lacks, with their default settings, beside softmax.
+# The validation scores show whether a method trains, and not which is better.
 name: defaults
 seeds: [0, 1, 2]
 backbone: {name: transformers, model: facebook/dinov2-small, pooling: cls_mean, frozen: true}

@@ -1,5 +1,5 @@
 # Every trainable head with its defaults, for about 300 steps at a learning rate of 1e-3.
-# It shows whether a head fails to learn. docs/methods.md has the scores.
+# It shows whether a head fails to learn.
 name: heads-short
 select: {decoder: own}
 train: {sampling: auto}

@@ -9,7 +9,7 @@
 # This file follows the paper's text, and not the authors' code where the two differ. So each head
 # keeps its own decoder, which `plan` warns of: the decoder alone can change the result's sign.
 # To come closer to the code, add `decoder: mode, batch_norm: true, tau_range: bounded` to the clm
-# head, and `train: {weight_decay: 2e-4}` to the adience task. docs/methods.md has the full list.
+# head, and `train: {weight_decay: 2e-4}` to the adience task. docs/concepts/heads.md has the rest.
 name: vargas
 select: {metric: qwk, decoder: own}
 train: {epochs: 100, optimizer: adam, schedule: exponential, sampling: balanced}

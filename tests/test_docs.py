@@ -1,23 +1,24 @@
-"""The docs' examples work as printed."""
+"""The manual agrees with the code, and builds into a site. test_tutorial.py runs its commands."""
 
 import os
 import pkgutil
 import re
+import runpy
+import shlex
+import shutil
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
+import typer
 
-from ordbench.backbones import BACKBONES
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.store import Store
 from ordbench.bench.store.selection import trials_left
-from ordbench.bench.trial import TrainSettings
-from ordbench.data.loading.augment import PRESETS, Augment
-from ordbench.heads import HEADS, LOSSES
+from ordbench.cli.commands import app
 from tests.support import DOC_FILES as FILES
-from tests.support import DOCS, ROOT, ordbench, write_sweep
+from tests.support import DOCS, FIXTURES, ROOT, ordbench, program, write_sweep
 
 
 def blocks(language):
@@ -37,7 +38,11 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("text", SWEEPS, ids=lambda text: re.search(r"name: ([\w-]+)", text)[1])
+def sweep_name(text):
+    return re.search(r"(?m)^name: (.*)|^# (\w+)\.yaml$", text)[0].split()[-1]
+
+
+@pytest.mark.parametrize("text", SWEEPS, ids=sweep_name)
 def test_sweep_files_plan(text, folder, dataset):
     (folder / "s.yaml").write_text(re.sub(r"path: [\w./]+", f"path: {dataset.folder}", text))
     assert len(plan_sweep(folder / "s.yaml").by_id()) >= 5
@@ -50,39 +55,89 @@ def test_the_example_of_a_users_own_loop_runs():
     assert names["prediction"].log_probs.shape == (8, 3)
 
 
-def test_each_link_leads_to_a_file_and_its_heading():
-    broken = []
-    for page in [ROOT / "README.md", ROOT / "reports/README.md", *ROOT.glob("docs/*.md")]:
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / path if path else page
-            text = target.read_text() if anchor and target.is_file() else ""
-            headings = [
-                re.sub(r"[^\w -]", "", h.lower()) for h in re.findall(r"(?m)^#+ (.*)", text)
-            ]
-            if not target.exists() or (
-                anchor and anchor not in (h.replace(" ", "-") for h in headings)
-            ):
-                broken.append(f"{page.name}: {path}#{anchor}")
-    assert broken == []
+def test_the_example_of_a_dict_plans(dataset):
+    (example,) = [code for code in blocks("python") if "sweep = {" in code]
+    example = example.replace("shards/photos", str(dataset.folder))
+    names = {}
+    exec(example.replace("run(sweep, in_process=True)", "plan(sweep)"), names)
+    assert len(names["done"].plan.by_id()) == 10
+
+
+def test_the_example_of_votes_imports_their_median(tmp_path, monkeypatch):
+    (example,) = [code for code in blocks("python") if "votes_1" in code]
+    shutil.copytree(FIXTURES / "cases/vote-counts", tmp_path / "photos")
+    monkeypatch.chdir(tmp_path)
+    exec(example, {})
+    ranks = pd.read_parquet("shards/photos/index.parquet")["rank"]
+    assert ranks.value_counts().to_dict() == {0: 6, 1: 5, 2: 4}
+
+
+def test_each_command_line_parses():
+    commands = typer.main.get_command(app).commands
+    lines = re.findall(r"(?m)(?:^|; do )ordbench (.*?)(?:; done)?$", "".join(blocks("sh")))
+    assert len(lines) > 30
+    for line in lines:
+        name, *arguments = shlex.split(line, comments=True)
+        commands[name].make_context(name, arguments)
+
+
+def test_each_flag_in_the_text_exists():
+    reference = (ROOT / "docs/reference/commands.md").read_text()
+    known = set(re.findall(r"--[a-z-]+", reference)) | {"--allowed-hosts"}  # That one is MLflow's.
+    assert set(re.findall(r"`(--[a-z-]+)", DOCS)) - known == set()
 
 
 def test_each_name_in_the_python_reference_exists():
-    names = re.findall(r"`(ordbench\.[\w.]+)", (ROOT / "docs/python.md").read_text())
+    text = "".join(page.read_text() for page in ROOT.glob("docs/reference/*python.md"))
+    groups = {"ordbench.losses", "ordbench.metrics", "ordbench.augmentations"}  # Of entry points.
+    names = set(re.findall(r"`(ordbench\.[\w.]+)", text)) - groups
     assert len(names) > 30
     assert None not in map(pkgutil.resolve_name, names)
 
 
-def test_every_option_is_documented():
-    configs = [r.load(name).Config for r in (HEADS, LOSSES, BACKBONES) for name in r.entries]
-    keys = [key for settings in (*configs, Augment, TrainSettings) for key in settings.model_fields]
-    assert [k for k in (*keys, *PRESETS) if not re.search(rf"[`.{{ ]{k}[`:]", DOCS)] == []
+def test_each_source_file_that_the_manual_names_exists():
+    folders = ("ordbench", "tests", "perf", "sweeps", "deploy", "docs")
+    files = [str(path) for folder in folders for path in (ROOT / folder).rglob("*")]
+    named = set(re.findall(r"`(\w+/[\w/-]+\.(?:py|yaml|bib))`", DOCS)) - {"sweeps/mine.py"}
+    assert len(named) > 15
+    assert [name for name in named if not any(file.endswith(name) for file in files)] == []
+
+
+def test_the_generated_reference_is_current():
+    pages = runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]()
+    assert len(pages) == 3
+    for path, text in pages.items():
+        assert path.read_text() == text, "Run `make reference`."
 
 
 @pytest.mark.slow
-def test_the_plug_ins_are_short_and_pass_their_checks(folder):
+def test_the_site_builds_without_a_broken_link_and_searches_offline(tmp_path):
+    from playwright.sync_api import expect, sync_playwright
+
+    build = re.search(r"sphinx-build (.*) site", (ROOT / "Makefile").read_text())[1].split()
+    command = [sys.executable, "-m", "sphinx", *build, tmp_path]
+    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (built.returncode, built.stderr) == (0, "")
+
+    requested = []
+    with sync_playwright() as playwright:
+        offline = ["--host-resolver-rules=MAP * ~NOTFOUND"]
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=offline)
+        page = browser.new_page()
+        page.on("request", lambda request: requested.append(request.url))
+        page.goto((tmp_path / "README.html").as_uri())
+        page.get_by_placeholder("Search").fill("KubeRay")
+        page.keyboard.press("Enter")
+        page.locator("#search-results a", has_text="Run on a cluster").first.click()
+        expect(page.get_by_role("heading", name="Run on a cluster")).to_be_attached()
+    assert [url for url in requested if not url.startswith(tmp_path.as_uri())] == []
+
+
+@pytest.mark.slow
+def test_the_plug_ins_are_short_and_pass_their_checks(folder, cli):
     assert len(FILES["adjacent.py"].splitlines()) < 30
     for command in re.findall("(?m)^ordbench (check .*)", DOCS):
-        assert "passed all" in ordbench(*command.split(), cwd=folder).stdout
+        assert "passed all" in cli(*command.split())[1]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     tested = subprocess.run(
         [sys.executable, "-m", "pytest"],
