@@ -115,7 +115,7 @@ class Host:
     def power_off(self):
         if self.is_up:
             self.init.kill()
-        self._outer.communicate()
+            self._outer.communicate()
 
     def tunnel(self, address, port):
         """A URL on this machine's loopback for what this host reaches at that address."""

@@ -1,17 +1,20 @@
 """A head, two workers, S3 and MLflow on PostgreSQL, started by ray_cluster.yaml's own commands."""
 
 import secrets
+import shutil
+import tempfile
 import urllib.request
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import matplotlib
 import psutil
 import yaml
 
 from ordbench.loopback import NO_TELEMETRY
-from tests.cluster.hosts import ADDRESSES, Host
+from tests.cluster.hosts import ADDRESSES, Host, require_privileges
 from tests.servers import S3_CREDENTIALS, allow_s3, s3_command, s3_takes_writes
-from tests.support import ROOT, program, wait_for
+from tests.support import ROOT, program, python_path, wait_for
 
 CONFIG = yaml.safe_load((ROOT / "ray_cluster.yaml").read_text())
 STORAGE = ADDRESSES["storage"]
@@ -23,7 +26,11 @@ def start_commands(node):
 
 
 def node_flags(host):
-    return f"--node-ip-address={ADDRESSES[host.name]} --object-store-memory=100000000"
+    """Name the agents' ports too. Ray waits only 15 seconds for an agent to choose its own."""
+    return (
+        f"--node-ip-address={ADDRESSES[host.name]} --object-store-memory=100000000 "
+        "--dashboard-agent-grpc-port=7001 --runtime-env-agent-port=7002 --metrics-export-port=7003"
+    )
 
 
 def answers(url):
@@ -40,7 +47,8 @@ class Network:
         self._switch = Host("switch", disks / "switch", home)
         self._switch.run("ip link add lan type bridge && ip link set lan up")
 
-    def boot(self, name, **more):
+    def boot(self, name, copy_of=None):
+        """Start a host, with an empty disk or with a copy of another host's."""
         variables = {
             **NO_TELEMETRY,
             **S3_CREDENTIALS,
@@ -51,20 +59,40 @@ class Network:
             "RAY_worker_niceness": "0",
             "RAY_health_check_period_ms": "1000",
             "RAY_enable_worker_prestart": "0",
+            "RAY_enable_metrics_collection": "0",
             "AUTOSCALER_UPDATE_INTERVAL_S": "1",
-            **more,
+            "PYTHONPATH": python_path(),
+            "MPLCONFIGDIR": matplotlib.get_cachedir(),  # A new home would list the fonts again.
         }
         self._boots += 1
-        host = Host(name, self._disks / f"{name}{self._boots}", self._home, self._hidden, variables)
+        disk = self._disks / f"{name}{self._boots}"
+        host = Host(name, disk, self._home, self._hidden, variables)
         self.hosts[name] = host
-        (host.disk / ".ray").mkdir()
+        if copy_of:
+            shutil.copytree(copy_of.disk, disk, dirs_exist_ok=True)
+        (host.disk / ".ray").mkdir(exist_ok=True)
         (host.disk / ".ray/auth_token").write_text(self.token)  # As `ray up` leaves it.
         host.plug_into(self._switch)
         return host
 
+    def power_off(self, *names):
+        for name in self.hosts.keys() & names:
+            self.hosts[name].power_off()
+
     def close(self):
-        for host in (*self.hosts.values(), self._switch):
-            host.power_off()
+        self.power_off(*self.hosts)
+        self._switch.power_off()
+
+
+@contextmanager
+def opened(kind, disks, **options):
+    """Yield a `Network` or a `Lab`, and power its hosts off afterwards."""
+    require_privileges()
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as home,  # Ray's sockets need a short path.
+        closing(kind(disks, Path(home), **options)) as network,
+    ):
+        yield network
 
 
 class Lab(Network):
@@ -73,7 +101,7 @@ class Lab(Network):
     def __init__(self, disks, home, hidden):
         super().__init__(disks, home, [*hidden, ROOT / "ordbench"])
 
-    def open(self):
+    def start(self):
         storage, head = self.boot("storage"), self.boot("head")
         allow_s3(storage.disk)
         storage.start(command := s3_command(self._home, STORAGE, 9000))

@@ -5,6 +5,17 @@ import shlex
 from ordbench.bench.store import Store
 from tests.support import wait_for, write_sweep
 
+# These runs are about nodes. They go without MLflow, and do not wait long for a dead autoscaler.
+ORDBENCH = """
+import sys
+sys.modules["mlflow"] = None
+from ordbench.bench.cluster import watch
+from ordbench.cli import main
+watch.LOOK_SECONDS = 1
+watch.RESTART_SECONDS = 3
+main()
+"""
+
 
 class Run:
     """`ordbench run` on a host, in the background. All hosts share the store's folder."""
@@ -19,7 +30,7 @@ class Run:
     @classmethod
     def of(cls, host, sweep, *flags):
         where = ["--store", sweep.parent / "store", "--address", "auto"]
-        return cls(host, sweep.parent, ["ordbench", "run", sweep, *where, *flags])
+        return cls(host, sweep.parent, ["python", "-c", ORDBENCH, "run", sweep, *where, *flags])
 
     @property
     def output(self):

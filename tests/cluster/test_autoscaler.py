@@ -14,36 +14,45 @@ import yaml
 
 from ordbench.bench.store.selection import load_results
 from tests.cluster.hosts import ADDRESSES
-from tests.cluster.lab import CONFIG, answers, node_flags
+from tests.cluster.lab import CONFIG, STORAGE, Network, answers, node_flags, opened
 from tests.cluster.runs import Run, small_sweep
 from tests.servers import S3_CREDENTIALS
-from tests.support import ROOT, wait_for
+from tests.support import ROOT, python_path, wait_for
 
 pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
-MOTO_PORT = 5055
 
 
 class Cloud:
-    """The mock of AWS, after `ray up ray_cluster.yaml` from the host that then plays the head."""
+    """The mock of AWS, after `ray up ray_cluster.yaml` from a host whose disk each head gets."""
 
     def __init__(self, hosts):
-        self.head = head = hosts.boot("head", AWS_ENDPOINT_URL=f"http://127.0.0.1:{MOTO_PORT}")
-        head.start(["python", "-m", "moto.server", "--host", "127.0.0.1", "--port", MOTO_PORT])
-        url = head.tunnel("127.0.0.1", MOTO_PORT)
+        self.hosts = hosts
+        storage = hosts.boot("storage")
+        storage.start(["python", "-m", "moto.server", "--host", STORAGE, "--port", 9000])
+        url = storage.tunnel(STORAGE, 9000)
         wait_for(lambda: answers(f"{url}/moto-api/data.json"))
         session = boto3.Session(*S3_CREDENTIALS.values(), region_name=CONFIG["provider"]["region"])
         self.ec2, self.iam = (session.client(name, endpoint_url=url) for name in ("ec2", "iam"))
         self.iam.create_instance_profile(InstanceProfileName="ordbench-head")
 
+        self.head = self._first_head = head = hosts.boot("head")
         (head.disk / "bin").mkdir()
         for name in ("ssh", "rsync"):
             script = f'#!/bin/sh\nexec {sys.executable} {HERE / "remote_shell.py"} {name} "$@"\n'
             (head.disk / "bin" / name).write_text(script)
             (head.disk / "bin" / name).chmod(0o755)
-        head.variables["PATH"] = f"{head.home}/bin:{head.variables['PATH']}"
+        self._path = f"{head.home}/bin:{head.variables['PATH']}"
         (head.disk / "versions.txt").touch()  # The head's setup commands write it.
-        head.run(f"cd {ROOT} && ray up --yes --disable-usage-stats ray_cluster.yaml")
+        head.run(
+            f"cd {ROOT} && ray up --yes --disable-usage-stats ray_cluster.yaml", PATH=self._path
+        )
+
+    def start_head(self, **variables):
+        """Start Ray on a new head, which is as `ray up` left the first."""
+        self.hosts.power_off("head")
+        self.head = self.hosts.boot("head", copy_of=self._first_head)
+        self.start_ray(self.head, "ray start --head", PATH=self._path, **variables)
 
     def commands(self, words):
         """The commands that Ray has sent to its machines, and that hold these words."""
@@ -61,11 +70,22 @@ class Cloud:
         return [instance for reservation in found for instance in reservation["Instances"]]
 
 
-def test_the_aws_cluster_starts_a_spot_worker_that_trains_the_sweep(hosts, tmp_path, dataset):
-    cloud = Cloud(hosts)
+@pytest.fixture(scope="module")
+def shared_cloud(tmp_path_factory):
+    with opened(Network, tmp_path_factory.mktemp("hosts")) as hosts:
+        yield Cloud(hosts)
+
+
+@pytest.fixture
+def cloud(shared_cloud):
+    yield shared_cloud
+    shared_cloud.hosts.power_off("head", "one")
+
+
+def test_the_aws_cluster_starts_a_spot_worker_that_trains_the_sweep(cloud, tmp_path, dataset):
     (install,) = cloud.commands("--reinstall-package")
     assert "~/checkout boto3" in install
-    cloud.start_ray(cloud.head, "ray start --head")
+    cloud.start_head()
     run = Run.of(cloud.head, small_sweep(tmp_path, dataset))
 
     run.until(lambda: "the autoscaler cannot start a gpu node" in run.output)
@@ -78,7 +98,7 @@ def test_the_aws_cluster_starts_a_spot_worker_that_trains_the_sweep(hosts, tmp_p
     assert worker["IamInstanceProfile"]["Arn"].endswith("/ordbench-worker")
     assert cloud.commands("--constraint ~/versions.txt")
 
-    cloud.start_ray(hosts.boot("one"), "ray start --address")
+    cloud.start_ray(cloud.hosts.boot("one"), "ray start --address")
     assert run.until(lambda: run.status) == "0", run.output
     assert "Each trial holds 4 CPU and 1 GPU, and trains on the CPU." in run.output
     assert f"{ADDRESSES['one']}: Ray was told of a GPU that is not there" in run.output
@@ -86,15 +106,15 @@ def test_the_aws_cluster_starts_a_spot_worker_that_trains_the_sweep(hosts, tmp_p
     assert len(load_results(run.store.plan("tiny"), run.store)) == 2
 
 
-def test_an_autoscaler_that_dies_for_want_of_boto3_is_named(hosts, tmp_path, dataset):
-    cloud = Cloud(hosts)
+def test_an_autoscaler_that_dies_for_want_of_boto3_is_named(cloud, tmp_path, dataset):
+    before = cloud.workers()
     (tmp_path / "boto3.py").write_text("raise ModuleNotFoundError(\"No module named 'boto3'\")")
-    cloud.start_ray(cloud.head, "ray start --head", PYTHONPATH=str(tmp_path))
+    cloud.start_head(PYTHONPATH=python_path(tmp_path))
     run = Run.of(cloud.head, small_sweep(tmp_path, dataset))
     assert run.until(lambda: run.status) == "1"
     assert "Ray's autoscaler is not running (" in run.output
     assert "boto3" in run.output
-    assert cloud.workers() == []
+    assert len(cloud.workers()) == len(before)
 
 
 def test_gpu_workers_that_the_driver_cannot_foresee_go_from_zero_to_two_and_back(

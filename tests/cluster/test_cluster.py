@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import tempfile
 import time
 import urllib.request
 from pathlib import Path
@@ -16,10 +15,10 @@ import torch
 from mlflow import MlflowClient
 
 from ordbench.backbones import create_backbone
+from ordbench.bench.cluster.submission import latest_job
 from ordbench.bench.store import History, Store
 from ordbench.bench.store.selection import load_results
-from tests.cluster.hosts import require_privileges
-from tests.cluster.lab import Lab
+from tests.cluster.lab import Lab, opened
 from tests.cluster.watched import STEPS_AN_EPOCH
 from tests.servers import S3_CREDENTIALS
 from tests.support import ordbench, run_in_process, wait_for, write_sweep
@@ -30,27 +29,30 @@ STEPS = TRIALS * EPOCHS * STEPS_AN_EPOCH
 SECRET = "a-secret-of-the-laptop"
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory, dataset):
-    require_privileges()
+def forget_token():
+    """Make Ray read its token again. It does so only once in a process."""
     from ray._raylet import AuthenticationTokenLoader
 
-    # Ray's sockets need a short path.
-    with tempfile.TemporaryDirectory(dir="/tmp") as home, pytest.MonkeyPatch.context() as patch:
-        lab = Lab(tmp_path_factory.mktemp("hosts"), Path(home), [tmp_path_factory.getbasetemp()])
-        try:
-            lab.open()
-            variables = {"AWS_ENDPOINT_URL": lab.s3, "RAY_AUTH_TOKEN": lab.token, "PRIVATE": SECRET}
-            for name, value in (S3_CREDENTIALS | variables).items():
-                patch.setenv(name, value)
-            patch.setenv("RAY_AUTH_MODE", "token")  # This process may have imported Ray already,
-            AuthenticationTokenLoader.instance().reset_cache()  # and have read another token.
-            fsspec.get_filesystem_class("s3").clear_instance_cache()
-            fsspec.filesystem("s3").put(str(dataset.folder), "shards/grey", recursive=True)
-            yield lab
-        finally:
-            fsspec.get_filesystem_class("s3").clear_instance_cache()
-            lab.close()
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory, dataset):
+    disks = tmp_path_factory.mktemp("hosts")
+    with (
+        opened(Lab, disks, hidden=[tmp_path_factory.getbasetemp()]) as lab,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        lab.start()
+        variables = {"AWS_ENDPOINT_URL": lab.s3, "RAY_AUTH_TOKEN": lab.token, "PRIVATE": SECRET}
+        for name, value in (S3_CREDENTIALS | variables).items():
+            patch.setenv(name, value)
+        patch.setenv("RAY_AUTH_MODE", "token")  # This process may have imported Ray already.
+        forget_token()
+        fsspec.get_filesystem_class("s3").clear_instance_cache()
+        fsspec.filesystem("s3").put(str(dataset.folder), "shards/grey", recursive=True)
+        yield lab
+    fsspec.get_filesystem_class("s3").clear_instance_cache()
 
 
 def tuned_sweep(folder, data, name):
@@ -97,12 +99,14 @@ class Sweep:
     """One test's sweep, in a store of its own."""
 
     def __init__(self, lab, cli, folder, name, undisturbed):
-        self.lab, self.cli, self.name, self.undisturbed = lab, cli, name, undisturbed
-        self.file, self.store = (
-            tuned_sweep(folder, "s3://shards/grey", name),
-            Store(f"s3://shards/{name}"),
-        )
-        self.hosts, self.finished_early = [], {}
+        self.lab = lab
+        self.cli = cli
+        self.name = name
+        self.undisturbed = undisturbed
+        self.file = tuned_sweep(folder, "s3://shards/grey", name)
+        self.store = Store(f"s3://shards/{name}")
+        self.hosts = []
+        self.finished_early = {}
         self.flags = ["--address", lab.dashboard, "--mlflow", "http://127.0.0.1:5000"]
         self.flags += ["--cpus-per-trial", 1, "--checkpoint-seconds", 0]
 
@@ -132,9 +136,11 @@ class Sweep:
             file.unlink()
 
     def until(self, condition):
+        jobs, job = latest_job(self.store, self.name, None)
+
         def met():
-            assert self.status()["job_state"] in ("pending", "running"), self.command("logs")
-            return condition() or time.sleep(1)
+            assert jobs.state(job).is_active, self.command("logs")
+            return condition() or time.sleep(0.5)
 
         return wait_for(met)
 
@@ -212,8 +218,7 @@ def sweep(lab, cli, tmp_path, request, undisturbed):
 
 
 def test_it_waits_for_workers_shares_their_gpus_and_gives_the_report(lab, sweep, tmp_path):
-    for worker in lab.workers:
-        worker.power_off()
+    lab.power_off("one", "two")
     submitted = ordbench(
         *("submit", sweep.file, "--store", sweep.store.location, *sweep.flags),
         *("--gpus-per-trial", 0.5, "--wait-for-nodes", 5),
@@ -283,23 +288,21 @@ def refuse_writes(sweep, host):
     before = sweep.results()
     for held in sweep.lab.workers:
         sweep.let_go(held)
-    time.sleep(10)
+    time.sleep(5)
     assert sweep.results() == before
     sweep.lab.allow_writes(True)
     return 0
 
 
-def stop_mlflow_for_a_minute(sweep, host):
+def stop_mlflow_until_the_sweep_has_ended(sweep, host):
     sweep.until(lambda: "RUNNING" in sweep.statuses())
     sweep.lab.stop_mlflow()
-    stopped = time.monotonic()
     try:
         sweep.release()
         sweep.until(lambda: sweep.store.report(sweep.name))  # So no trial has waited for MLflow.
-        time.sleep(max(0, stopped + 60 - time.monotonic()))
+        sweep.until(lambda: "for MLflow. The results are safe." in sweep.command("logs"))
     finally:
         sweep.lab.start_mlflow()
-    assert "for MLflow. The results are safe." in sweep.command("logs")
     return 0
 
 
@@ -309,7 +312,7 @@ FAILURES = [
     kill_a_trials_process,
     kill_a_worker_node,
     kill_the_driver,
-    stop_mlflow_for_a_minute,
+    stop_mlflow_until_the_sweep_has_ended,
 ]
 
 
@@ -327,12 +330,12 @@ def test_a_sweep_through(sweep, failure):
 
 def test_a_node_that_is_not_ready_is_named_before_any_trial(lab, sweep):
     lab.start_worker("one")
-    lab.start_worker("two").power_off()
+    lab.power_off("two")
     lab.start_worker("two", AWS_SECRET_ACCESS_KEY="wrong")
     try:
         output = sweep.command("run", *sweep.flags, status=2)
     finally:
-        lab.hosts["two"].power_off()
+        lab.power_off("two")
     assert "10.77.0.3: cannot use the store" in output
     assert "10.77.0.3: cannot read s3://shards/grey" in output
     assert "10.77.0.2: cannot" not in output
@@ -351,11 +354,9 @@ def test_a_store_that_the_cluster_cannot_see_is_refused(sweep, tmp_path):
     assert "does not see what was submitted" in output
 
 
-def test_the_cluster_wants_its_token(sweep, tmp_path, monkeypatch):
+def test_the_cluster_wants_its_token(sweep, monkeypatch, request):
     monkeypatch.setenv("RAY_AUTH_TOKEN", "f" * 64)
-    done = ordbench(
-        "submit", sweep.file, "--store", sweep.store.location, *sweep.flags, cwd=tmp_path
-    )
-    assert "wants its token" in done.stderr
-    assert done.returncode == 2
+    forget_token()
+    request.addfinalizer(forget_token)
+    assert "wants its token" in sweep.command("submit", *sweep.flags, status=2)
     assert sweep.store.sweeps() == []
