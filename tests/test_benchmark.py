@@ -57,6 +57,7 @@ def test_the_two_end_to_end_sweeps_have_one_recipe():
     assert different == {"name", "seeds", "tasks"}
 
 
+@pytest.mark.slow
 def test_ones_own_loss_is_one_line_and_adds_only_its_own_trials(tmp_path, dataset):
     (tmp_path / "mine.py").write_text(DOC_FILES["annealed.py"].replace("Annealed", "Mine"))
     text = (ROOT / "sweeps/benchmark.yaml").read_text()
@@ -101,6 +102,7 @@ def test_validation_chooses_a_method_in_each_fold_whatever_its_test_score():
     assert Track(runs, pd.DataFrame()).chosen_on_validation("t").method.tolist() == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_the_committed_tables_are_those_that_the_scores_give():
     rebuilt = files(FOLDER)
     assert rebuilt["tables.md"] == (FOLDER / "tables.md").read_bytes()

@@ -37,6 +37,7 @@ def test_the_demo_runs_from_a_built_wheel_in_another_folder(tmp_path):
     assert runs.val_qwk.between(0.2, 0.97).all()
 
 
+@pytest.mark.slow
 def test_the_demo_is_five_heads_and_the_floor_on_five_seeds(tmp_path):
     plan = plan_sweep(prepare_demo(tmp_path))
     assert len(plan.entries) == 6
