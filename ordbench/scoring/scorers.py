@@ -113,7 +113,8 @@ class SummedScorer(Scorer):
     """Turns (1 + T, ...) sums, of which the first counts the images, into (...) values."""
 
     def score(self, predictions: Predictions) -> float:
-        return float(self._value(self._terms(predictions).sum(1)))
+        sums = np.atleast_2d(self.terms(predictions)).sum(1)
+        return float(self._value(np.append(float(len(predictions.rank)), sums)))
 
     def leave_one_group_out(self, predictions: Predictions) -> Floats:
         sums = self._by_group(predictions)
@@ -126,13 +127,10 @@ class SummedScorer(Scorer):
         return self._value(sums @ bootstrap_draws(sums.shape[1]))
 
     def _by_group(self, predictions: Predictions, member: Mask | None = None) -> Floats:
-        rows = self._terms(predictions)
+        rows = np.vstack([np.ones(len(predictions.rank)), self.terms(predictions)])
         rows = rows if member is None else np.where(member, rows, 0)
         return np.array([np.bincount(predictions.group_numbers, row) for row in rows])
 
     def _value(self, sums: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.combine(sums)
-
-    def _terms(self, predictions: Predictions) -> Floats:
-        return np.vstack([np.ones(len(predictions.rank)), self.terms(predictions)])
