@@ -287,7 +287,7 @@ def plan(
     from ordbench.bench.store import Store
     from ordbench.bench.store.selection import ResultCache
 
-    planner = Planner.read(sweep)
+    planner = Planner.read(sweep, Store(store))
     known = ResultCache(Store(store))
     planner.advance(known)
     options = RunOptions(cpus_per_trial=cpus_per_trial, cores=cores) if estimate else None
@@ -371,7 +371,7 @@ def submit(
     flags["mlflow"] = _mlflow_url(flags.get("mlflow"))
     address = address or os.environ.get("RAY_API_SERVER_ADDRESS") or submission.DASHBOARD
     options = RunOptions(address, **flags)
-    return submission.submit(Planner.read(sweep), Store(store), options, observer)
+    return submission.submit(Planner.read(sweep, Store(store)), Store(store), options, observer)
 
 
 @checked

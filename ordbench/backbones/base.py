@@ -28,7 +28,7 @@ class Backbone(nn.Module):
         """A local file of weights to start from."""
 
         def resolved_from(self, folder: Path) -> Self:
-            """Replace a local model's folder by what it holds. Paths start at `folder`."""
+            """Write out what a model's name or folder stands for now. Paths start at `folder`."""
             return self
 
         def without_downloads(self) -> Self:
@@ -56,6 +56,10 @@ class Backbone(nn.Module):
         self.frozen = True
         return self.requires_grad_(False).eval()
 
+    def parameters_without_decay(self) -> list[Tensor]:
+        """List any parameters beyond vectors that weight decay leaves alone, such as tokens."""
+        return []
+
     def parameters_by_block(self) -> Blocks:
         """Group the parameters from input to output. By default each weight layer is a block."""
         return split_where(self, is_weight_layer)
@@ -81,6 +85,16 @@ class Backbone(nn.Module):
         for module in self._fixed_modules:
             nn.Module.train(module, False)
         return self
+
+
+def tokens_and_positions(network: nn.Module) -> list[Tensor]:
+    """Find the tables that are no layer's weights: class tokens, position embeddings and such."""
+    return [
+        tensor
+        for module in network.modules()
+        for name, tensor in module.named_parameters(recurse=False)
+        if tensor.ndim > 1 and ("weight" not in name or isinstance(module, nn.Embedding))
+    ]
 
 
 def patch_problem(image_size: tuple[int, int], patch: tuple[int, int]) -> str | None:

@@ -18,8 +18,8 @@ class Subject:
     size: tuple[int, int]
     options: dict[str, Any]
 
-    def build(self, frozen: bool = False) -> Backbone:
-        built = create_backbone(self.kind, self.size, **self.options | {"frozen": frozen})
+    def build(self) -> Backbone:
+        built = create_backbone(self.kind, self.size, **self.options | {"frozen": False})
         return built.to(memory_format=torch.channels_last)
 
     def images(self, number: int = 3) -> Tensor:
@@ -75,7 +75,7 @@ def is_restored_by_its_state_dict(subject: Subject) -> None:
 
 
 def stays_as_it_is_when_frozen(subject: Subject) -> None:
-    backbone = subject.build(frozen=True).train()
+    backbone = subject.build().freeze().train()
     before = {name: value.clone() for name, value in backbone.state_dict().items()}
     require(not backbone(subject.images()).requires_grad, "its features still ask for gradients")
     for name, value in backbone.state_dict().items():

@@ -13,11 +13,11 @@ from timm.data.config import resolve_model_data_config
 from timm.layers.patch_embed import PatchEmbed
 from torch import Tensor, nn
 
-from ordbench.backbones.base import Backbone, Standardise, patch_problem
+from ordbench.backbones.base import Backbone, Standardise, patch_problem, tokens_and_positions
 from ordbench.backbones.blocks import Blocks, merge_minor_groups
-from ordbench.backbones.repositories import read_config, weights_file
+from ordbench.backbones.repositories import RepositoryConfig, read_config, weights_file
 from ordbench.backbones.weights import load_exactly, read_weights
-from ordbench.errors import InputError
+from ordbench.errors import InputError, SettingError
 from ordbench.files import user_path
 
 HUB = "hf-hub:"
@@ -27,23 +27,30 @@ LOCAL = "local-dir:"
 class TimmModel(Backbone):
     """A model from timm's own list, from the Hub or from a local folder."""
 
-    class Config(Backbone.Config):
-        model: str
+    class Config(RepositoryConfig):
         pretrained: bool = False
+        """It is true for a name that has a tag or is a repository's, unless it is written out."""
         options: dict[str, Any] = Field(default_factory=dict)
         """Passed on to the model's constructor, such as `drop_path_rate`."""
         description: dict[str, Any] | None = None
         """What a repository's config.json says. ordbench fills it in, so as not to need that."""
 
+        def hub_name(self) -> str | None:
+            if self.description is None and self.model.startswith(HUB):
+                return self.model.removeprefix(HUB)
+            is_listed = self.pretrained and timm.is_model(self.model)
+            listed = timm.get_pretrained_cfg(self.model) if is_listed else None
+            return listed.hf_hub_id if listed else None
+
         def described(self) -> dict[str, Any]:
             """Return the `description`, and fetch it first if the model is on the Hub."""
             if self.description is None and self.model.startswith(HUB):
-                return _description(self.model.removeprefix(HUB))
+                return _description(self.on_the_hub())
             return self.description or {}
 
         def resolved_from(self, folder: Path) -> Self:
             if not self.model.startswith(LOCAL):
-                return self
+                return self.pinned()
             place = (folder / user_path(self.model.removeprefix(LOCAL))).resolve()
             description = _description(place)
             weights = str(weights_file(place)) if self.pretrained else self.weights
@@ -53,6 +60,16 @@ class TimmModel(Backbone):
         def without_downloads(self) -> Self:
             found = {"description": self.described() or None, "pretrained": False}
             return super().without_downloads().model_copy(update=found)
+
+        @model_validator(mode="before")
+        @classmethod
+        def _name_implies_weights(cls, values: Any) -> Any:
+            if "pretrained" in values or values.get("weights"):
+                return values
+            model = str(values.get("model", ""))
+            if "." in model or model.startswith((HUB, LOCAL)):
+                return {**values, "pretrained": True}
+            return values
 
         @field_validator("options")
         @classmethod
@@ -84,6 +101,12 @@ class TimmModel(Backbone):
         @model_validator(mode="after")
         def _one_source_of_weights(self) -> Self:
             self.only_with("weights", pretrained=False)
+            if self.frozen and not (self.weights or "pretrained" in self.model_fields_set):
+                raise SettingError(
+                    ("frozen",),
+                    f"would fix the random weights of {self.model}. Add pretrained: true, or "
+                    "write pretrained: false if random features are what you want",
+                )
             return self
 
     def __init__(self, image_size: tuple[int, int], config: Config) -> None:
@@ -104,6 +127,9 @@ class TimmModel(Backbone):
         if first.proj.in_channels != 3:  # Its patches are of a feature map, which sees every pixel.
             return None
         return patch_problem(self._image_size, first.patch_size)
+
+    def parameters_without_decay(self) -> list[Tensor]:
+        return tokens_and_positions(self.net)
 
     def parameters_by_block(self) -> Blocks:
         """Use the groups that timm itself defines for layer-wise decay."""
@@ -140,6 +166,10 @@ def _create(config: TimmModel.Config, image_size: tuple[int, int]) -> nn.Module:
         arguments["img_size"] = image_size
     if config.description:
         arguments["pretrained_cfg_overlay"] = described["pretrained_cfg"]
+    elif name.startswith(HUB):
+        name = HUB + config.on_the_hub()
+    elif config.hub_name():
+        arguments["pretrained_cfg_overlay"] = {"hf_hub_id": config.on_the_hub()}
     try:
         return timm.create_model(name, config.pretrained, **arguments | {"num_classes": 0})
     except TypeError as error:

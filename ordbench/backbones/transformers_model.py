@@ -2,8 +2,6 @@
 
 import importlib.util
 import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -11,31 +9,38 @@ import torch
 from pydantic import Field, field_validator
 from torch import Tensor, nn
 
-from ordbench.backbones.base import Backbone, Standardise, patch_problem
+from ordbench.backbones.base import Backbone, Standardise, patch_problem, tokens_and_positions
 from ordbench.backbones.blocks import Blocks, split_where
-from ordbench.backbones.repositories import name_and_revision, read_config, weights_file
+from ordbench.backbones.repositories import RepositoryConfig, name_and_revision, weights_file
+from ordbench.backbones.transformers_repository import (
+    describe,
+    has_trained_pooling,
+    other_scaling,
+    quietly,
+)
 from ordbench.backbones.weights import read_tensors
 from ordbench.errors import InputError, some, unknown
 from ordbench.files import user_path
 
 MOST_EXTRA_TOKENS = 16
 """A model with more tokens than that beside its patches has merged or split the patches."""
-_NOT_THE_NETWORK = {"id2label", "label2id", "transformers_version", "architectures", "dtype"}
 
 
 class TransformersModel(Backbone):
     """A vision model that transformers knows. No code from its repository is ever run."""
 
-    class Config(Backbone.Config):
+    class Config(RepositoryConfig):
         model: str
         """A repository on the Hub, as `owner/name` or `owner/name@revision`, or a local folder."""
         pretrained: bool = True
         pooling: Literal["auto", "cls", "mean", "cls_mean", "pooler"] = "auto"
-        """`auto` is the class token if the model has one, and otherwise the mean."""
+        """`auto` is the model's final norm or attention pool, else its class token or the mean."""
         options: dict[str, Any] = Field(default_factory=dict)
         """Changes to the model's configuration, such as `drop_path_rate`."""
         description: dict[str, Any] | None = None
         """What the repository says of the network. ordbench fills it in, so as not to need that."""
+        scaling: dict[str, Any] | None = None
+        """What the processor does, if that is more than a mean and SD. ordbench fills it in."""
 
         @field_validator("model")
         @classmethod
@@ -44,54 +49,70 @@ class TransformersModel(Backbone):
                 raise ValueError("needs an extra package: pip install 'ordbench[transformers]'")
             return model
 
+        def hub_name(self) -> str | None:
+            downloads_weights = self.pretrained and self.weights is None
+            return self.model if self.description is None or downloads_weights else None
+
+        def described(self) -> dict[str, Any]:
+            return self.description or describe(self.on_the_hub())
+
         def resolved_from(self, folder: Path) -> Self:
-            place = (folder / user_path(self.model.removeprefix("local-dir:"))).resolve()
-            is_path = self.model.startswith(("local-dir:", ".", "/", "~")) or place.is_dir()
-            if self.description or not is_path:
+            if self.description:
                 return self
-            description = _description(place)
+            place = (folder / user_path(self.model.removeprefix("local-dir:"))).resolve()
+            if not (self.model.startswith(("local-dir:", ".", "/", "~")) or place.is_dir()):
+                pinned = self.pinned()
+                return pinned._as_its_authors_meant(pinned.on_the_hub(), pinned.described())
+            description = describe(place)
             weights = self.weights or (str(weights_file(place)) if self.pretrained else None)
             found = {"model": description["network"]["model_type"], "description": description}
-            return self.model_copy(update=found | {"pretrained": False, "weights": weights})
+            local = self._as_its_authors_meant(place, description)
+            return local.model_copy(update=found | {"pretrained": False, "weights": weights})
+
+        def _as_its_authors_meant(self, repository: str | Path, described: dict[str, Any]) -> Self:
+            """Write out what the model needs beyond the defaults, which stored trials rely on."""
+            config, kind = _config_and_class(self, described)
+            found: dict[str, Any] = {
+                "scaling": self.scaling or other_scaling(repository, described)
+            }
+            if getattr(config, "mask_ratio", 0):  # It would hide patches, even in evaluation.
+                found["options"] = {"mask_ratio": 0.0} | self.options
+            if self.pooling == "auto":
+                with torch.device("meta"):
+                    network = kind(config, **_pooler_options(kind, has_pooler=True))
+                found["pooling"] = "pooler" if has_trained_pooling(network) else "auto"
+            return self.model_copy(update=found)
 
         def without_downloads(self) -> Self:
-            found = {"description": self.description or _description(self.model)}
-            return super().without_downloads().model_copy(update=found | {"pretrained": False})
+            found = {"description": self.described(), "pretrained": False}
+            return super().without_downloads().model_copy(update=found)
 
     def __init__(self, image_size: tuple[int, int], config: Config) -> None:
         super().__init__(image_size, config)
-        import transformers
-
-        described = config.description or _description(config.model)
-        self._config = transformers.AutoConfig.for_model(**described["network"])
-        for key, value in config.options.items():
-            if not hasattr(self._config, key):
-                raise InputError(f"{unknown('option', key, self._config.to_dict())}.")
-            setattr(self._config, key, value)
-        self._model_class: Any = transformers.MODEL_MAPPING[type(self._config)]
-        if self._model_class.main_input_name != "pixel_values":
-            raise InputError(f"{config.model} is no model of images.")
+        described = config.described()
+        self._config, self._model_class = _config_and_class(config, described)
         self._pooling = config.pooling
         self._image_size = image_size
-        self._init_options = {}
-        if "add_pooling_layer" in inspect.signature(self._model_class.__init__).parameters:
-            self._init_options["add_pooling_layer"] = config.pooling == "pooler"
-        self._forward_options = {}
-        if "interpolate_pos_encoding" in inspect.signature(self._model_class.forward).parameters:
-            self._forward_options["interpolate_pos_encoding"] = True
+        self._init_options = _pooler_options(self._model_class, config.pooling == "pooler")
+        self._forward_parameters = set(inspect.signature(self._model_class.forward).parameters)
 
-        self.standardise = Standardise(described["mean"], described["std"])
+        scaling = config.scaling or described
+        self._channels = scaling.get("channels", [0, 1, 2])
+        self.standardise = Standardise(scaling["mean"], scaling["std"])
         if config.pretrained and config.weights is None:
-            name, revision = name_and_revision(config.model)
-            self.net = self._load_pretrained(config.model, name, revision=revision)
+            name, commit = name_and_revision(config.on_the_hub())
+            self.net = self._load_pretrained(config.model, name, revision=commit)
         else:
             self.net = self._model_class(self._config, **self._init_options)
+        self.register_load_state_dict_pre_hook(type(self)._rename_stored_layers)
         with torch.no_grad():
             self.out_features = self.eval()(torch.zeros(1, 3, *image_size)).shape[1]
         self.train()
 
     def forward(self, images: Tensor) -> Tensor:
-        output = self.net(pixel_values=self.standardise(images), **self._forward_options)
+        if self._channels != [0, 1, 2]:
+            images = torch.stack([images[:, channel] for channel in self._channels], 1)
+        output = self.net(pixel_values=self.standardise(images), **self._forward_options(images))
         if self._pooling == "pooler":
             if getattr(output, "pooler_output", None) is None:
                 raise InputError("it has no pooler. Choose another pooling.")
@@ -117,10 +138,38 @@ class TransformersModel(Backbone):
         stored = {k.removeprefix("backbone.net."): t for k, t in read_tensors(path).items()}
         self.net = self._load_pretrained(path, None, state_dict=stored)
 
+    def parameters_without_decay(self) -> list[Tensor]:
+        return tokens_and_positions(self.net)
+
     def parameters_by_block(self) -> Blocks:
         lists = (m for m in self.net.modules() if isinstance(m, nn.ModuleList | nn.Sequential))
         blocks = {m for listed in lists for m in listed if _is_named_as_a_block(m)}
         return split_where(self.net, blocks.__contains__)
+
+    def _forward_options(self, images: Tensor) -> dict[str, Any]:
+        options: dict[str, Any] = {}
+        if "interpolate_pos_encoding" in self._forward_parameters:
+            options["interpolate_pos_encoding"] = True
+        if self._config.model_type == "vit_mae" and self._config.mask_ratio == 0 and self._patch:
+            # It sorts the patches by this, and would otherwise shuffle them in every call.
+            order = torch.arange(self._patches(self._patch), device=images.device)
+            options["noise"] = order.float().expand(len(images), -1)
+        return options
+
+    def _rename_stored_layers(self, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+        """Let transformers rename the layers in a state that one of its earlier releases wrote."""
+        start = f"{prefix}net."
+        stored = {
+            name.removeprefix(start): t for name, t in state.items() if name.startswith(start)
+        }
+        if stored and stored.keys() != self.net.state_dict().keys():
+            for name in stored:
+                del state[start + name]
+            renamed = self._load_pretrained("the stored model", None, state_dict=stored)
+            state.update(renamed.state_dict(prefix=start))
+
+    def _patches(self, patch: tuple[int, int]) -> int:
+        return (self._image_size[0] // patch[0]) * (self._image_size[1] // patch[1])
 
     @property
     def _patch(self) -> tuple[int, int] | None:
@@ -131,14 +180,12 @@ class TransformersModel(Backbone):
         """Count the class token and any registers, which stand before the patches."""
         if self._patch is None:
             return 0
-        height, width = self._image_size
-        rows, columns = self._patch
-        extra = tokens - (height // rows) * (width // columns)
+        extra = tokens - self._patches(self._patch)
         return extra if 0 <= extra <= MOST_EXTRA_TOKENS else 0
 
     def _load_pretrained(self, source: object, name: str | None, **origin: Any) -> nn.Module:
         """Load all weights or none. transformers itself would leave a missing layer random."""
-        with _quietly():
+        with quietly():
             net, loading = self._model_class.from_pretrained(
                 name,
                 config=self._config,
@@ -156,53 +203,28 @@ class TransformersModel(Backbone):
         return net.train(self.training)
 
 
-def _is_named_as_a_block(module: nn.Module) -> bool:
-    return type(module).__name__.endswith(("Layer", "Block"))
-
-
-def _description(repository: str | Path) -> dict[str, Any]:
-    """Read a repository's network and input scaling. Of CLIP and its kind, take the image part."""
+def _config_and_class(
+    config: TransformersModel.Config, described: dict[str, Any]
+) -> tuple[Any, Any]:
+    """Return the library's configuration of the network, with our options, and its class."""
     import transformers
 
-    content = read_config(repository)
-    if content.get("model_type") not in transformers.CONFIG_MAPPING:
-        raise InputError(
-            f"{repository} is no model that transformers {transformers.__version__} knows. For a "
-            "timm repository, use the backbone `timm`. A repository's own code is never run"
-        )
-    whole = transformers.AutoConfig.for_model(**content)
-    network = getattr(whole, "vision_config", whole).to_diff_dict()
-    name, revision = name_and_revision(repository)
-    try:
-        with _quietly():
-            processor = transformers.AutoImageProcessor.from_pretrained(
-                name, revision=revision, trust_remote_code=False
-            )
-    except (OSError, ValueError):
-        raise InputError(
-            f"{repository} has no preprocessor_config.json that says how to scale its images. "
-            "Save the model's image processor beside it"
-        ) from None
-    scales = getattr(processor, "do_normalize", False)
-    return {
-        "network": {key: value for key, value in network.items() if key not in _NOT_THE_NETWORK},
-        "mean": list(processor.image_mean) if scales else [0.0] * 3,
-        "std": list(processor.image_std) if scales else [1.0] * 3,
-    }
+    network = transformers.AutoConfig.for_model(**described["network"])
+    for key, value in config.options.items():
+        if not hasattr(network, key):
+            raise InputError(f"{unknown('option', key, network.to_dict())}.")
+        is_whole = type(value) is int and isinstance(getattr(network, key), float)
+        setattr(network, key, float(value) if is_whole else value)  # The library checks types.
+    kind: Any = transformers.MODEL_MAPPING[type(network)]
+    if kind.main_input_name != "pixel_values":
+        raise InputError(f"{config.model} is no model of images.")
+    return network, kind
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Hide the progress bar, and the list of a classifier's weights that are not needed."""
-    from transformers.utils import logging
+def _pooler_options(kind: Any, has_pooler: bool) -> dict[str, bool]:
+    is_optional = "add_pooling_layer" in inspect.signature(kind.__init__).parameters
+    return {"add_pooling_layer": has_pooler} if is_optional else {}
 
-    level = logging.get_verbosity()
-    has_bar = logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if has_bar:
-            logging.enable_progress_bar()
+
+def _is_named_as_a_block(module: nn.Module) -> bool:
+    return type(module).__name__.endswith(("Layer", "Block"))

@@ -49,7 +49,9 @@ def test_timm_models_give_the_width_they_declare_at_our_size(model):
 
 
 def test_a_frozen_backbone_keeps_its_statistics_in_training():
-    backbone = create_backbone("timm", (32, 32), model="test_resnet", frozen=True).train()
+    backbone = create_backbone(
+        "timm", (32, 32), model="test_resnet", frozen=True, pretrained=False
+    ).train()
     before = {name: value.clone() for name, value in backbone.state_dict().items()}
     assert not backbone(torch.rand(4, 3, 32, 32)).requires_grad
     assert all(torch.equal(before[name], value) for name, value in backbone.state_dict().items())

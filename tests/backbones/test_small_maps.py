@@ -38,7 +38,7 @@ def test_other_kinds_of_convolution_are_left_alone(options):
 
 def test_a_resnet_keeps_its_features_and_weights_with_fewer_convolutions():
     torch.manual_seed(0)
-    plain = create_backbone("timm", (32, 32), model="test_resnet", frozen=True)
+    plain = create_backbone("timm", (32, 32), model="test_resnet", frozen=True, pretrained=False)
     quick, images, calls = copy.deepcopy(plain), torch.rand(4, 3, 32, 32), []
     multiply_small_maps(quick)
     torch.testing.assert_close(quick(images), plain(images))

@@ -139,3 +139,14 @@ def test_slow_checkpoints_take_at_most_a_tenth_of_the_time(tmp_path, monkeypatch
         # Nothing tells how long the first write will take.
         assert len(writes) < 2 or len(writes) * write <= 0.1 * clock[0]
     assert len(writes) * write >= 0.05 * clock[0]
+
+
+def test_a_checkpoint_whose_layers_were_renamed_starts_afresh(tmp_path, dataset):
+    trial = first_trial(tmp_path, dataset, {}, train=FEW_STEPS)
+    calm, rough = Store(tmp_path / "a"), Store(tmp_path / "b")
+    run_trial(trial, dataset, calm)
+    attempt(trial, dataset, rough, epochs=2)
+    name = f"trials/{trial.id}/{CHECKPOINT}"
+    rough.files.write(name, rough.files.read(name).replace(b"backbone.layers", b"backbone.blocks"))
+    assert run_trial(trial, dataset, rough).resumed_after is None
+    assert outcome(rough, trial) == outcome(calm, trial)

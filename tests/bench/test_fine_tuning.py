@@ -113,3 +113,25 @@ def test_each_image_is_shifted_by_its_own_amount_within_the_limit(more):
         offsets = ((mass * torch.arange(side)).sum(1) / mass.sum(1) - side // 2) / side
         assert offsets.min().item() == pytest.approx(-0.2, abs=0.01)
         assert offsets.max().item() == pytest.approx(0.2, abs=0.01)
+
+
+def test_weight_decay_shrinks_a_vits_matrices_but_not_its_tokens():
+    backbone = create_backbone("timm", (32, 32), model="test_vit")
+    before = snapshot(backbone.net)
+    settings = TrainSettings(optimizer="adamw", lr=0.1, weight_decay=1.0)
+    Optimiser(Update([]), backbone, settings, 1).step(0 * backbone(torch.rand(2, 3, 32, 32)).sum())
+    after = backbone.net.state_dict()
+    assert torch.equal(after["cls_token"], before["cls_token"])
+    assert torch.equal(after["pos_embed"], before["pos_embed"])
+    name = "patch_embed.proj.weight"
+    torch.testing.assert_close(after[name], 0.9 * before[name])
+
+
+@pytest.mark.parametrize(
+    ("model", "decay", "is_new"),
+    [("test_vit", 0.1, True), ("test_vit", 0, False), ("test_resnet", 0.1, False)],
+)
+def test_only_trials_whose_tokens_once_decayed_get_new_ids(tmp_path, dataset, model, decay, is_new):
+    layer = {"backbone": {"name": "timm", "model": model}, "train": {"weight_decay": decay}}
+    layer["data"] = {"augment": {"resize": 32}}
+    assert ("weight_decay" in first_trial(tmp_path, dataset, layer).revisions) == is_new

@@ -52,4 +52,5 @@ class Bundle(Record):
             for key, plugin in self.resolved.plugins.items()
         }
         document = Document.parse(Path(self.path), base64.b64decode(self.sweep))
-        return Planner(Sweep.parse(document), self.resolved.model_copy(update={"plugins": plugins}))
+        resolved = self.resolved.model_copy(update={"plugins": plugins})
+        return Planner(Sweep.parse(document), resolved=resolved)

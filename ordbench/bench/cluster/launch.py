@@ -37,7 +37,7 @@ def launch(
         from ordbench.bench.results.report import ReportRequest, report_of_sweep
         from ordbench.bench.running.driver import Driver
 
-        planner = Planner(sweep)
+        planner = Planner(sweep, store)
         if options.address and options.address.startswith(("http://", "https://")):
             job = submission.submit(planner, store, options, observer)
             submission.follow(job, observer)

@@ -1,12 +1,12 @@
 """Turns one combination of a sweep's layers into typed settings, or names the mistake in it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from ordbench.backbones import BACKBONES
+from ordbench.backbones import BACKBONES, Backbone
 from ordbench.bench.model.settings import TrialSettings
 from ordbench.bench.planning.dry_runs import ChosenHead, HeadTraits, try_class_weights, try_head
 from ordbench.bench.planning.live_classes import Shapes
@@ -75,6 +75,7 @@ class Checker:
         self._resolver = resolver
         self._metrics = metrics
         self._traits: dict[str, HeadTraits] = {}
+        self._tokens: dict[str, bool] = {}
 
     @default_torch_state()
     def check(self, merged: Merged) -> Setting:
@@ -123,7 +124,22 @@ class Checker:
         standardised = config.frozen and data.standardise_features
         settings = TrialSettings(head, backbone, train, data.augment, weights_digest, standardised)
         metric = self._metrics.selecting
-        return Setting(sections.varied, dataset, data, metric, settings, rule, sampling)
+        spares = bool(train.weight_decay) and self._has_tokens(backbone, image_size)
+        return Setting(sections.varied, dataset, data, metric, settings, rule, sampling, spares)
+
+    def _has_tokens(
+        self, backbone: Component[Backbone, Backbone.Config], image_size: tuple[int, int]
+    ) -> bool:
+        """Say whether a backbone trains tables that weight decay leaves alone."""
+        has_none = backbone.kind.parameters_without_decay is Backbone.parameters_without_decay
+        if has_none or backbone.config.frozen:
+            return False
+        if (key := repr((backbone, image_size))) not in self._tokens:
+            self._tokens[key] = False
+            with suppress(Exception):  # The check before training explains why it cannot be built.
+                built = backbone.kind(image_size, backbone.config.without_downloads())
+                self._tokens[key] = bool(built.parameters_without_decay())
+        return self._tokens[key]
 
     def _head_options(self, kind: type[Head], values: Values) -> Head.Config:
         if kind.Config.takes_any_loss() and values.get("loss") is not None:

@@ -119,7 +119,7 @@ def replacement_warnings(plan: Plan, store: Store) -> Iterator[str]:
 def _plan_anew(sweep: Sweep, store: Store) -> Plan:
     from ordbench.bench.planning.planner import Planner  # It imports torch.
 
-    planner = Planner(sweep)
+    planner = Planner(sweep, store)
     planner.advance(ResultCache(store))
     return planner.plan
 

@@ -27,12 +27,15 @@ MOST_TRIALS = 250_000
 class Planner:
     """Holds a sweep's plan, which grows as results let its searches propose more trials."""
 
-    def __init__(self, sweep: Sweep, resolved: ResolvedPaths | None = None) -> None:
+    def __init__(
+        self, sweep: Sweep, store: Store | None = None, resolved: ResolvedPaths | None = None
+    ) -> None:
+        """Plan the sweep. A `store` keeps the ids of its trials from before models were pinned."""
         self.sweep = sweep
         self.resolved = resolved or ResolvedPaths()
         self._searches: dict[int, Search] = {}
         """The searches, by the index of their entries in the plan."""
-        resolver = Resolver(sweep, self.resolved)
+        resolver = Resolver(sweep, self.resolved, store)
         _refuse_too_many_trials(sweep, resolver)
         metrics = SweepMetrics(sweep, resolver)
         check = Checker(sweep, resolver, metrics).check
@@ -67,8 +70,8 @@ class Planner:
         )
 
     @classmethod
-    def read(cls, source: str | Path | Mapping[str, Any]) -> Self:
-        return cls(Sweep.read(source))
+    def read(cls, source: str | Path | Mapping[str, Any], store: Store | None = None) -> Self:
+        return cls(Sweep.read(source), store)
 
     def advance(self, known: ResultCache) -> TrialsLeft:
         """Take each search as far as the results allow. Nothing is written."""

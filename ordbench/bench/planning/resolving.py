@@ -7,8 +7,11 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from ordbench.backbones import Backbone
+from ordbench.backbones.repositories import RepositoryConfig, commit_of
+from ordbench.bench.planning.hub_commits import implied_commit
 from ordbench.bench.planning.live_classes import LiveClass, Shapes
 from ordbench.bench.planning.sweep import Sweep
+from ordbench.bench.store import Store
 from ordbench.bench.store.plan import Origin
 from ordbench.data.loading.user_augmentation import AUGMENTATIONS
 from ordbench.data.manifest import Dataset
@@ -33,14 +36,17 @@ class ResolvedPaths(BaseModel):
     """Each file's path and digest."""
     data: dict[str, str] = Field(default_factory=dict)
     models: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """The options that a local model's folder gave, by the options that named it."""
+    """The options that a model's folder or repository gave, by the options that named it."""
+    implied_commits: dict[str, str] = Field(default_factory=dict)
 
 
 class Resolver:
     """Reads each of a sweep's files once, however many settings name it, and fills `resolved`."""
 
-    def __init__(self, sweep: Sweep, resolved: ResolvedPaths) -> None:
+    def __init__(self, sweep: Sweep, resolved: ResolvedPaths, store: Store | None) -> None:
         forget_imports()
+        commit_of.cache_clear()  # A notebook may have asked the Hub days ago.
+        self._store = store
         self._sweep = sweep
         self._resolved = resolved
         self._folder = sweep.document.path.parent
@@ -56,7 +62,9 @@ class Resolver:
         """The sweep's origin, with the files that it has been found to name."""
         data = {path: self.dataset(path).manifest.digest for path in self._resolved.data}
         weights = {path: digest for path, (_, digest) in self._resolved.weights.items()}
-        return self._sweep.origin.model_copy(update={"data": data, "weights": weights})
+        commits = self._resolved.implied_commits
+        found = {"data": data, "weights": weights, "implied_commits": commits}
+        return self._sweep.origin.model_copy(update=found)
 
     def load(self, registry: PluginRegistry[Any], name: object) -> Located:
         """Load the class of a built-in component or a plug-in."""
@@ -104,7 +112,7 @@ class Resolver:
         """Complete a backbone's options from its files, and return its weights' digest too."""
         if (key := repr(written)) not in self._resolved.models:
             try:
-                found = written.resolved_from(self._folder)
+                found = self._with_implied_commit(written.resolved_from(self._folder))
             except InputError as error:
                 raise SettingError(("model",), str(error)) from None
             self._resolved.models[key] = {k: v for k, v in found if v != getattr(written, k)}
@@ -118,3 +126,11 @@ class Resolver:
             self._resolved.weights[options.weights] = (str(path), file_digest(path))
         place, digest = self._resolved.weights[options.weights]
         return options.model_copy(update={"weights": place}), digest
+
+    def _with_implied_commit(self, config: Backbone.Config) -> Backbone.Config:
+        if not (self._store and isinstance(config, RepositoryConfig) and config.commit):
+            return config
+        if (implied := implied_commit(config, self._store)) is None:
+            return config
+        self._resolved.implied_commits[config.model] = implied
+        return config.model_copy(update={"commit_is_implied": implied == config.commit})

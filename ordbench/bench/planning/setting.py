@@ -37,6 +37,8 @@ class Setting:
     decoder: str
     sampling: tuple[str, ...]
     """How each stage of training draws its batches."""
+    spares_tokens: bool
+    """Whether weight decay leaves out some of the backbone's tables, as it once did not."""
 
     @property
     def key(self) -> str:
@@ -59,6 +61,8 @@ class Setting:
         }
         if self._caches_features:
             revisions["features"] = FEATURES_REVISION
+        if self.spares_tokens:
+            revisions["weight_decay"] = 2
         caches_views = self._caches_features and self.data.augment.is_random
         return tuple(
             self.settings.as_trial(

@@ -95,6 +95,8 @@ class Origin(BaseModel, frozen=True):
     data: dict[str, str] = Field(default_factory=dict)
     weights: dict[str, str] = Field(default_factory=dict)
     """`data` and `weights` have the digest that each path in the file led to."""
+    implied_commits: dict[str, str] = Field(default_factory=dict)
+    """For a model on the Hub, the commit that the store's trial ids without one stand for."""
 
 
 class Plan(Record):

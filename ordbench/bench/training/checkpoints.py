@@ -78,9 +78,7 @@ class Checkpoints:
     ) -> None:
         self._store, self._trial, self._interval = store, trial, interval
         self._name = paths.in_trial(trial, paths.CHECKPOINT)
-        history = History(started=time.time())
-        afresh = Header(position=Position(), history=history, seconds=0, threads=threads)
-        self.start, self._tensors = self._load() or (afresh, {})
+        self.start, self._tensors = self._load() or (_at_the_start(threads), {})
         self.history = self.start.history
         self._began_at = self._saved_at = self._last_epoch_at = time.monotonic()
         self._seconds_saving = self._last_save_seconds = 0.0
@@ -89,6 +87,16 @@ class Checkpoints:
     def seconds(self) -> float:
         """The trial's time so far, without the time that it lay idle or the work that it lost."""
         return self.start.seconds + time.monotonic() - self._began_at
+
+    def require_layers_of(self, model: Model) -> None:
+        """Start afresh if a library has renamed the backbone's layers since the checkpoint.
+
+        It numbers the optimiser's tensors, which may then be in another order.
+        """
+        stored = under("model.backbone.", self._tensors).keys()
+        if self._tensors and stored != model.backbone.state_dict().keys():
+            self.start, self._tensors = _at_the_start(self.start.threads), {}
+            self.history = self.start.history
 
     def record(self, epoch: Epoch) -> None:
         """Add an epoch to the trial's history, and store that."""
@@ -145,6 +153,11 @@ class Checkpoints:
                 tensors, header = from_safetensors(content)
                 return parse_record(Header, header.encode(), self._name, ""), tensors
         return None
+
+
+def _at_the_start(threads: int) -> Header:
+    history = History(started=time.time())
+    return Header(position=Position(), history=history, seconds=0, threads=threads)
 
 
 def _random_states() -> Tensors:

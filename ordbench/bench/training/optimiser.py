@@ -114,7 +114,7 @@ def _rates_by_tensor(
     """List the tensors that an update trains, each with its learning rate and weight decay."""
     groups = [(group, settings.head_lr or settings.lr) for group in update.parameters]
     if update.backbone:
-        groups += [(group, settings.lr) for group in Parameters.by_shape(backbone)]
+        groups += [(group, settings.lr) for group in _backbone_groups(backbone)]
     layer_factors = _layer_factors(backbone, settings.layer_decay)
     listed = []
     for group, base_lr in groups:
@@ -123,6 +123,14 @@ def _rates_by_tensor(
                 lr = base_lr * group.rate_factor * layer_factors.get(tensor, 1)
                 listed.append((tensor, (lr, settings.weight_decay * group.decay)))
     return listed
+
+
+def _backbone_groups(backbone: nn.Module) -> list[Parameters]:
+    """Decay the backbone's matrices, except for such tables as tokens and position embeddings."""
+    tables = set(backbone.parameters_without_decay() if isinstance(backbone, Backbone) else ())
+    matrices, vectors = Parameters.by_shape(backbone)
+    # The order stays, since a checkpoint numbers the tensors.
+    return [*(Parameters([t], decay=t not in tables) for t in matrices.tensors), vectors]
 
 
 def _layer_factors(backbone: nn.Module, decay: float) -> dict[Tensor, float]:

@@ -65,10 +65,11 @@ class Trainer:
         self.checkpoints = Checkpoints(store, trial.id, options.threads, options.checkpoint_seconds)
         store.forget(trial.id, Failure)
         store.save(trial.id, trial)
-        store.save(trial.id, self.checkpoints.history)
         with default_torch_state(self.checkpoints.start.threads):
             self._build()
             self._random_state = torch.get_rng_state()
+        self.checkpoints.require_layers_of(self.model)
+        store.save(trial.id, self.checkpoints.history)
 
     def fit(self, on_epoch: Callable[[Epoch], None] = lambda epoch: None) -> TrainingOutcome:
         """Leave the model at its best validation epoch. Raise FloatingPointError if it diverges."""
