@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ordbench.bench.cluster.submission import Job
     from ordbench.bench.export.card import Card
     from ordbench.bench.results.report import Report, ReportRequest
-    from ordbench.bench.running.costs import Outlook
+    from ordbench.bench.running.costs import SweepPreview
     from ordbench.bench.store import Plan, Store
     from ordbench.bench.store.cleaning import UnusedFile
     from ordbench.bench.store.status import Status
@@ -202,7 +202,7 @@ def init(
     shards: Location | None = None,
     observer: Observer = PRINTING,
     **flags_of_shard: Any,
-) -> "Outlook":
+) -> "SweepPreview":
     """Write a fair sweep of five heads for your images, and import them if needed.
 
     Args:
@@ -272,7 +272,7 @@ def plan(
     estimate: bool = False,
     cpus_per_trial: Cores = None,
     cores: Cores = None,
-) -> "Outlook":
+) -> "SweepPreview":
     """Check a sweep, and count the trials that are done and to do.
 
     Args:
@@ -283,7 +283,7 @@ def plan(
         cores: Estimate for a run with at most this many cores in all.
     """
     from ordbench.bench.planning.planner import Planner
-    from ordbench.bench.running.costs import outlook
+    from ordbench.bench.running.costs import preview_sweep
     from ordbench.bench.store import Store
     from ordbench.bench.store.selection import ResultCache
 
@@ -291,7 +291,7 @@ def plan(
     known = ResultCache(Store(store))
     planner.advance(known)
     options = RunOptions(cpus_per_trial=cpus_per_trial, cores=cores) if estimate else None
-    return outlook(planner.plan, known.results, options)
+    return preview_sweep(planner.plan, known.results, options)
 
 
 @checked

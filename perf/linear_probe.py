@@ -17,8 +17,8 @@ from sklearn.metrics import cohen_kappa_score
 from sklearn.preprocessing import StandardScaler
 
 import ordbench
+from ordbench.bench.model.frozen.features import cached_features
 from ordbench.bench.store import Store
-from ordbench.bench.training.features import cached_features
 from ordbench.bench.training.trainer import Trainer
 from ordbench.data.loading.batches import SplitImages
 from ordbench.data.manifest import Dataset

@@ -104,7 +104,7 @@ class TransformersModel(Backbone):
             self.net = self._load_pretrained(config.model, name, revision=commit)
         else:
             self.net = self._model_class(self._config, **self._init_options)
-        self.register_load_state_dict_pre_hook(type(self)._rename_stored_layers)
+        self.register_load_state_dict_pre_hook(type(self)._rename_stored_layers)  # type: ignore[no-untyped-call]
         with torch.no_grad():
             self.out_features = self.eval()(torch.zeros(1, 3, *image_size)).shape[1]
         self.train()

@@ -42,7 +42,7 @@ def demo(**flags: Any) -> None:
 @app.command()
 @flags_of(api.init, api.shard, without=("test_only", "like"), panels=_IMPORT_PANELS)
 def init(**flags: Any) -> None:
-    showing.show_outlook(api.init(**flags, observer=TerminalObserver()))
+    showing.show_preview(api.init(**flags, observer=TerminalObserver()))
     say(f"\nRead the file, and then: {shlex.join(['ordbench', 'run', flags['out']])}")
 
 
@@ -66,7 +66,7 @@ def inspect(as_json: AsJson = False, **flags: Any) -> None:
 @app.command()
 @flags_of(api.plan)
 def plan(**flags: Any) -> None:
-    showing.show_outlook(api.plan(**flags))
+    showing.show_preview(api.plan(**flags))
 
 
 @app.command()

@@ -14,7 +14,7 @@ from ordbench.reports.tables import Table
 
 if TYPE_CHECKING:
     from ordbench.bench.results.report import Report
-    from ordbench.bench.running.costs import Outlook
+    from ordbench.bench.running.costs import SweepPreview
     from ordbench.bench.store import Failure, Placed, Result
     from ordbench.bench.store.cleaning import UnusedFile
     from ordbench.bench.store.status import Status
@@ -101,17 +101,17 @@ def show_dataset(dataset: "Dataset", fold: int = 0, sheet: str | None = None) ->
     say(f"Contact sheet: {sheet or dataset.folder / CONTACT_SHEET}")
 
 
-def show_outlook(outlook: "Outlook") -> None:
+def show_preview(preview: "SweepPreview") -> None:
     from ordbench.bench.results.from_store import planned_tasks
     from ordbench.reports.content import fairness_text
     from ordbench.reports.results import by_key
     from ordbench.reports.wording import duration
     from ordbench.settings import describe_value
 
-    TerminalObserver().planned(outlook.plan, outlook.left)
+    TerminalObserver().planned(preview.plan, preview.left)
     rows, spaces = [], []
-    for names, part in outlook.plan.by_method().items():
-        left, search = outlook.by_method[names], part.entries[0].search
+    for names, part in preview.plan.by_method().items():
+        left, search = preview.by_method[names], part.entries[0].search
         settings = search.trials if search else len(part.entries[0].candidates)
         rows.append([*names, *map(str, (settings, len(part.entries), len(left.done), left.to_do))])
         for key, written in search.space.items() if search else ():
@@ -119,7 +119,7 @@ def show_outlook(outlook: "Outlook") -> None:
             spaces.append(((names[1], key, f"{kind} {describe_value(values)}"), names[0]))
     header = ["task", "method", "settings", "folds", "done", "to do"]
     show_table(Table("By method", header, rows, (0, 1)))
-    tasks = planned_tasks(outlook.plan)
+    tasks = planned_tasks(preview.plan)
     ranges = [
         [*space, "all" if len(where) == len(tasks) > 1 else ", ".join(where)]
         for space, where in by_key(spaces).items()
@@ -130,17 +130,17 @@ def show_outlook(outlook: "Outlook") -> None:
         show_table(table)
     if not tables and any(task.contenders[1:] for task in tasks):
         say(f"\nFairness: {fairness_text.ALIKE}")
-    if costs := outlook.costs:
+    if costs := preview.costs:
         rows = [
             [*names, duration(c.seconds), decimal(round(c.stored))] for names, c in costs.items()
         ]
         show_table(Table("Estimated", ["task", "method", "worker time", "store"], rows, (0, 1)))
         stored = sum(cost.stored for cost in costs.values())
         say(
-            f"\nAbout {duration(outlook.seconds)} after start-up, with "
-            f"{count(outlook.trials_at_once, 'trial')} at once on this machine and no early "
+            f"\nAbout {duration(preview.seconds)} after start-up, with "
+            f"{count(preview.trials_at_once, 'trial')} at once on this machine and no early "
             f"stopping. The store grows by {decimal(round(stored))}, "
-            f"and the cache needs {decimal(round(outlook.cached_bytes))}."
+            f"and the cache needs {decimal(round(preview.cached_bytes))}."
         )
 
 

@@ -14,11 +14,11 @@ import torch
 from ordbench.bench.execute import run_trial
 from ordbench.bench.resources.run_options import RunOptions, TrialResources
 from ordbench.bench.running import scheduler as scheduling
-from ordbench.bench.running.failures import death, failure_from
+from ordbench.bench.running.failures import failure_from, failure_from_death
 from ordbench.bench.running.worker import WorkerConfig, work
 from ordbench.bench.store import Failure, Result, Store
 from ordbench.bench.store import filesystem as storage
-from ordbench.bench.store.leases import SILENT_SECONDS, beating, claim, live_drivers
+from ordbench.bench.store.leases import SILENT_SECONDS, claim, live_drivers, writing_heartbeats
 from ordbench.bench.store.status import status_of
 from ordbench.bench.trial import Trial
 from ordbench.errors import InputError, StepError
@@ -83,7 +83,10 @@ def test_a_claim_lapses_with_its_driver(store):
 def test_two_drivers_share_the_work_and_both_see_it_done(sweep, store):
     drivers, trained = [scheduler_of(sweep, store) for _ in "ab"], []
     first, second = drivers
-    with beating(store, lambda: first.heartbeat), beating(store, lambda: second.heartbeat):
+    with (
+        writing_heartbeats(store, lambda: first.heartbeat),
+        writing_heartbeats(store, lambda: second.heartbeat),
+    ):
         while not all(driver.is_over for driver in drivers):
             for driver, held in [(driver, driver.next()) for driver in drivers]:
                 if held:
@@ -123,7 +126,7 @@ def test_a_crash_is_retried_by_its_cause(sweep, store, cause, attempts):
     tried = []
     while not schedule.failures:
         tried.append(schedule.next().trial)
-        schedule.crashed(tried[-1], death("signal 9"), cause)
+        schedule.crashed(tried[-1], failure_from_death("signal 9"), cause)
     assert tried == tried[:1] * attempts
     assert "death of its process" in store.load(tried[0], Failure).reason
 
@@ -132,14 +135,14 @@ def test_deaths_do_not_add_up_while_a_trial_gets_on(sweep, store):
     schedule = scheduler_of(sweep, store)
     for share in range(10):
         schedule.advanced(trial := schedule.next().trial, share / 10)
-        schedule.crashed(trial, death(""), "death")
+        schedule.crashed(trial, failure_from_death(""), "death")
     assert schedule.failures == {}
 
 
 def test_a_trial_that_dies_with_its_work_done_is_not_trained_again(sweep, store):
     schedule = scheduler_of(sweep, store)
     store.save(first := schedule.next().trial, made_up_result(0.5))
-    schedule.crashed(first, death(""), "node")
+    schedule.crashed(first, failure_from_death(""), "node")
     assert schedule.trained == 1
     assert schedule.next().trial != first
 
@@ -168,7 +171,9 @@ def test_every_kind_of_memory_error_is_known():
         RuntimeError("CUDA error: out of memory"),
     ]
     assert all(failure_from(error).out_of_memory for error in errors)
-    assert death("Task was killed due to the node running low on memory.").out_of_memory
+    assert failure_from_death(
+        "Task was killed due to the node running low on memory."
+    ).out_of_memory
 
 
 def test_a_full_disk_is_waited_out_and_then_named(store, monkeypatch):
@@ -182,7 +187,7 @@ def test_a_full_disk_is_waited_out_and_then_named(store, monkeypatch):
 
     monkeypatch.setattr(storage, "write_atomically", faulty)
     monkeypatch.setattr(storage, "LONGEST_PAUSE", 0.01)
-    store.patient(told.append).save("t", made_up_result(0.5))
+    store.waiting_out_outages(told.append).save("t", made_up_result(0.5))
     assert told == ["No space left on device"]
     assert store.load("t", Result).state == "done"
     faults[0] = 1000

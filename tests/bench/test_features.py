@@ -15,11 +15,11 @@ from sklearn.preprocessing import StandardScaler
 from ordbench.backbones import create_backbone
 from ordbench.bench.execute import run_trial
 from ordbench.bench.model import TrialSettings
+from ordbench.bench.model.frozen import features
 from ordbench.bench.model.frozen.backbone import FrozenBackbone
 from ordbench.bench.model.frozen.scaler import FeatureScaler
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.store.cleaning import find_unused
-from ordbench.bench.training import features
 from ordbench.bench.training.trainer import Trainer
 from ordbench.data.loading import shared_rows
 from ordbench.data.loading.augment import Augment

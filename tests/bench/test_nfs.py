@@ -7,7 +7,7 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from ordbench.bench.running import scheduler as scheduling
-from ordbench.bench.running.failures import death
+from ordbench.bench.running.failures import failure_from_death
 from ordbench.bench.store import Failure, Result, Store
 from tests.support import made_up_result, run_in_process, scheduler_of, write_sweep
 
@@ -65,7 +65,7 @@ def test_a_trial_that_dies_with_its_work_done_is_seen_to_be_done(tmp_path, datas
     scheduler = scheduler_of(write_sweep(tmp_path, dataset.folder), store)
     trial = scheduler.next().trial
     store.save(trial, made_up_result(0.5))
-    scheduler.crashed(trial, death(""), "node")
+    scheduler.crashed(trial, failure_from_death(""), "node")
     assert scheduler.trained == 1
 
 

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.planning.planner import Planner
-from ordbench.bench.planning.proposing import propose
 from ordbench.bench.planning.ranges import Range
 from ordbench.bench.planning.searching import pruning
 from ordbench.bench.planning.searching.even_points import even_point
+from ordbench.bench.planning.searching.proposing import propose
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.running.failures import failure_from
 from ordbench.bench.store import History, Store
@@ -112,7 +112,8 @@ def test_raising_the_budget_continues_a_search(sweep, store, tmp_path, first):
 def test_recorded_proposals_outlast_another_optuna(sweep, store, monkeypatch):
     run_in_process(sweep(), store, peak_at_a_hundredth)
     monkeypatch.setattr(
-        "ordbench.bench.planning.proposing.propose", lambda *_, **__: (0, {"train.lr": 0.5})
+        "ordbench.bench.planning.searching.proposing.propose",
+        lambda *_, **__: (0, {"train.lr": 0.5}),
     )
     assert run_in_process(sweep(), store)[0].trained == 0
 

@@ -39,9 +39,9 @@ def test_it_imports_and_writes_a_fair_sweep_with_its_cost(cli, tmp_path):
 
 def test_it_takes_a_data_set_as_it_is_and_warns_of_a_small_split(tmp_path, dataset):
     shards = shutil.copytree(dataset.folder, tmp_path / "007")
-    outlook = ordbench.init(shards, out=tmp_path / "sweeps/s.yaml", observer=(seen := Recorder()))
-    assert outlook.plan.name == "007"
-    assert list(outlook.plan.data) == [dataset.manifest.digest]
+    preview = ordbench.init(shards, out=tmp_path / "sweeps/s.yaml", observer=(seen := Recorder()))
+    assert preview.plan.name == "007"
+    assert list(preview.plan.data) == [dataset.manifest.digest]
     assert "Importing with --folds 5 narrows them." in seen.notes[0]
     assert {path.name for path in tmp_path.iterdir()} == {"007", "sweeps"}
 
@@ -87,7 +87,7 @@ def test_large_images_get_a_pretrained_backbone_that_suits_the_machine(
     monkeypatch.setattr(timm, "create_model", lambda name, _, **options: create(name, **options))
     monkeypatch.setattr(first_sweep, "gpus_here", lambda: Gpus(("NVIDIA A10G",) * gpus))
     monkeypatch.setattr(
-        first_sweep, "outlook", lambda plan, *_: ordbench.plan(tmp_path / "s.yaml", tmp_path)
+        first_sweep, "preview_sweep", lambda plan, *_: ordbench.plan(tmp_path / "s.yaml", tmp_path)
     )
     source = photos(tmp_path / "photos", size=300)
     plan = ordbench.init(source, out=tmp_path / "s.yaml", observer=Recorder()).plan

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from ordbench.bench.training.versions import package_files
+from ordbench.versions import package_files
 from tests.cluster.lab import CONFIG
 from tests.support import ROOT
 

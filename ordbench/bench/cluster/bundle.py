@@ -8,9 +8,9 @@ from ordbench.bench.planning.resolving import ResolvedPaths
 from ordbench.bench.planning.sweep import Sweep
 from ordbench.bench.planning.yaml_file import Document
 from ordbench.bench.resources.run_options import RunOptions
-from ordbench.bench.training.versions import copy_package
 from ordbench.files import Record
 from ordbench.plugins import Sources
+from ordbench.versions import copy_package
 
 FILE = "bundle.json"
 

@@ -9,7 +9,7 @@ from ray.util.placement_group import placement_group, remove_placement_group
 
 from ordbench.bench.cluster.nodes import Note, live_resources
 from ordbench.bench.cluster.watch import ClusterWatch
-from ordbench.bench.resources.run_options import RunOptions, TrialResources, no_room
+from ordbench.bench.resources.run_options import RunOptions, TrialResources, no_node_fits
 from ordbench.errors import StepError
 
 AUTOSCALER_MINUTES = 30
@@ -33,7 +33,7 @@ def wait_for_node(options: RunOptions, note: Note, watch: ClusterWatch | None) -
     if minutes is None and any(map(needed.slots, coming)):
         minutes = AUTOSCALER_MINUTES
     if not minutes or watch is None:
-        raise no_room(needed, live_resources() + coming, on_cluster=watch is not None)
+        raise no_node_fits(needed, live_resources() + coming, on_cluster=watch is not None)
 
     wanted = [replace(needed, gpus=1), needed] if may_bring_gpus else [needed]
     note(f"Waiting up to {minutes:g} min for a node with {', or '.join(map(str, wanted))}.")

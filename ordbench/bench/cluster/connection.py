@@ -15,9 +15,9 @@ import ray
 from ray._private import ray_constants
 
 from ordbench.bench.cluster.local_ray import LocalRay
-from ordbench.bench.training.versions import copy_package
 from ordbench.errors import InputError, StepError
 from ordbench.loopback import NO_TELEMETRY, scratch_folder
+from ordbench.versions import copy_package
 
 TOKEN_REMEDY = "Put the cluster's token in RAY_AUTH_TOKEN or in ~/.ray/auth_token."
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}

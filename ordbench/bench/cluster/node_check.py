@@ -10,10 +10,10 @@ from ordbench.bench.resources.gpus import Gpus, has_gpu_hardware, probe
 from ordbench.bench.running.preflight import BackboneCheck, try_backbone
 from ordbench.bench.running.worker import WorkerConfig
 from ordbench.bench.store import Store, paths
-from ordbench.bench.training.versions import differences
 from ordbench.data.manifest import Dataset
 from ordbench.errors import InputError, StepError, describe_error
 from ordbench.remote import locate
+from ordbench.versions import differences
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from ordbench.bench.cluster.connection import ray_failed
 from ordbench.bench.cluster.nodes import is_alive, slots
 from ordbench.bench.cluster.trainable import train
 from ordbench.bench.cluster.watch import ClusterWatch
-from ordbench.bench.running.failures import death
+from ordbench.bench.running.failures import failure_from_death
 from ordbench.bench.running.scheduler import Scheduler
 from ordbench.bench.running.worker import WorkerConfig
 from ordbench.bench.store import Failure
@@ -108,7 +108,12 @@ class _Relay(FIFOScheduler):
         report = Path(trial.error_file).read_text()
         node = trial.last_result.get("node")
         node_lost = _NODE_LOST.search(report) or (node and not is_alive(node))
-        self._add(self.scheduler.crashed, trial, death(report), "node" if node_lost else "death")
+        self._add(
+            self.scheduler.crashed,
+            trial,
+            failure_from_death(report),
+            "node" if node_lost else "death",
+        )
 
     def _add(self, method: Callable[..., None], trial: Any, *arguments: Any) -> None:
         self._events.append(partial(method, trial.config["trial"], *arguments))

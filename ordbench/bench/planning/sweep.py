@@ -13,12 +13,12 @@ from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator
 from ordbench.bench.planning.yaml_file import Document, Place
 from ordbench.bench.store import Store
 from ordbench.bench.store.plan import Origin
-from ordbench.bench.training.versions import source_digest
 from ordbench.errors import shown, unknown
 from ordbench.files import short_digest, user_path
 from ordbench.reports.settings import MetricName, ReportSettings
 from ordbench.scoring.decoders import SharedName
 from ordbench.settings import Settings
+from ordbench.versions import source_digest
 
 S = TypeVar("S", bound=Settings)
 

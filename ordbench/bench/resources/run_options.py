@@ -90,7 +90,9 @@ def idle_warning(idle: int, where: str, held: TrialResources, in_process: bool =
     return f"Warning: {count(idle, 'GPU')} {verb} idle on {where}, since {why}."
 
 
-def no_room(needed: TrialResources, nodes: Sequence[Resources], on_cluster: bool) -> InputError:
+def no_node_fits(
+    needed: TrialResources, nodes: Sequence[Resources], on_cluster: bool
+) -> InputError:
     """Explain that no node can hold a trial. Ray itself would wait for ever."""
     sizes = sorted({(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes})
     offered = "; ".join(f"{cpu:g} CPU and {gpu:g} GPU" for cpu, gpu in sizes)

@@ -36,7 +36,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class SweepPreview:
     """What is left of a sweep, in all and by task and method. Only an estimate fills `costs`."""
 
     plan: Plan = field(repr=False)
@@ -52,19 +52,23 @@ class Outlook:
         return sum(cost.seconds for cost in self.costs.values()) / self.trials_at_once
 
 
-def outlook(plan: Plan, results: Mapping[str, Result], estimate_for: RunOptions | None) -> Outlook:
+def preview_sweep(
+    plan: Plan, results: Mapping[str, Result], estimate_for: RunOptions | None
+) -> SweepPreview:
     """Count what is left of a sweep. With run options, also estimate its needs on this machine."""
     left = trials_left_after(plan, results)
     by_method = {key: trials_left_after(part, results) for key, part in plan.by_method().items()}
     if estimate_for is None or not left.to_do:
-        return Outlook(plan, left, by_method)
+        return SweepPreview(plan, left, by_method)
     resources, slots = resources_here(estimate_for)
     forecaster = Forecaster(plan, "cuda" if resources.gpus else "cpu")
     with default_torch_state(resources.cpus):
         costs = {(task, method): cost for task, method, cost in forecaster.methods(results)}
     if forecaster.shared.seconds:
         costs["", "(frozen backbones)"] = forecaster.shared
-    return Outlook(plan, left, by_method, costs, forecaster.cached_bytes, min(slots, left.to_do))
+    return SweepPreview(
+        plan, left, by_method, costs, forecaster.cached_bytes, min(slots, left.to_do)
+    )
 
 
 class Forecaster:

@@ -22,7 +22,7 @@ from ordbench.bench.running.progress import Observer
 from ordbench.bench.running.scheduler import Scheduler
 from ordbench.bench.running.worker import WorkerConfig
 from ordbench.bench.store import Failure, Store
-from ordbench.bench.store.leases import beating
+from ordbench.bench.store.leases import writing_heartbeats
 from ordbench.bench.store.selection import ResultCache
 from ordbench.bench.store.store import PATIENCE_SECONDS
 from ordbench.bench.tracking.processes import MirrorProcess
@@ -47,7 +47,7 @@ class Driver:
         self.options = options
         # From here on the store is known to work, so an outage is worth waiting for.
         waiting = f"Trying again for up to {PATIENCE_SECONDS} s."
-        self._known.store = self._patient_store = store.patient(
+        self._known.store = self._patient_store = store.waiting_out_outages(
             lambda why: observer.note(f"The store fails ({why}). {waiting}")
         )
         self.mirror = MirrorProcess(store, planner.plan.name, options.mlflow, observer.note)
@@ -111,7 +111,7 @@ class Driver:
         preflight(plan, self.left.ready, store, options)
         places = {digest: data.path for digest, data in plan.data.items()}
         config = WorkerConfig.for_run(store, places, options, executor.connect(options))
-        executor.enter_context(beating(store, lambda: self.scheduler.heartbeat))
+        executor.enter_context(writing_heartbeats(store, lambda: self.scheduler.heartbeat))
         self.planner.share_files(store, weights=on_cluster)
         if on_cluster:
             checks = backbone_checks(plan, self.left.ready)

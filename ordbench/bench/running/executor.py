@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from ordbench.bench.resources.gpus import gpus_here
-from ordbench.bench.resources.run_options import RunOptions, TrialResources, no_room
+from ordbench.bench.resources.run_options import RunOptions, TrialResources, no_node_fits
 from ordbench.bench.running.failures import failure_from
 from ordbench.bench.running.preflight import BackboneCheck
 from ordbench.bench.running.scheduler import Scheduler
@@ -64,5 +64,5 @@ def resources_here(options: RunOptions) -> tuple[TrialResources, int]:
     node = {"CPU": options.usable_cores, "GPU": len(gpus_here().names)}
     resources = options.per_trial([node])
     if not (slots := resources.slots(node)):
-        raise no_room(resources, [node], on_cluster=False)
+        raise no_node_fits(resources, [node], on_cluster=False)
     return resources, slots

@@ -26,7 +26,7 @@ def failure_from(error: BaseException) -> Failure:
     return Failure(reason=reason, traceback=trace, finished=time.time())
 
 
-def death(report: str) -> Failure:
+def failure_from_death(report: str) -> Failure:
     """Make a failure from Ray's report of a process that died without an exception."""
     trace = re.sub(r"\x1b\[\d+m", "", report)
     if "running low on memory" in trace or "OutOfMemoryError" in trace:

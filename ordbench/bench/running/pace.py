@@ -9,8 +9,8 @@ import torch
 
 from ordbench.backbones.small_maps import multiply_small_maps
 from ordbench.bench.model import TrialSettings, require_precision
+from ordbench.bench.model.frozen.features import Precomputed, batch_for
 from ordbench.bench.model.model import FEATURES_AT_ONCE, Model
-from ordbench.bench.training.features import Precomputed, batch_for
 from ordbench.bench.training.stage import StageTrainer
 from ordbench.bench.training.stopwatch import Stopwatch
 from ordbench.bench.trial import Trial

@@ -13,12 +13,12 @@ from ordbench.bench.store import Result, Store
 from ordbench.bench.store.leases import Claim
 from ordbench.bench.training.options import TrainerOptions
 from ordbench.bench.training.stopwatch import Stopwatch
-from ordbench.bench.training.versions import Versions, differences, versions
 from ordbench.bench.trial import Trial
 from ordbench.data.manifest import Dataset
 from ordbench.errors import StepError
 from ordbench.files import user_path
 from ordbench.remote import locate
+from ordbench.versions import Versions, differences, versions
 
 if TYPE_CHECKING:
     from ordbench.bench.store.cohort_job import CohortJob
@@ -59,7 +59,7 @@ def work(config: WorkerConfig, claim: Claim, on_progress: Callable[[float], None
     _prepare_process(config)
     from ordbench.bench.training.trainer import Trainer
 
-    store = Store(config.store).patient()
+    store = Store(config.store).waiting_out_outages()
 
     def require_claim() -> None:
         if claim.is_superseded(store) or store.load(claim.trial, Result):
@@ -80,7 +80,7 @@ def score(config: WorkerConfig, job: "CohortJob") -> None:
     from ordbench.bench.training.on_cohort import score_on_cohort
 
     with _trainer_options(config) as options:
-        score_on_cohort(job, Store(config.store).patient(), options)
+        score_on_cohort(job, Store(config.store).waiting_out_outages(), options)
 
 
 def _prepare_process(config: WorkerConfig) -> None:

@@ -11,7 +11,7 @@ from ordbench.backbones import create_backbone
 from ordbench.bench.planning.planner import Planner
 from ordbench.bench.resources.gpus import gpus_here
 from ordbench.bench.resources.run_options import RunOptions
-from ordbench.bench.running.costs import Outlook, outlook
+from ordbench.bench.running.costs import SweepPreview, preview_sweep
 from ordbench.bench.running.progress import Observer
 from ordbench.data.building.encoding import natural_size
 from ordbench.data.listing import Listing
@@ -95,7 +95,7 @@ def _too_few(test_images: float, test_groups: float) -> bool:
     return test_images < FEWEST_TEST_IMAGES or test_groups < FEWEST_GROUPS
 
 
-def write_sweep(dataset: Dataset, file: Path, observer: Observer) -> Outlook:
+def write_sweep(dataset: Dataset, file: Path, observer: Observer) -> SweepPreview:
     """Write the sweep file, with the estimate of its cost on this machine."""
     folder, folds = dataset.folder, dataset.manifest.folds
     if isinstance(folder, Path):
@@ -110,7 +110,7 @@ def write_sweep(dataset: Dataset, file: Path, observer: Observer) -> Outlook:
         **_backbone(dataset, observer),
     }
     write_atomically(file, _SWEEP.format(cost="", **values).encode())
-    found = outlook(Planner.read(file).plan, {}, RunOptions())
+    found = preview_sweep(Planner.read(file).plan, {}, RunOptions())
     cost = (
         f"# {count(found.left.to_do, 'trial')}, which take about {duration(found.seconds)} on the "
         "machine that wrote this file."

@@ -70,7 +70,7 @@ def live_drivers(store: Store) -> list[Heartbeat]:
 
 
 @contextmanager
-def beating(store: Store, current: Callable[[], Heartbeat]) -> Iterator[None]:
+def writing_heartbeats(store: Store, current: Callable[[], Heartbeat]) -> Iterator[None]:
     """Write heartbeats while the block runs. Only the first may fail, which tests the store."""
     name = paths.heartbeat(current().driver)
     over = threading.Event()

@@ -50,7 +50,7 @@ class Store:
         self.files = Storage(location)
         self.location = self.files.location
 
-    def patient(self, on_wait: Callable[[str], None] = lambda reason: None) -> "Store":
+    def waiting_out_outages(self, on_wait: Callable[[str], None] = lambda reason: None) -> "Store":
         """Return the same store, but one that waits out an outage, as a running sweep needs."""
         store = Store(self.location)
         store.files = Storage(self.location, PATIENCE_SECONDS, on_wait)

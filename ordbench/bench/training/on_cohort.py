@@ -7,10 +7,10 @@ import torch
 
 from ordbench.bench.model import Model, TrialSettings, require_precision
 from ordbench.bench.model.frozen.backbone import FrozenBackbone
+from ordbench.bench.model.frozen.features import Precomputed, cached_features
 from ordbench.bench.model.weights import needed_to_predict, own_weights
 from ordbench.bench.store import Result, Store
 from ordbench.bench.store.cohort_job import CohortJob
-from ordbench.bench.training.features import Precomputed, cached_features
 from ordbench.bench.training.options import TrainerOptions
 from ordbench.data.cohort import Cohort
 from ordbench.data.loading.batches import SplitImages

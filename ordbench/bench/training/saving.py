@@ -15,8 +15,8 @@ from ordbench.bench.training.loop import TrainingOutcome
 from ordbench.bench.training.options import TrainerOptions
 from ordbench.bench.training.scoring import FinalScores
 from ordbench.bench.training.stopwatch import Stopwatch
-from ordbench.bench.training.versions import result_versions
 from ordbench.bench.trial import Trial
+from ordbench.versions import result_versions
 
 
 @dataclass(frozen=True)

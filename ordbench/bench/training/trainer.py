@@ -13,9 +13,9 @@ import torch
 
 from ordbench.bench.model import Model, TrialSettings, require_precision
 from ordbench.bench.model.frozen.backbone import FrozenBackbone
+from ordbench.bench.model.frozen.features import Precomputed, cached_features
 from ordbench.bench.store import Epoch, Failure, Result, Store
 from ordbench.bench.training.checkpoints import Checkpoints
-from ordbench.bench.training.features import Precomputed, cached_features
 from ordbench.bench.training.gpu_modes import FAST_MODES, fastest_mode, passed_over
 from ordbench.bench.training.loop import TrainingLoop, TrainingOutcome
 from ordbench.bench.training.options import TrainerOptions

@@ -154,7 +154,9 @@ class Search:
         number = len(self._proposals)
         if attempt >= TRIES_OF_TPE or not any(map(math.isfinite, scores)):
             return even_point(spaces, number, derive_seed(self._points_seed, attempt))
-        from ordbench.bench.planning.proposing import propose  # A short search needs no Optuna.
+        from ordbench.bench.planning.searching.proposing import (
+            propose,  # A short search needs no Optuna.
+        )
 
         earlier = list(itertools.zip_longest((p.point for p in self._proposals), scores))
         return propose(spaces, earlier, derive_seed(self._points_seed, number, attempt))

@@ -14,7 +14,6 @@ from ordbench.bench.model.frozen.backbone import FrozenBackbone
 from ordbench.bench.model.model import embed_over_flips
 from ordbench.bench.model.settings import TrialSettings
 from ordbench.bench.store import Store, paths
-from ordbench.bench.training.versions import libraries
 from ordbench.bench.trial import Trial
 from ordbench.data.loading.augment import Augment
 from ordbench.data.loading.batches import SplitFeatures, SplitImages
@@ -23,6 +22,7 @@ from ordbench.data.loading.shared_rows import Compute, shared_rows
 from ordbench.data.loading.transfer import upload
 from ordbench.files import cache_folder
 from ordbench.seeds import derive_seed
+from ordbench.versions import libraries
 
 
 class Precomputed(Backbone):
