@@ -55,10 +55,15 @@ setup_commands:
 # These replace Ray's own, which install the boto3 that its autoscaler needs. One command installs
 # both, so that boto3 and s3fs agree on botocore. A worker that starts later gets the same versions.
 head_setup_commands:
-  - /usr/bin/python3 -m uv pip install --python ~/venv --reinstall-package ordbench ~/checkout boto3
+  - >-
+    /usr/bin/python3 -m uv pip install --python ~/venv --reinstall-package ordbench
+    "$HOME/checkout[transformers]" boto3
   - /usr/bin/python3 -m uv pip freeze --python ~/venv | grep -v '^ordbench' > ~/versions.txt
 worker_setup_commands:
-  - /usr/bin/python3 -m uv pip install --python ~/venv --constraint ~/versions.txt ~/checkout
+  - command -v gcc || sudo apt-get install --yes gcc  # torch compiles some kernels on first use.
+  - >-
+    /usr/bin/python3 -m uv pip install --python ~/venv --constraint ~/versions.txt
+    "$HOME/checkout[transformers]"
 
 # Neither server listens beyond the head: MLflow has no login, and the token travels in clear text.
 head_start_ray_commands:

@@ -7,7 +7,7 @@ from sphinx.application import Sphinx
 project = "ordbench"
 extensions = ["myst_parser"]
 root_doc = "README"
-include_patterns = ["README.md", "docs/**.md", "reports/**.md"]
+include_patterns = ["README.md", "CHANGELOG.md", "docs/**.md", "reports/**.md"]
 exclude_patterns = [".*", "data", "shards", "site", "ordbench*", "tests"]  # Not worth walking.
 myst_heading_anchors = 3
 smartquotes = False  # It would turn the two hyphens of a flag into a dash.

@@ -160,14 +160,19 @@ backbone maxpool_cnn:
   width: Its six 3 × 3 layers and a global maximum give 8 × `width` features
 backbone timm:
   model: A timm name, `hf-hub:owner/name` or `local-dir:folder`. Required
-  pretrained: Load its published weights
+  pretrained: Load its published weights. A name with a tag, or a repository, sets it
   options: Passed to the model's constructor
+  commit: The model's commit on the Hub. By default the newest
+  commit_is_implied: Planning sets it for [trials from before commits counted](formats.md#trial-ids)
   description: Planning fills it in from a local folder
 backbone transformers:
   model: "`owner/name` or a local folder. Of a model such as CLIP, the image part is used. Required"
   pretrained: Load its published weights
-  pooling: The class token, the patches' mean, both, or the model's own. `auto` prefers the class token
+  pooling: The class token, the patches' mean, both, or the model's own. `auto` prefers a final norm or attention pool, and then the class token
   options: Changes to the model's configuration
+  commit: As for `timm`
+  commit_is_implied: As for `timm`
+  processing: Planning fills it in if the image processor does more than apply a mean and SD
   description: Planning fills it in from a local folder
 backbone vargas_cnn:
   scaling: Pixels in [0, 1], or with mean 0 and SD 1. Images need at least 124 px

@@ -1,4 +1,4 @@
-"""A benchmarking harness for deep ordinal image classification. docs/python.md is the reference."""
+"""A benchmarking harness for deep ordinal image classification. See docs/reference/python.md."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

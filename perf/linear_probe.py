@@ -2,7 +2,7 @@
 
     python -m perf.linear_probe SHARDS_FOLDER
 
-The folder holds the data sets of `BATCH_SIZES`, imported as docs/benchmark.md says.
+The folder holds the data sets of `BATCH_SIZES`, imported as docs/guides/benchmark.md says.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     python -m perf.subgroups [--repeats 2000]
 
 The runs are those of perf.false_positives, and levels are drawn without regard to them.
-The manual gives the table.
+The manual gives their range.
 """
 
 import argparse

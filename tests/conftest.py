@@ -9,7 +9,8 @@ from hypothesis import settings
 from ordbench.bench.store import Store
 from ordbench.cli import main
 from ordbench.data import importing
-from ordbench.data.importing import ImportOptions, import_dataset
+from ordbench.data.importing import import_dataset
+from ordbench.data.options import ImportOptions
 from ordbench.loopback import NO_TELEMETRY
 from ordbench.process import collect_less_often
 from tests.support import graded_listing, python_path, without_progress

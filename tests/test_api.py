@@ -14,7 +14,6 @@ import torch
 import typer
 
 import ordbench
-from ordbench import api
 from ordbench.bench.planning import plan_sweep
 from ordbench.cli import app
 from ordbench.heads.clm import CumulativeLink
@@ -44,11 +43,9 @@ def flags(command):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_flag_is_a_documented_keyword_of_a_function(command):
     function = getattr(ordbench, "components" if command == "list" else command)
-    keywords = set(inspect.signature(api.run if command == "submit" else function).parameters)
-    if other := {"init": api.shard, "evaluate": api.report}.get(command):  # It passes these on.
-        keywords |= set(inspect.signature(other).parameters)
+    keywords = set(inspect.signature(function).parameters)
     assert {f.lstrip("-").replace("-", "_") for f in flags(command) - {"--json", "-f"}} <= keywords
-    assert f"`ordbench.{function.__name__}(" in (ROOT / "docs/python.md").read_text()
+    assert f"`ordbench.{function.__name__}(" in (ROOT / "docs/reference/python.md").read_text()
 
 
 def test_submit_has_the_flags_of_run_but_for_the_local_ones():

@@ -39,7 +39,7 @@ class TransformersModel(Backbone):
         """Changes to the model's configuration, such as `drop_path_rate`."""
         description: dict[str, Any] | None = None
         """What the repository says of the network. ordbench fills it in, so as not to need that."""
-        scaling: dict[str, Any] | None = None
+        processing: dict[str, Any] | None = None
         """What the processor does, if that is more than a mean and SD. ordbench fills it in."""
 
         @field_validator("model")
@@ -73,7 +73,7 @@ class TransformersModel(Backbone):
             """Write out what the model needs beyond the defaults, which stored trials rely on."""
             config, kind = _config_and_class(self, described)
             found: dict[str, Any] = {
-                "scaling": self.scaling or other_scaling(repository, described)
+                "processing": self.processing or other_scaling(repository, described)
             }
             if getattr(config, "mask_ratio", 0):  # It would hide patches, even in evaluation.
                 found["options"] = {"mask_ratio": 0.0} | self.options
@@ -96,7 +96,7 @@ class TransformersModel(Backbone):
         self._init_options = _pooler_options(self._model_class, config.pooling == "pooler")
         self._forward_parameters = set(inspect.signature(self._model_class.forward).parameters)
 
-        scaling = config.scaling or described
+        scaling = config.processing or described
         self._channels = scaling.get("channels", [0, 1, 2])
         self.standardise = Standardise(scaling["mean"], scaling["std"])
         if config.pretrained and config.weights is None:

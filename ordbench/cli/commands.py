@@ -40,7 +40,7 @@ def demo(**flags: Any) -> None:
 
 
 @app.command()
-@flags_of(api.init, api.shard, without=("test_only", "like"), panels=_IMPORT_PANELS)
+@flags_of(api.init, without=("test_only", "like"), panels=_IMPORT_PANELS)
 def init(**flags: Any) -> None:
     showing.show_preview(api.init(**flags, observer=TerminalObserver()))
     say(f"\nRead the file, and then: {shlex.join(['ordbench', 'run', flags['out']])}")
@@ -78,7 +78,7 @@ def run(**flags: Any) -> None:
 
 
 @app.command()
-@flags_of(api.submit, api.run, without=("in_process", "cores"))
+@flags_of(api.submit, without=("in_process", "cores"))
 def submit(**flags: Any) -> None:
     api.submit(**flags, observer=TerminalObserver())
     for command in (["status"], ["logs", "--follow"], ["stop"]):
@@ -115,7 +115,7 @@ def report(**flags: Any) -> None:
 
 
 @app.command()
-@flags_of(api.evaluate, api.report, without=("images",), panels={"out": "The report"})
+@flags_of(api.evaluate, without=("images",), panels={"out": "The report"})
 def evaluate(**flags: Any) -> None:
     showing.show_report(api.evaluate(**flags, observer=TerminalObserver()))
 

@@ -1,8 +1,7 @@
 """Frames any image as 8-bit RGB pixels of one size."""
 
-import re
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -10,10 +9,8 @@ from PIL import Image, ImageOps
 from ordbench.data import dicom
 from ordbench.data.decoding import BACKGROUND, Decoded, decode
 from ordbench.data.listing import Source
-from ordbench.errors import InputError
+from ordbench.data.options import Fit
 
-Fit = Literal["stretch", "crop", "pad"]
-LARGEST_SIDE = 4096
 _RESAMPLE = Image.Resampling.BICUBIC
 _HEADROOM = 1.5
 """A JPEG is decoded at no less than this many times the final size."""
@@ -43,13 +40,19 @@ class Framing:
         framing = replace(self, page=page or self.page)
         return replace(framing, bits=bits, bits_are_found=False) if bits else framing
 
-    def decoded(self, source: "Source | Image.Image") -> Decoded:
-        """Decode an image and cut its borders. `resized` then gives it the final size."""
+    def load(self, source: "Source | Image.Image") -> tuple[Image.Image, Decoded]:
+        """Return the framed image, and the decoded one from before it was resized."""
         given, assumed = (None, self.bits) if self.bits_are_found else (self.bits, None)
         least_side = round(_HEADROOM * max(self.size))
         found = decode(source, given, least_side, assumed, self.page, self.dicom_revision)
+        if found.pages > 1 and self.page is None:
+            raise ValueError(
+                f"it is a stack of {found.pages:,} pages. Choose one, as with --page 1"
+            )
         found.image.info.clear()  # Profiles and metadata stay out of the shards.
-        return replace(found, image=without_borders(found.image)) if self.crop_borders else found
+        if self.crop_borders:
+            found = replace(found, image=without_borders(found.image))
+        return self.resized(found.image), found
 
     def resized(self, image: Image.Image) -> Image.Image:
         height, width = self.size
@@ -71,25 +74,6 @@ class Framing:
 def _scaled_sides(image: Image.Image, width: int, height: int) -> tuple[float, float]:
     scale = min(width / image.width, height / image.height)
     return scale * image.width, scale * image.height
-
-
-def parse_size(size: str | int | tuple[int, int]) -> tuple[int, int]:
-    """Read 64, "48x96" or (48, 96) as (height, width)."""
-    text = "x".join(map(str, size)) if isinstance(size, tuple) else str(size)
-    if match := re.fullmatch(r"(\d{1,9})(?: ?[xX×] ?(\d{1,9}))?", text.strip()):
-        sides = int(match[1]), int(match[2] or match[1])
-        if 1 <= min(sides) <= max(sides) <= LARGEST_SIDE:
-            return sides
-    raise InputError(
-        f"--size: give a side from 1 to {LARGEST_SIDE}, or a height and a width as in 64x128 "
-        f"(got {size!r})"
-    )
-
-
-def load_image(source: "Source | Image.Image", framing: Framing) -> tuple[Image.Image, int | None]:
-    """Return the framed image, and for a 16-bit file the depth that it was scaled from."""
-    found = framing.decoded(source)
-    return framing.resized(found.image), found.bits
 
 
 def without_borders(image: Image.Image) -> Image.Image:

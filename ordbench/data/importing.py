@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Self
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,14 +19,14 @@ from ordbench.data.building.groups import with_one_spelling
 from ordbench.data.building.labels import cuts_of, rank
 from ordbench.data.building.leakage import nearest_neighbour
 from ordbench.data.building.near_copies import Thumbnails, with_near_copies
-from ordbench.data.building.ranks import Steps
 from ordbench.data.building.splits import UNUSED, given_sides, linked, make_folds, straddling
-from ordbench.data.images import Fit, Framing, parse_size
+from ordbench.data.images import Framing
 from ordbench.data.listing import SPLITS, Item, Listing, Protocol
 from ordbench.data.manifest import CONTACT_SHEET, INDEX, MANIFEST, Dataset, File, Index, Manifest
+from ordbench.data.options import DEFAULT_OPTIONS, ImportOptions, parse_size
 from ordbench.data.shards import Sample, write_shard
 from ordbench.errors import InputError, count, some
-from ordbench.remote import Remote
+from ordbench.remote import Remote, locate
 
 # Small shards keep streaming's memory small. They also decide its batches: see batches.REVISION.
 SHARD_PIXEL_BYTES = 16 * 2**20
@@ -36,63 +36,10 @@ SUSPICION_NOTE = "The audit suspects leakage between the splits, which would fla
 MOST_SHOWN = 10
 
 
-@dataclass(frozen=True)
-class ImportOptions:
-    """The flags of `shard`. None leaves the choice to the source's format."""
-
-    size: int | tuple[int, int] | None = None
-    fit: Fit | None = None
-    crop_borders: bool | None = None
-    bits: int | None = None
-    order: Sequence[str] | None = None
-    folds: int | None = None
-    partitions: int | None = None
-    test_share: float | None = None
-    val_share: float | None = None
-    seed: int = 0
-    skip_bad: bool = False
-    allow_leakage: bool = False
-    overwrite: bool = False
-    note: str = ""
-    bins: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    test_only: bool = False
-    steps: Steps | None = None
-    page: int | None = None
-    framing: Framing | None = None
-    """Another data set's, from --like."""
-
-    def like(self, other: Manifest) -> Self:
-        """Take another data set's framing, and its ranks unless the options give some."""
-        if self.size or self.fit or self.crop_borders is not None:
-            raise InputError("--like sets --size, --fit and --crop-borders. Leave them out.")
-        if self.order or self.bins:
-            return replace(self, framing=other.framing)
-        bins = cuts_of(other.ranks)
-        return replace(self, framing=other.framing, bins=bins, order=None if bins else other.ranks)
-
-    def protocol(self, default: Protocol) -> Protocol:
-        if self.test_only:
-            if self.folds or self.partitions or self.test_share or self.val_share:
-                raise InputError("--test-only makes no splits. Leave out the flags for them.")
-            return Protocol(test_only=True)
-        if self.folds and self.partitions:
-            raise InputError("--folds and --partitions are two protocols. Give one.")
-        if self.folds and self.test_share is not None:
-            raise InputError("with --folds each fold is a test split. Leave out --test-share.")
-        if self.folds or self.partitions:
-            default = replace(default, folds=self.folds, partitions=self.partitions)
-        shares = {"test_share": self.test_share, "val_share": self.val_share}
-        chosen = replace(default, **{k: v for k, v in shares.items() if v is not None})  # type: ignore[arg-type]
-        if not (0 < chosen.val_share < 1 - chosen.test_share < 1):
-            raise InputError("--test-share and --val-share have to be above 0, and sum to below 1.")
-        return chosen
-
-
 def import_dataset(
     listing: Listing,
     out: Path | Remote,
-    options: ImportOptions = ImportOptions(),
+    options: ImportOptions = DEFAULT_OPTIONS,
     on_image: Callable[[], None] = lambda: None,
 ) -> Dataset:
     """Resize, split and audit the listed images, and write them as shards.
@@ -107,8 +54,10 @@ def import_dataset(
     protocol = options.protocol(listing.protocol)
     if not listing.items:
         raise _refusal(listing.problems, nothing_left=True)
-    if options.bins and options.order:
-        raise InputError("--bins and --order both say what the ranks are. Give one.")
+    like = Dataset.open(locate(str(options.like))).manifest if options.like else None
+    if like and not (options.order or options.bins):
+        bins = cuts_of(like.ranks)
+        options = replace(options, bins=bins, order=() if bins else like.ranks)
     order = options.order or listing.order
     ranked = rank(listing.items, order, options.bins, options.drop, options.skip_bad, options.steps)
     scale = ranked.scale
@@ -121,13 +70,9 @@ def import_dataset(
             f"{found} Leakage makes scores look too good. Fix the splits, draw new ones with "
             "--folds or --partitions, or pass --allow-leakage."
         )
-    asked = options.framing or Framing(
-        parse_size(options.size) if options.size else natural_size(items),
-        options.fit or "stretch",
-        listing.crop_borders if options.crop_borders is None else options.crop_borders,
-    )
+    asked = like.framing if like else _asked_framing(listing, items, options)
     asked = asked.overridden(options.bits, options.page)
-    may_pad = not (options.fit or options.framing)
+    may_pad = not (options.fit or like)
 
     with staging(out, options.overwrite) as folder, tempfile.TemporaryFile(dir=folder) as spool:
         images, unreadable, framing = encode_all(items, asked, may_pad, spool, on_image)
@@ -161,7 +106,7 @@ def import_dataset(
             index=File.describe(folder / INDEX, len(images)),
             shards=tuple(_write_shards(folder, images, index, framing.size, spool)),
             origin=listing.origin,
-            note=f"{options.note} {caution}".strip(),
+            note=f"{listing.note} {caution}".strip(),
             warnings=(
                 *listing.warnings,
                 *listing.grouping,
@@ -180,6 +125,14 @@ def import_dataset(
         (folder / CONTACT_SHEET).write_bytes(sheet)
         (folder / MANIFEST).write_bytes(manifest.to_bytes())
     return Dataset(out, manifest)
+
+
+def _asked_framing(listing: Listing, items: Sequence[Item], options: ImportOptions) -> Framing:
+    return Framing(
+        parse_size(options.size) if options.size else natural_size(items),
+        options.fit or "stretch",
+        listing.crop_borders if options.crop_borders is None else options.crop_borders,
+    )
 
 
 def _unused_choices(item: Item, protocol: Protocol, options: ImportOptions) -> Iterator[str]:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from ordbench.errors import InputError, some
@@ -95,6 +95,7 @@ class Listing:
         problems: Rows that cannot be imported. They stop the import, unless it may skip them.
         warnings: Shown to the user, and kept in the manifest.
         origin: Where the labels came from, for the user to confirm.
+        note: Kept in the manifest, such as the credit for a downloaded data set.
         grouping: Says how groups were found, if the user did not name them.
         clues: For each thing that may show patients, such as a column, each image's value of it.
     """
@@ -106,49 +107,14 @@ class Listing:
     order: Sequence[str] | None = None
     protocol: Protocol = Protocol()
     crop_borders: bool = False
+    note: str = ""
     grouping: Sequence[str] = ()
     clues: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @property
-    def has_sides(self) -> bool:
+    def gives_splits(self) -> bool:
         """Whether the source gives splits or folds."""
         return any(item.split or item.fold for item in self.items)
-
-
-@dataclass(frozen=True)
-class Labels:
-    """The user's choice of label tables, columns and files. None means the usual names."""
-
-    table: Path | None = None
-    image: str | None = None
-    label: str | None = None
-    group: str | None = None
-    split: str | None = None
-    fold: str | None = None
-    group_pattern: str | None = None
-    category: str | None = None
-    map_ages: bool = False
-    more_tables: Sequence[Path] = ()
-    label_pattern: str | None = None
-    exclude: Sequence[str] = ()
-    order: Sequence[str] | None = None
-    drop: Sequence[str] = ()
-    more_images: Sequence[str] = ()
-    more_labels: Sequence[str] = ()
-    combine: str | None = None
-    partial_names: bool = False
-    rank_level: int | None = None
-    no_groups: bool = False
-    splits: Mapping[str, Split] = field(default_factory=dict)
-    """The split that each unusual name stands for."""
-    splits_anew: bool = False
-    """Whether the protocol ignores given splits."""
-
-    def excludes(self, name: str) -> bool:
-        """Say whether `exclude` matches a file's path, its name, or a folder on its path."""
-        path = PurePosixPath(name)
-        places = (path, *path.parents[:-1]) if self.exclude else ()
-        return any(place.match(pattern) for place in places for pattern in self.exclude)
 
 
 def words_of(name: str) -> list[str]:

@@ -15,8 +15,9 @@ from pydantic import BaseModel, Field
 
 from ordbench.data.image_files import CONTACT_SHEET as CONTACT_SHEET
 from ordbench.data.image_files import MANIFEST as MANIFEST
-from ordbench.data.images import Fit, Framing
+from ordbench.data.images import Framing
 from ordbench.data.listing import SPLITS, Split
+from ordbench.data.options import Fit
 from ordbench.errors import InputError
 from ordbench.files import Record, file_digest, parse_record
 from ordbench.remote import Remote

@@ -11,8 +11,9 @@ from PIL import Image
 
 import ordbench
 from ordbench.bench.store import Result, Store
-from ordbench.data.importing import ImportOptions, import_dataset
+from ordbench.data.importing import import_dataset
 from ordbench.data.listing import Item, Listing
+from ordbench.data.options import ImportOptions
 from tests.support import Recorder, graded_listing, graded_pixels, run_in_process, write_sweep
 
 FLIPS = {"augment": {"hflip": True, "vflip": True, "tta": True}}

@@ -8,8 +8,9 @@ from PIL import Image
 
 import ordbench
 from ordbench.bench.store import Result, Store
-from ordbench.data.importing import ImportOptions, import_dataset
+from ordbench.data.importing import import_dataset
 from ordbench.data.listing import Item, Listing
+from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError
 from tests.support import DOC_FILES, FIXTURES, graded_pixels, run_in_process, write_sweep
 
@@ -172,3 +173,15 @@ def test_nothing_is_chosen_where_no_run_has_a_validation_score(export, trained, 
     assert "Give --method" in export(store=store.location)[2]
     assert "Give --seed or --ensemble" in export("--method", "gp", store=store.location)[2]
     assert export("--method", "gp", "--seed", 0, store=store.location)[0] == 0
+
+
+def test_a_stack_is_refused_but_by_a_released_model_which_grades_its_first_page(export, tmp_path):
+    export("--method", "own")
+    pages = [Image.new("RGB", (8, 8), (level,) * 3) for level in (30, 220)]
+    pages[0].save(stack := tmp_path / "x.tif", save_all=True, append_images=pages[1:])
+    with pytest.raises(InputError, match=r"stack of 2 pages.*--page"):
+        ordbench.predict(tmp_path / "model", stack, trust_code=True)
+    released = ordbench.load_model(FIXTURES / "format1-model")
+    with pytest.warns(UserWarning, match="only the first page"):
+        grades = released.predict([stack, pages[0]])
+    assert grades.p_0[0] == grades.p_0[1]

@@ -1,7 +1,9 @@
 """The mirror against a real MLflow database."""
 
 import shutil
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -230,3 +232,16 @@ def test_two_stores_with_one_sweep_name_leave_each_other_alone(server, tmp_path)
         rows, trials = by_kind(shared, Experiment(shared, store, "same"))
         assert list(rows) == [f"eyes / {name}"]
         assert [run.info.status for run in trials] == ["FINISHED"] * 2
+
+
+def test_a_refused_login_names_the_variables_that_hold_it(mirrored):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(401)
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as refusing:
+        threading.Thread(target=refusing.serve_forever, daemon=True).start()
+        with pytest.raises(ordbench.StepError, match="MLFLOW_TRACKING_PASSWORD") as error:
+            ordbench.ui(mirrored.store.location, mlflow=f"http://127.0.0.1:{refusing.server_port}")
+        refusing.shutdown()
+    assert "--allowed-hosts" not in str(error.value)

@@ -14,7 +14,8 @@ from ordbench.bench.execute import run_trial
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.store import Store
 from ordbench.bench.training.trainer import Trainer
-from ordbench.data.importing import ImportOptions, import_dataset
+from ordbench.data.importing import import_dataset
+from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError
 from ordbench.heads import OrdinalLoss
 from tests.support import Recorder, first_trial, graded_listing, run_in_process, write_sweep

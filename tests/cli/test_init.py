@@ -12,6 +12,7 @@ from ordbench.bench.resources.gpus import Gpus
 from ordbench.bench.starting import first_sweep
 from ordbench.data.listing import Item, Listing
 from ordbench.data.manifest import Dataset
+from ordbench.data.options import ImportOptions
 from tests.support import Recorder, write_images
 
 FAMILIES = ["softmax", "clm", "gp", "cnnpor", "unimodal"]
@@ -75,7 +76,7 @@ def test_it_overwrites_nothing_and_ignores_no_flag(cli, tmp_path, dataset, flags
 def test_it_makes_folds_where_one_split_would_be_too_small(images, groups, split, flags, folds):
     pixels = np.zeros((8, 8), np.uint8)
     items = [Item(str(n), pixels, "0", str(n % groups), split) for n in range(images)]
-    assert first_sweep.import_flags(Listing(items), flags).get("folds") == folds
+    assert first_sweep.with_size_and_folds(ImportOptions(**flags), Listing(items)).folds == folds
 
 
 @pytest.mark.slow

@@ -84,7 +84,8 @@ def cloud(shared_cloud):
 
 def test_the_aws_cluster_starts_a_spot_worker_that_trains_the_sweep(cloud, tmp_path, dataset):
     (install,) = cloud.commands("--reinstall-package")
-    assert "~/checkout boto3" in install
+    assert "checkout[transformers]" in install
+    assert "boto3" in install
     cloud.start_head()
     run = Run.of(cloud.head, small_sweep(tmp_path, dataset))
 

@@ -59,6 +59,12 @@ def test_the_images_commands_are_valid_shell(command):
     assert subprocess.run(["sh", "-n", "-c", command]).returncode == 0
 
 
+def test_the_image_has_what_a_gpu_trial_with_any_backbone_needs():
+    assert any("[transformers]" in command for command in instructions("RUN"))
+    assert any("gcc" in command.split() for command in instructions("RUN"))
+    assert "LD_LIBRARY_PATH=/usr/local/nvidia/lib64" in instructions("ENV")
+
+
 def test_the_image_copies_what_the_aws_cluster_does():
     """`test_cluster_file` builds the package from those files."""
     copied = {source for line in instructions("COPY") for source in line.split()[:-1]}

@@ -10,7 +10,7 @@ import pytest
 
 import ordbench
 from ordbench.data.importers import list_source
-from ordbench.data.listing import Labels, split_named
+from ordbench.data.listing import split_named
 from ordbench.errors import InputError
 from tests.data.importing import CASES, held_out, per_rank, warned, write_table
 from tests.support import ROOT, Recorder, advised, write_images
@@ -194,7 +194,7 @@ def test_a_patient_is_one_group_in_any_case(shard, twelve, tmp_path):
 )
 def test_every_kind_of_table_gives_the_same_rows(twelve, tmp_path, save):
     save(pd.DataFrame(twelve, columns=["image", "label"]), tmp_path / "in")
-    listing = list_source(tmp_path / "in", Labels())
+    listing = list_source(tmp_path / "in")
     assert listing.problems == []
     assert {(item.image, int(item.label)) for item in listing.items} == set(twelve)
 
@@ -211,7 +211,7 @@ def test_a_json_list_is_read_and_broken_json_is_named(shard, twelve, tmp_path):
 def test_a_missing_image_is_not_taken_from_another_folder(tmp_path):
     write_images(tmp_path, ["train/1.png", "test/2.png"])
     write_table(tmp_path / "labels.csv", [("/data/train/1.png", 0), ("/data/test/1.png", 1)])
-    listing = list_source(tmp_path, Labels())
+    listing = list_source(tmp_path)
     assert [item.image for item in listing.items] == ["train/1.png"]
     assert "there is no image '/data/test/1.png'" in listing.problems[0]
 
@@ -221,7 +221,7 @@ def test_a_recurring_file_name_is_found_in_its_patients_folder(tmp_path):
     write_table(
         tmp_path / "labels.csv", [("scan.png", n, f"p{n}") for n in range(3)], "file,label,patient"
     )
-    items = list_source(tmp_path, Labels()).items
+    items = list_source(tmp_path).items
     assert [(item.image, item.label) for item in items] == [
         (f"p{n}/scan.png", str(n)) for n in range(3)
     ]

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 from ordbench.data.importers import list_source
-from ordbench.data.importing import ImportOptions, import_dataset
-from ordbench.data.listing import Labels
+from ordbench.data.importing import import_dataset
 from ordbench.data.loading.cache import cached_pixels
+from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError
 from tests.support import FIXTURES
 
@@ -39,7 +39,7 @@ def samples(number):
 
 
 def test_dotted_names_stay_separate_samples():
-    listing = list_source(FIXTURES / "awkward/dotted_keys.tar", Labels())
+    listing = list_source(FIXTURES / "awkward/dotted_keys.tar")
     assert [item.image.rpartition("face")[2] for item in listing.items] == [
         ".1.103_o.jpg",
         ".2.104_o.jpg",
@@ -48,7 +48,7 @@ def test_dotted_names_stay_separate_samples():
 
 
 def test_our_own_shards_come_back_whole(dataset, tmp_path):
-    again = import_dataset(list_source(dataset.folder, Labels()), tmp_path / "again")
+    again = import_dataset(list_source(dataset.folder), tmp_path / "again")
 
     def content(data):
         index, pixels = data.index(), map(bytes, cached_pixels(data))
@@ -60,7 +60,7 @@ def test_our_own_shards_come_back_whole(dataset, tmp_path):
 def test_splits_follow_shard_names_and_equal_keys_stay_apart(tmp_path):
     write_tar(tmp_path / "in/train/x0.tar", samples(20))
     write_tar(tmp_path / "in/test/x0.tar.gz", samples(4))
-    listing = list_source(tmp_path / "in", Labels())
+    listing = list_source(tmp_path / "in")
     dataset = import_dataset(listing, tmp_path / "out", ImportOptions(allow_leakage=True))
     test = dataset.index().rows(0, "test")
     assert sorted(cached_pixels(dataset)[test, 0, 0, 0]) == [0, 1, 2, 3]
@@ -71,8 +71,8 @@ def test_shards_whose_names_may_be_splits_are_refused(tmp_path):
     write_tar(tmp_path / "crossval-000.tar", samples(6))
     write_tar(tmp_path / "holdout-000.tar", samples(2))
     with pytest.raises(InputError, match="--splits crossval=train --splits holdout=test"):
-        list_source(tmp_path, Labels())
-    listing = list_source(tmp_path, Labels(splits={"crossval": "train", "holdout": "test"}))
+        list_source(tmp_path)
+    listing = list_source(tmp_path, ImportOptions(splits=["crossval=train", "holdout=test"]))
     assert [item.split for item in listing.items] == ["train"] * 6 + ["test"] * 2
 
 
@@ -82,8 +82,8 @@ def test_json_fields_are_columns_and_two_images_need_a_choice(tmp_path):
         tmp_path / "x.tar", {"a.png": png(), "a.mask.png": png(), "a.json": fields, "b.png": png()}
     )
     with pytest.raises(InputError, match=r"could be png, mask\.png.*--image-col"):
-        list_source(tar, Labels())
-    listing = list_source(tar, Labels(image="png"))
+        list_source(tar)
+    listing = list_source(tar, ImportOptions(image_col=["png"]))
     assert [(item.image, item.label, item.group) for item in listing.items] == [
         ("x.tar/a.png", "2", "007")
     ]
@@ -106,7 +106,7 @@ def test_a_cut_or_altered_tar_is_named_and_not_taken_for_a_short_one(tmp_path, d
     tar = write_tar(tmp_path / "x.tar", samples(25))
     tar.write_bytes(damage(tar.read_bytes()))
     with pytest.raises(InputError, match=r"x\.tar is cut short or damaged"):
-        list_source(tar, Labels())
+        list_source(tar)
 
 
 def test_members_of_a_sample_need_not_be_neighbours(tmp_path):
@@ -114,7 +114,7 @@ def test_members_of_a_sample_need_not_be_neighbours(tmp_path):
     members |= {f"./{n}.cls": b"%d" % n for n in range(3)}
     members |= {f"./{n}.patient": f"é{n}".encode("cp1252") for n in range(3)}
     members |= {"./README": b"no sample", "./._0.cls": b"clutter"}
-    listing = list_source(write_tar(tmp_path / "x.tar", members), Labels())
+    listing = list_source(write_tar(tmp_path / "x.tar", members))
     assert listing.problems == []
     assert [(item.image, item.label, item.group) for item in listing.items] == [
         (f"x.tar/{n}.png", str(n), f"é{n}") for n in range(3)
@@ -122,14 +122,14 @@ def test_members_of_a_sample_need_not_be_neighbours(tmp_path):
 
 
 def test_listing_holds_neither_the_images_nor_long_fields_in_memory(tmp_path):
-    list_source(write_tar(tmp_path / "warm-up.tar", samples(1)), Labels())
+    list_source(write_tar(tmp_path / "warm-up.tar", samples(1)))
     fields = json.dumps({"grade": 1, "mask": "x" * 200_000}).encode()
     sample = {"png": bytes(200_000), "json": fields}
     members = {f"{n}.{kind}": content for n in range(100) for kind, content in sample.items()}
     tar = write_tar(tmp_path / "x.tar", members)
     tracemalloc.start()
     try:
-        assert len(list_source(tar, Labels()).items) == 100
+        assert len(list_source(tar).items) == 100
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -144,7 +144,7 @@ def test_no_member_is_unpickled_or_extracted(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     extra = {f"0.{kind}": pickle.dumps(MakesAFile()) for kind in ("pkl", "pyd", "pth", "npy")}
     tar = write_tar(tmp_path / "in/x.tar", samples(9) | extra | {"../up.cls": b"1"})
-    dataset = import_dataset(list_source(tar, Labels()), tmp_path / "out")
+    dataset = import_dataset(list_source(tar), tmp_path / "out")
     assert np.sort(cached_pixels(dataset)[:, 0, 0, 0]).tolist() == list(range(9))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]
 
@@ -154,7 +154,7 @@ def test_cls_wins_over_a_score_and_tars_may_lie_in_a_subfolder(tmp_path):
     members = samples(4) | {name: text.encode() for name, text in described.items()}
     write_tar(tmp_path / "data/shards/train-0.tar", members)
     (tmp_path / "README.md").touch()
-    listing = list_source(tmp_path, Labels())
+    listing = list_source(tmp_path)
     assert [item.label for item in listing.items] == ["0", "1", "0", "1"]
     assert listing.warnings == ["The labels are from cls, not score. See --label-col."]
-    assert list_source(tmp_path, Labels(label="score")).items[0].label == "0.0"
+    assert list_source(tmp_path, ImportOptions(label_col=["score"])).items[0].label == "0.0"

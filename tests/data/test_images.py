@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from ordbench.data.building.encoding import natural_size
 from ordbench.data.decoding import upright_size
-from ordbench.data.images import Framing, load_image
+from ordbench.data.images import Framing
 from ordbench.data.listing import Item
 from tests.support import FIXTURES
 
@@ -15,7 +15,7 @@ AWKWARD = FIXTURES / "awkward"
 
 
 def load(path):
-    return np.asarray(load_image(path, Framing(upright_size(path)))[0])
+    return np.asarray(Framing(upright_size(path)).load(path)[0])
 
 
 def test_sixteen_bits_are_scaled_and_not_clipped():
@@ -46,7 +46,7 @@ def test_transparency_lies_on_black_and_cmyk_becomes_rgb():
 def test_fits(fit, corner, edge):
     wide = np.full((40, 120), 9, np.uint8)
     wide[:, 30:90] = 99
-    pixels = np.asarray(load_image(wide, Framing((12, 12), fit))[0])
+    pixels = np.asarray(Framing((12, 12), fit).load(wide)[0])
     assert pixels[0, 0, 0] == corner
     assert pixels[6, 0, 0] == edge
 
@@ -65,12 +65,12 @@ def test_a_jpeg_decoded_at_reduced_scale_is_as_good_as_in_full(tmp_path, fit):
     Image.fromarray(noise).resize((1600, 1000), Image.Resampling.BICUBIC).save(tmp_path / "x.jpg")
     with Image.open(tmp_path / "x.jpg") as stored:
         sources = (tmp_path / "x.jpg", np.asarray(stored))
-    quick, full = (np.asarray(load_image(s, Framing((48, 48), fit))[0], float) for s in sources)
+    quick, full = (np.asarray(Framing((48, 48), fit).load(s)[0], float) for s in sources)
     assert np.abs(quick - full).mean() < 2
 
     (tmp_path / "x.jpg").write_bytes((tmp_path / "x.jpg").read_bytes()[:-5000])
     with pytest.raises(OSError, match="truncated"):
-        load_image(tmp_path / "x.jpg", Framing((48, 48), fit))
+        Framing((48, 48), fit).load(tmp_path / "x.jpg")
 
 
 @pytest.mark.parametrize("side", [13_000, 60_000])
@@ -81,7 +81,7 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
     (tmp_path / "x.png").write_bytes(content)
     with pytest.raises(ValueError, match="more than 150,000,000 pixels"):
-        load_image(tmp_path / "x.png", Framing((8, 8)))
+        Framing((8, 8)).load(tmp_path / "x.png")
 
 
 @pytest.mark.parametrize("level", [25, 200])
@@ -90,7 +90,7 @@ def test_borders_are_cut_around_a_bright_or_dark_fundus(level, box):
     image = Image.new("RGB", (700, 400), (3, 2, 3))
     ImageDraw.Draw(image).ellipse(box, (level, level // 2, 0))
     ImageDraw.Draw(image).text((5, 5), "L", "white")
-    cropped, _ = load_image(np.asarray(image), Framing((40, 40), crop_borders=True))
+    cropped, _ = Framing((40, 40), crop_borders=True).load(np.asarray(image))
     red = np.asarray(cropped)[..., 0] > level / 2
     assert all(edge.any() for edge in (red[0], red[-1], red[:, 0], red[:, -1]))
     assert not red[0, 0]
@@ -100,5 +100,5 @@ def test_borders_are_cut_around_a_bright_or_dark_fundus(level, box):
     "pixels", [np.zeros((60, 90), np.uint8), np.tri(60, 90, dtype=np.uint8) * 99 + 99]
 )
 def test_an_image_without_borders_stays_whole(pixels):
-    whole, cropped = (load_image(pixels, Framing((9, 9), crop_borders=c))[0] for c in (False, True))
+    whole, cropped = (Framing((9, 9), crop_borders=c).load(pixels)[0] for c in (False, True))
     assert whole == cropped

@@ -7,7 +7,7 @@ import pytest
 
 from ordbench.data import table_files
 from ordbench.data.importers import list_source
-from ordbench.data.listing import Labels
+from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError
 from tests.support import write_images
 
@@ -23,7 +23,7 @@ def folder(tmp_path):
 
 def read(folder, content, **columns):
     (folder / "labels.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-    return list_source(folder, Labels(**columns))
+    return list_source(folder, ImportOptions(**columns))
 
 
 def rows(listing):
@@ -58,16 +58,16 @@ def test_a_workbook_reads_like_a_csv(folder):
     for row in [("image", "grade", "patient"), *((i, int(r), g) for i, r, g in EXPECTED)]:
         workbook.active.append(row)
     workbook.save(folder / "grades.xlsx")
-    assert rows(list_source(folder, Labels(folder / "grades.xlsx"))) == EXPECTED
+    assert rows(list_source(folder, ImportOptions(labels=[folder / "grades.xlsx"]))) == EXPECTED
 
 
 def test_an_ambiguous_column_is_refused_until_it_is_named(folder):
     content = "image,grade,score\n007,0,5\n"
     with pytest.raises(InputError, match=r"'grade' or 'score'.*--label-col"):
         read(folder, content)
-    assert rows(read(folder, content, label="score")) == [("007.png", "5", None)]
+    assert rows(read(folder, content, label_col=["score"])) == [("007.png", "5", None)]
     with pytest.raises(InputError, match=r"no column 'who'.*--group-col"):
-        read(folder, content, label="score", group="who")
+        read(folder, content, label_col=["score"], group_col="who")
 
 
 @pytest.mark.parametrize("content", ["", "image,grade\n"])
@@ -115,7 +115,7 @@ def test_rank_folders_keep_their_splits_and_ignore_clutter(tmp_path):
     for clutter in ("._a.png", ".DS_Store", "Thumbs.db"):
         (tmp_path / "train/1" / clutter).touch()
     (tmp_path / "train/1/loop").symlink_to(tmp_path)
-    listing = list_source(tmp_path, Labels())
+    listing = list_source(tmp_path)
     assert [(item.label, item.split) for item in listing.items] == [("2", "val"), ("1", "train")]
     assert not listing.warnings
 
@@ -123,7 +123,7 @@ def test_rank_folders_keep_their_splits_and_ignore_clutter(tmp_path):
 def test_split_folders_beside_rank_folders_are_refused(tmp_path):
     write_images(tmp_path, ["train/1/a.png", "2/b.png"])
     with pytest.raises(InputError, match="2, train may be splits"):
-        list_source(tmp_path, Labels())
+        list_source(tmp_path)
 
 
 def medmnist(path, **changes):
@@ -131,7 +131,7 @@ def medmnist(path, **changes):
     for split in ("train", "val", "test"):
         arrays |= {f"{split}_images": np.zeros((2, 4, 4), np.uint8), f"{split}_labels": [[0], [1]]}
     np.savez(path / "set.npz", **arrays | changes)
-    return list_source(path / "set.npz", Labels())
+    return list_source(path / "set.npz")
 
 
 def test_medmnist_keeps_its_splits(tmp_path):
@@ -156,10 +156,10 @@ def test_a_wrong_medmnist_file_is_refused_and_never_unpickled(tmp_path, changes,
 
 def test_groups_come_from_a_pattern_in_the_name(tmp_path):
     write_images(tmp_path, ["0/10_left.jpeg", "1/10_right.jpeg", "1/7L.png", "1/7R.png", "0/x.png"])
-    listing = list_source(tmp_path, Labels(group_pattern=r"^\d+"))
+    listing = list_source(tmp_path, ImportOptions(group_pattern=r"^\d+"))
     assert [item.group for item in listing.items] == ["10", "10", "7", "7"]
     assert listing.problems[0].startswith("0/x.png does not match --group-pattern")
-    by_folder = list_source(tmp_path, Labels(group_pattern="^./"))
+    by_folder = list_source(tmp_path, ImportOptions(group_pattern="^./"))
     assert {item.group for item in by_folder.items} == {"0/", "1/"}
 
 
@@ -172,7 +172,7 @@ def test_a_fold_column_gives_folds_unless_there_are_splits(folder):
     assert given("image,grade,fold\n007,0,Valid\n") == ("val", None)
     both = "image,grade,fold,split\n007,0,3,train\n"
     assert given(both) == ("train", None)
-    assert given(both, fold="fold") == (None, "3")
+    assert given(both, fold_col="fold") == (None, "3")
     assert "--fold-col" in read(folder, both).warnings[1]
 
 
@@ -183,4 +183,4 @@ def test_a_table_past_the_limits_is_refused(folder, monkeypatch):
     with zipfile.ZipFile(folder / "big.xlsx", "w", zipfile.ZIP_DEFLATED) as workbook:
         workbook.writestr("xl/sharedStrings.xml", " " * 200_000)
     with pytest.raises(InputError, match="100,000 bytes when unpacked"):
-        list_source(folder, Labels(folder / "big.xlsx"))
+        list_source(folder, ImportOptions(labels=[folder / "big.xlsx"]))

@@ -15,10 +15,11 @@ from PIL import Image
 from ordbench.data.building import encoding
 from ordbench.data.cohort import Cohort
 from ordbench.data.images import Framing
-from ordbench.data.importing import ImportOptions, import_dataset
+from ordbench.data.importing import import_dataset
 from ordbench.data.listing import Item, Listing
 from ordbench.data.loading.cache import cached_pixels
 from ordbench.data.manifest import Dataset
+from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError
 from tests.support import FIXTURES, graded_listing, program, unavailable
 
@@ -83,7 +84,7 @@ def test_blank_and_identical_images_are_kept_and_flagged(tmp_path):
     more = [Item("a", black, "0", "a"), Item("b", black, "2", "b")]
     more.append(replace(ORIGINALS["p1L"], image="c", group="c"))
     listing = Listing([*ORIGINALS.values(), *more])
-    manifest = import_dataset(listing, tmp_path / "o", ImportOptions(8, partitions=9)).manifest
+    manifest = import_dataset(listing, tmp_path / "o", ImportOptions(size=8, partitions=9)).manifest
     assert manifest.warnings == (
         "Kept 2 blank images: a, b.",
         "Kept 2 sets of identical images: a (0) = b (2), c (1) = p1L (1).",
@@ -95,7 +96,7 @@ def test_blank_and_identical_images_are_kept_and_flagged(tmp_path):
         replace(item, split="test" if item.image == "c" else "train") for item in listing.items
     ]
     parted = import_dataset(
-        Listing(given), tmp_path / "given", ImportOptions(8, allow_leakage=True)
+        Listing(given), tmp_path / "given", ImportOptions(size=8, allow_leakage=True)
     ).manifest
     assert parted.warnings[-1] == "The given splits separate the copies in 1 set: c (1) = p1L (1)."
 
@@ -112,7 +113,7 @@ def test_sixteen_bit_files_share_one_scale(tmp_path):
     told = import_dataset(Listing(items), tmp_path / "b", ImportOptions(bits=16))
     assert sorted(cached_pixels(told).max((1, 2, 3))) == [16, 16, 35, 233]
     assert guessed.manifest.digest == told.manifest.digest
-    like = ImportOptions(test_only=True).like(guessed.manifest)
+    like = ImportOptions(test_only=True, like=guessed.folder)
     dark = import_dataset(Listing(items[:2]), tmp_path / "dark", like)
     assert cached_pixels(dark).max() == 16
     overridden = import_dataset(Listing(items[:2]), tmp_path / "12", replace(like, bits=12))

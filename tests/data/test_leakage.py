@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from ordbench.data.building.near_copies import Thumbnails
-from ordbench.data.importing import ImportOptions, import_dataset
+from ordbench.data.importing import import_dataset
 from ordbench.data.listing import Item, Listing
+from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError
 
 ALLOWED = ImportOptions(allow_leakage=True)

@@ -181,7 +181,7 @@ def test_released_models_see_dicom_as_they_did_in_training(tmp_path, model):
         CASES / "dicom-voi-lut-8-bit/scans/0/r00.dcm": [0, 17, 34, 51, 4],
     }
     for path, row in released.items():
-        assert np.asarray(framing.decoded(path).image)[0, :5, 0].tolist() == row
+        assert np.asarray(framing.load(path)[1].image)[0, :5, 0].tolist() == row
         assert grey(path)[0][:5] != row
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ordbench.data.importers import list_source
 from ordbench.data.importers.grouping import with_likely_groups
-from ordbench.data.listing import Item, Labels, Listing
+from ordbench.data.listing import Item, Listing
 from ordbench.errors import InputError
 from tests.data.importing import held_out, per_rank, warned, write_table
 from tests.support import advised, write_images
@@ -195,7 +195,7 @@ def test_dicom_files_of_one_patient_are_one_group(shard):
 @pytest.mark.parametrize("folder", ["{r}/{p}", "{r}/patient{p}", "site{r}/grade_{r}/{p}"])
 def test_folders_inside_the_ranks_are_groups(tmp_path, folder):
     write_images(tmp_path, [f"{folder.format(r=n % 3, p=100 + n % 6)}/{n}.png" for n in range(12)])
-    items = list_source(tmp_path, Labels()).items
+    items = list_source(tmp_path).items
     assert len({item.label for item in items}) == 3
     assert len({item.group for item in items}) == 6
 
@@ -204,3 +204,28 @@ def test_a_data_set_inside_its_source_is_no_label_table(shard, twelve, tmp_path)
     write_table(tmp_path / "in/grades.csv", twelve)
     shard().folder.rename(tmp_path / "in/earlier")
     assert per_rank(shard(exclude="*.tar")) == [4, 4, 4]
+
+
+@pytest.mark.parametrize("names", ["001 002 003 004", "101 102 103 105", "no1001 no1002 no1003"])
+def test_a_few_folders_numbered_like_ids_are_ranks_only_on_request(shard, tmp_path, names):
+    folders = names.split()
+    write_images(tmp_path / "in", [f"{name}/{n}.png" for name in folders for n in range(4)])
+    (forced,) = readings(shard, match="look like patients", steps="consecutive")
+    assert per_rank(forced) == [4] * len(folders)
+
+
+@pytest.mark.parametrize("names", ["1 2 3", "2001 2002 2003", "100 200 300"])
+def test_folders_of_grades_years_or_doses_are_ranks(shard, tmp_path, names):
+    write_images(tmp_path / "in", [f"{name}/{n}.png" for name in names.split() for n in range(4)])
+    assert list(shard().manifest.ranks) == names.split()
+
+
+def test_a_split_whose_table_has_no_labels_can_be_left_out(shard, tmp_path):
+    for split, numbers in (("train", range(12)), ("test", range(12, 16))):
+        write_images(tmp_path / "in" / split, [f"{n}.png" for n in numbers])
+        header = "file_name,label" if split == "train" else "file_name,width"
+        write_table(
+            tmp_path / f"in/{split}/metadata.csv", [(f"{n}.png", n % 3) for n in numbers], header
+        )
+    (without,) = readings(shard, match="4 further images")
+    assert per_rank(without) == [4, 4, 4]

@@ -9,11 +9,12 @@ import s3fs
 
 from ordbench import load_runs, remote
 from ordbench.bench.store import Store
-from ordbench.data.importers import download
-from ordbench.data.importing import ImportOptions, import_dataset
+from ordbench.data.importers.sources import download
+from ordbench.data.importing import import_dataset
 from ordbench.data.loading.cache import cached_pixels
 from ordbench.data.loading.streaming import StreamedPixels
 from ordbench.data.manifest import Dataset
+from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError, StepError
 from ordbench.remote import Remote, locate
 from tests.servers import http_server, s3_server

@@ -8,12 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ordbench.data import importing, shards
-from ordbench.data.importing import ImportOptions, import_dataset
+from ordbench.data.importing import import_dataset
 from ordbench.data.listing import SPLITS, Item, Listing
 from ordbench.data.loading.cache import CachedPixels, cached_pixels
 from ordbench.data.loading.sampling import steps_per_epoch
 from ordbench.data.loading.streaming import WINDOW_SHARDS, StreamedPixels, plan_epoch
 from ordbench.data.manifest import Dataset
+from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError
 
 layouts = st.lists(

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from ordbench import load_predictions, load_runs
-from ordbench.bench.comparing.from_table import Request, read_results
+from ordbench.bench.comparing.from_table import read_results
+from ordbench.bench.comparing.options import CompareOptions
 from ordbench.errors import InputError
 from ordbench.reports.content.topics.training import run_rows
 from ordbench.reports.csv_files import as_csv
@@ -124,7 +125,7 @@ def test_bad_input_gets_one_message_and_writes_nothing(cli, tmp_path, text, flag
 
 
 def runs_csv(source):
-    return as_csv(run_rows(read_results(source, Request("qwk"))))
+    return as_csv(run_rows(read_results(source, CompareOptions(metric="qwk"))))
 
 
 @pytest.mark.parametrize("frame", [SCORES.assign(qwk=SCORES.qwk.shift() / 3), PREDICTIONS])
@@ -145,7 +146,7 @@ def test_a_dataframe_reads_like_its_csv_file(tmp_path, frame, arrange):
 
 def test_a_dataframe_keeps_every_digit_and_is_named_in_the_report():
     frame = pd.DataFrame({"method": "a", "seed": [0, 1], "qwk": [0.1 + 0.2, np.nan]})
-    results = read_results(frame, Request("qwk"))
+    results = read_results(frame, CompareOptions(metric="qwk"))
     done, lost = results.tasks[0].methods[0].runs
     assert done.test == {"qwk": 0.1 + 0.2}
     assert lost.state == "diverged"
@@ -164,7 +165,7 @@ def test_a_dataframe_keeps_every_digit_and_is_named_in_the_report():
 )
 def test_a_bad_dataframe_is_named(frame, message):
     with pytest.raises(InputError, match=f"^{message}"):
-        read_results(frame, Request("qwk"))
+        read_results(frame, CompareOptions(metric="qwk"))
 
 
 @pytest.mark.parametrize("load", [load_runs, load_predictions])
@@ -172,7 +173,7 @@ def test_the_frames_of_a_stored_sweep_give_its_scores(tmp_path, load):
     store = shutil.copytree(FIXTURES / "format1" / "store", tmp_path / "store")
     (sweep,) = (path.name for path in (store / "sweeps").iterdir())
     stored = load_runs(sweep, store).set_index("method").test_mae.dropna()
-    (task,) = read_results(load(sweep, store), Request("mae")).tasks
+    (task,) = read_results(load(sweep, store), CompareOptions(metric="mae")).tasks
     scores = {m.name: run.test["mae"] for m in task.methods for run in m.runs if run.test}
     assert len(scores) == 6
     assert scores == pytest.approx(stored.to_dict())

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import ordbench
-from ordbench.bench.comparing.from_table import Request, read_results
+from ordbench.bench.comparing.from_table import read_results
+from ordbench.bench.comparing.options import CompareOptions
 from ordbench.errors import InputError
 from tests.support import FIXTURES
 
@@ -197,7 +198,7 @@ def test_a_column_per_metric_is_not_taken_for_methods():
 
 def test_methods_with_seeds_of_their_own_lack_no_runs():
     frame = pd.DataFrame({"method": np.arange(900) // 3, "seed": range(900), "qwk": 0.5})
-    (task,) = read_results(frame, Request("qwk")).tasks
+    (task,) = read_results(frame, CompareOptions(metric="qwk")).tasks
     assert {len(method.runs) for method in task.methods} == {3}
     page = text(compared(RUNS.assign(seed=range(12))))
     assert "Unfinished" not in page

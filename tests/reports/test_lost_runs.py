@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ordbench
-from ordbench.bench.comparing.from_table import Request, read_results
+from ordbench.bench.comparing.from_table import read_results
+from ordbench.bench.comparing.options import CompareOptions
 from ordbench.bench.store import Result
 from ordbench.reports.analysis.analysis import analyse
 from perf.made_up import MadeUp, Spec
@@ -43,7 +44,7 @@ def lose(table, how, method, seeds=(0, 1), task="t"):
 )
 def test_only_a_verdict_against_the_method_that_lost_runs_stands(how, metric, lead, loser, seeds):
     table = lose(scores({"a": 0.5 + lead, "b": 0.5}, metric=metric), how, loser, seeds)
-    (task,) = analyse(read_results(table, Request(metric, "b"))).tasks
+    (task,) = analyse(read_results(table, CompareOptions(metric=metric, baseline="b"))).tasks
     (comparison,) = task.comparisons
     a_is_ahead = (lead > 0) == (metric == "qwk")
     against_loser = "worse" if loser == "a" else "better"

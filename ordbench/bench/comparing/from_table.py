@@ -13,6 +13,7 @@ import pandas as pd
 import ordbench
 from ordbench.bench.comparing import tidying
 from ordbench.bench.comparing.column_names import USUAL_NAMES, metric_name, without_prefix
+from ordbench.bench.comparing.options import CompareOptions
 from ordbench.bench.comparing.prediction_table import PredictionRows
 from ordbench.bench.comparing.run_keys import RowsByRun, RunKey, rows_by_run, warn_if_unpaired
 from ordbench.bench.comparing.run_states import STATES, require_known_states, unfinished_rows
@@ -21,31 +22,10 @@ from ordbench.bench.comparing.tasks import build_task
 from ordbench.data.tables import bare_name
 from ordbench.errors import InputError, count, unknown
 from ordbench.reports.analysis.grids import METHOD
-from ordbench.reports.results import Method, Question, Results, Run, Scored, Task
-from ordbench.reports.settings import DEFAULT_MARGIN, Pairs
+from ordbench.reports.results import Method, Question, Results, Run, Task
+from ordbench.reports.settings import DEFAULT_MARGIN
 from ordbench.scoring.metrics import METRICS, built_in_metric
 from ordbench.scoring.scorers import Scorer
-
-
-@dataclass(frozen=True)
-class Request:
-    """The flags of `compare`."""
-
-    metric: Any
-    """A column or a metric's name. For predictions, it may be a plug-in or its class."""
-    baseline: str | None = None
-    factors: Sequence[str] = ()
-    ranks: int | None = None
-    pairs: Pairs | None = None
-    margin: float | None = None
-    higher_is_better: bool | None = None
-    test_over_train: float | None = None
-    focus: str | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """The columns that flags such as --seed-col name, by role."""
-    finished: Sequence[str] = ()
-    """More states that mean that a run has finished."""
-    split: Scored = "test"
 
 
 @dataclass(frozen=True)
@@ -61,16 +41,16 @@ class _Finished:
     """Sentences about each task's test images."""
 
 
-def read_results(path: Path | pd.DataFrame, request: Request) -> Results:
+def read_results(path: Path | pd.DataFrame, options: CompareOptions) -> Results:
     """Read a table's file, or a DataFrame as if it had been saved as CSV."""
-    sheet, has_predictions = _tidy_sheet(path, request)
-    every_row = rows_by_run(sheet, request.factors)
+    sheet, has_predictions = _tidy_sheet(path, options)
+    every_row = rows_by_run(sheet, options.factors)
     states = unfinished_rows(sheet)
-    require_known_states(sheet, request.finished)
+    require_known_states(sheet, options.finished)
     # A run that was started again after a crash has rows of both kinds.
     rows = {key: block[states[block] == ""] for key, block in every_row.items()}
     read = _from_predictions if has_predictions else _from_scores
-    finished = read(sheet, {key: block for key, block in rows.items() if len(block)}, request)
+    finished = read(sheet, {key: block for key, block in rows.items() if len(block)}, options)
 
     by_task: dict[str, dict[RunKey, Run]] = defaultdict(dict)
     codes, data_sets = sheet.labels(sheet.find("dataset"), required=False)
@@ -83,12 +63,12 @@ def read_results(path: Path | pd.DataFrame, request: Request) -> Results:
             name or report_name,
             runs,
             finished.described.get(name, []),
-            request.test_over_train,
-            is_named_by_level=_is_named_by_level(sheet, request),
+            options.test_over_train,
+            is_named_by_level=_is_named_by_level(sheet, options),
         )
         for name, runs in by_task.items()
     ]
-    question = _question(tasks, finished.metric, request, METRICS | dict(finished.scorers))
+    question = _question(tasks, finished.metric, options, METRICS | dict(finished.scorers))
     if question.pairs == "baseline":
         tasks = [_with_method(task, question.baseline) for task in tasks]
     provenance = {
@@ -102,19 +82,19 @@ def read_results(path: Path | pd.DataFrame, request: Request) -> Results:
     return Results(report_name, question, tasks, metrics, provenance=provenance, caveats=caveats)
 
 
-def _tidy_sheet(path: Path | pd.DataFrame, request: Request) -> tuple[Sheet, bool]:
+def _tidy_sheet(path: Path | pd.DataFrame, options: CompareOptions) -> tuple[Sheet, bool]:
     """Read the rows that count. Say whether they are predictions, and not runs."""
     usual = [name for names in USUAL_NAMES.values() for name in names]
-    expected = [*usual, *request.factors, *request.columns.values(), request.metric]
-    sheet = replace(Sheet.read(path, expected), named=request.columns, scored_split=request.split)
-    for role in request.columns:
+    expected = [*usual, *options.factors, *options.columns.values(), options.metric]
+    sheet = replace(Sheet.read(path, expected), named=options.columns, scored_split=options.split)
+    for role in options.columns:
         sheet.role(role)  # This refuses a column that the table lacks.
-    sheet = tidying.final_rows(sheet, request.factors)
-    if not request.factors:
-        sheet = tidying.with_a_method_column(sheet, request.metric)
-    score = sheet.score(request.metric)
+    sheet = tidying.final_rows(sheet, options.factors)
+    if not options.factors:
+        sheet = tidying.with_a_method_column(sheet, options.metric)
+    score = sheet.score(options.metric)
     has_predictions = sheet.role("predicted") is not None and score is None
-    names = map(sheet.find, request.factors) if request.factors else [sheet.role("method")]
+    names = map(sheet.find, options.factors) if options.factors else [sheet.role("method")]
     if keys := [column for column in (*names, sheet.role("seed")) if column is not None]:
         sheet = tidying.identified_rows(sheet, keys, score)
     if (split := sheet.role("split")) is not None and split in keys:  # It is a factor.
@@ -122,11 +102,11 @@ def _tidy_sheet(path: Path | pd.DataFrame, request: Request) -> tuple[Sheet, boo
     return tidying.held_out_rows(sheet, with_validation=has_predictions), has_predictions
 
 
-def _from_predictions(sheet: Sheet, rows: RowsByRun, request: Request) -> _Finished:
-    metric = metric_name(request.metric) if isinstance(request.metric, str) else request.metric
-    predictions = PredictionRows(sheet, metric, request.ranks)
+def _from_predictions(sheet: Sheet, rows: RowsByRun, options: CompareOptions) -> _Finished:
+    metric = metric_name(options.metric) if isinstance(options.metric, str) else options.metric
+    predictions = PredictionRows(sheet, metric, options.ranks)
     runs = {key: predictions.run(key.run(), rows[key], key.task, key.title) for key in rows}
-    if request.test_over_train is None and predictions.folds_share_images():
+    if options.test_over_train is None and predictions.folds_share_images():
         raise InputError(
             f"{sheet.name}: an image is tested in two folds, so they are no cross-validation. "
             "Give --test-over-train, the number of test images per training image. If each "
@@ -135,13 +115,13 @@ def _from_predictions(sheet: Sheet, rows: RowsByRun, request: Request) -> _Finis
     return _Finished(runs, predictions.metric, predictions.metrics, predictions.described)
 
 
-def _from_scores(sheet: Sheet, rows: RowsByRun, request: Request) -> _Finished:
-    if not isinstance(request.metric, str):
+def _from_scores(sheet: Sheet, rows: RowsByRun, options: CompareOptions) -> _Finished:
+    if not isinstance(options.metric, str):
         raise InputError(f"{sheet.name} has no predictions to score. Give a column as the metric.")
-    metric = metric_name(request.metric)
-    if (test_column := sheet.score(request.metric)) is None:
+    metric = metric_name(options.metric)
+    if (test_column := sheet.score(options.metric)) is None:
         remedy = "Give --metric one of these, or give predictions as image, rank and predicted."
-        test_column = sheet.require(request.metric, remedy=remedy)
+        test_column = sheet.require(options.metric, remedy=remedy)
     test = sheet.numbers(test_column)
     val_column = sheet.find(f"val_{metric}")
     val = np.full(len(test), np.nan) if val_column is None else sheet.numbers(val_column)
@@ -167,11 +147,11 @@ def _unfinished_run(key: RunKey, state: str) -> Run:
     return key.run(STATES[state], reason="" if state == STATES[state] else f"its state is {state}")
 
 
-def _is_named_by_level(sheet: Sheet, request: Request) -> bool:
+def _is_named_by_level(sheet: Sheet, options: CompareOptions) -> bool:
     """Say whether `--factors method` names a method clm, and not method=clm as a flag may ask."""
-    factors = [sheet.header[sheet.require(name)] for name in request.factors]
+    factors = [sheet.header[sheet.require(name)] for name in options.factors]
     is_only_factor = [bare_name(without_prefix(factor)) for factor in factors] == [METHOD]
-    return is_only_factor and f"{factors[0]}=" not in f"{request.baseline} {request.focus}"
+    return is_only_factor and f"{factors[0]}=" not in f"{options.baseline} {options.focus}"
 
 
 def _with_method(task: Task, name: str) -> Task:
@@ -182,13 +162,13 @@ def _with_method(task: Task, name: str) -> Task:
 
 
 def _question(
-    tasks: Sequence[Task], metric: str, request: Request, scorers: Mapping[str, Scorer]
+    tasks: Sequence[Task], metric: str, options: CompareOptions, scorers: Mapping[str, Scorer]
 ) -> Question:
     names = dict.fromkeys(method.name for task in tasks for method in task.methods)
-    for flag, name in (("--baseline", request.baseline), ("--focus", request.focus)):
+    for flag, name in (("--baseline", options.baseline), ("--focus", options.focus)):
         if name is not None and name not in names:
             raise InputError(f"{flag}: {unknown('method', name, names)}")
-    higher = request.higher_is_better
+    higher = options.higher_is_better
     if higher is None:
         if (known := scorers.get(metric) or built_in_metric(metric)) is None:
             raise InputError(
@@ -196,10 +176,10 @@ def _question(
                 "--higher-is-better or --lower-is-better."
             )
         higher = known.higher_is_better
-    pairs = request.pairs or ("baseline" if request.baseline is not None else "all")
-    is_grid_only = len(request.factors) > 1 and request.baseline is None and request.pairs is None
+    pairs = options.pairs or ("baseline" if options.baseline is not None else "all")
+    is_grid_only = len(options.factors) > 1 and options.baseline is None and options.pairs is None
     # A metric of unknown scale has no default margin.
-    margin = request.margin or (DEFAULT_MARGIN if metric in scorers else None)
-    baseline = request.baseline or next(iter(names))
+    margin = options.margin or (DEFAULT_MARGIN if metric in scorers else None)
+    baseline = options.baseline or next(iter(names))
     family: Any = "none" if is_grid_only else pairs
-    return Question(metric, higher, baseline, family, margin, focus=request.focus, scorers=scorers)
+    return Question(metric, higher, baseline, family, margin, focus=options.focus, scorers=scorers)

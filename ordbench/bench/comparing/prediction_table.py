@@ -11,6 +11,7 @@ from ordbench.bench.comparing.tidying import splits
 from ordbench.bench.comparing.true_ranks import true_ranks
 from ordbench.bench.results.more_scores import asked_metric
 from ordbench.data.building.ranks import MOST_RANKS
+from ordbench.data.image_names import NameIndex
 from ordbench.data.tables import clean_id
 from ordbench.errors import InputError, count
 from ordbench.reports.results import Label, Run, Scored, by_key
@@ -29,10 +30,11 @@ class PredictionRows:
         self._sheet = sheet
         self._columns = {role: sheet.require_role(role) for role in ("image", "predicted")}
         self._columns["rank"], truth = true_ranks(sheet, self._columns["predicted"])
-        self._image = self._group = self._ids(self._columns["image"])
+        self._image, self._image_names = self._ids(self._columns["image"])
+        self._group = self._image
         if (group := sheet.role("group")) is not None:
             self._columns["group"] = group
-            self._group = self._ids(group)
+            self._group, _ = self._ids(group)
         self._rank, self._predicted, self._num_ranks = self._ranks(truth, num_ranks)
         self._log_probs = self._probabilities()
         self._is_test = splits(sheet) == "test"
@@ -50,6 +52,8 @@ class PredictionRows:
 
     def run(self, run: Run, rows: NDArray[np.intp], task: str, title: str) -> Run:
         """Give `run` the scores and predictions of these rows."""
+        if first_run := self._first_runs.get((task, run.fold)):
+            self._match_names(rows[self._is_test[rows]], first_run[1])
         rows = rows[np.argsort(self._image[rows], kind="stable")]
         every, val_rows, rows = rows, rows[~self._is_test[rows]], rows[self._is_test[rows]]
         if len(rows) == 0:
@@ -90,10 +94,27 @@ class PredictionRows:
             None if log_probs is None or np.isnan(log_probs).any() else log_probs,
         )
 
-    def _ids(self, column: int) -> NDArray[np.int32]:
-        """Number the ids in sorted order, so that the order of the rows changes nothing."""
-        codes, names = self._sheet.labels(column, clean_id)
-        return np.argsort(np.argsort([*map(clean_id, names)])).astype(np.int32)[codes]
+    def _ids(self, column: int) -> tuple[NDArray[np.int32], list[str]]:
+        """Number the ids in sorted order, so that the order of the rows changes nothing.
+
+        Return each row's number, and the id that each number stands for.
+        """
+        codes, written = self._sheet.labels(column, clean_id)
+        names = [*map(clean_id, written)]
+        return np.argsort(np.argsort(names)).astype(np.int32)[codes], sorted(names)
+
+    def _match_names(self, rows: NDArray[np.intp], first: NDArray[np.intp]) -> None:
+        """Give a run's images the first run's ids, where it writes 1.png for test/1.png."""
+        own, theirs, names = self._image[rows], self._image[first], self._image_names
+        if not (unmatched := np.setdiff1d(own, theirs).tolist()):
+            return
+        index = NameIndex((names[image], image) for image in np.setdiff1d(theirs, own).tolist())
+        matches = [index.matches(names[image]) for image in unmatched]
+        only = [found[0] for found in matches if len(found) == 1]
+        if len(set(only)) == len(unmatched):  # Otherwise `_check` names an image that differs.
+            ids = np.arange(len(names))
+            ids[unmatched] = only
+            self._image[rows] = ids[own]
 
     def _ranks(
         self, truth: NDArray[np.float64], declared: int | None

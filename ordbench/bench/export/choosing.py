@@ -4,23 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from ordbench.bench.export.options import ExportOptions
 from ordbench.errors import InputError, some, unknown
 from ordbench.reports.results import Label, Results, Run, Task
 
 K = TypeVar("K")
 V = TypeVar("V")
-
-
-@dataclass(frozen=True)
-class ExportOptions:
-    """The flags of `ordbench export`."""
-
-    task: str | None = None
-    method: str | None = None
-    fold: int | None = None
-    seed: int | None = None
-    ensemble: bool = False
-    coverage: float = 0.9
 
 
 @dataclass(frozen=True)
@@ -32,8 +21,6 @@ class Choice:
 
 def choose_runs(results: Results, options: ExportOptions) -> Choice:
     """Take the runs that the options name. Where they name none, take the best on validation."""
-    if options.ensemble and options.seed is not None:
-        raise InputError("--seed names one run and --ensemble all. Give one of the two.")
     task = _named_or_only("task", options.task, {task.name: task for task in results.tasks})
     # A fold's validation images are another's test images, so each fold chooses for itself.
     fold = _named_or_only("fold", options.fold, {fold: fold for fold in task.folds})

@@ -101,7 +101,7 @@ class Grader:
             paged = []
             for (name, _), found in zip(named, framed, strict=True):
                 if isinstance(found, Decoded):
-                    if found.has_more_pages or (found.pages > 1 and framing.page is None):
+                    if found.has_more_pages or (found.pages > 1 and page is None):
                         paged.append(name)
                     yield name, np.asarray(found.image)
                 elif on_bad is None:
@@ -109,7 +109,8 @@ class Grader:
                 else:
                     on_bad(found)
             if paged:
-                warn(f"Graded only the first page of {count(len(paged), 'file')}: {some(paged)}.")
+                which = "the first page" if framing.page in (None, 1) else f"page {framing.page}"
+                warn(f"Graded only {which} of {count(len(paged), 'file')}: {some(paged)}.")
 
         stream = readable()
         batches = iter(lambda: list(itertools.islice(stream, BATCH)), [])
@@ -152,8 +153,8 @@ class Grader:
 
 def _framed(framing: Framing, named: Named) -> Decoded | str:
     try:
-        found = framing.decoded(named[1])
-        return replace(found, image=framing.resized(found.image))
+        image, found = framing.load(named[1])
+        return replace(found, image=image)
     except (*UNREADABLE, TypeError) as error:
         return f"{named[0]} cannot be read: {error}"
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from ordbench.backbones import BACKBONES
 from ordbench.bench.export.card import CARD, Card, Member
-from ordbench.bench.export.choosing import ExportOptions, choose_runs
+from ordbench.bench.export.choosing import choose_runs
+from ordbench.bench.export.options import ExportOptions
 from ordbench.bench.model.tensors import to_safetensors
 from ordbench.bench.model.weights import stored_state
 from ordbench.bench.store import Plan, Store
@@ -47,7 +48,8 @@ def export_model(
     scores = score_all(val, plan.scorers)
     if len(members) == 1:  # The run's own scores include a user's metric.
         scores |= choice.runs[0].val
-    threshold = rescoring.interval_threshold(val, options.coverage)
+    coverage = options.coverage or plan.report.coverage
+    threshold = rescoring.interval_threshold(val, coverage)
     with _moved_into_place(out) as folder:
         card = Card(
             sweep=plan.name,
@@ -58,7 +60,7 @@ def export_model(
             framing=manifest.framing,
             members=tuple(_save_member(trial, store, folder) for trial in trials),
             decoder=decoder,
-            coverage=options.coverage,
+            coverage=coverage,
             conformal_threshold=threshold if math.isfinite(threshold) else None,
             val=scores,
             temperature=None if val.log_probs is None else fit_temperature(val),

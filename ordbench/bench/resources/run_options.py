@@ -1,9 +1,14 @@
 """Says where trials run and which resources each holds. None of this is part of a trial's id."""
 
 import math
+import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
 
+from annotated_types import Ge, Interval
+
+from ordbench.arguments import Options
 from ordbench.bench.training.options import CHECKPOINT_SECONDS, LOADER_WORKERS, GpuMode
 from ordbench.data.workers import usable_cores
 from ordbench.errors import InputError, count
@@ -37,20 +42,46 @@ class TrialResources:
 
 
 @dataclass(frozen=True)
-class RunOptions:
-    """The flags of `run` and `submit`. `ordbench.run` documents each."""
+class RunOptions(Options):
+    """The options of `run` and `submit`, of which `plan` and `evaluate` take some."""
 
-    address: str | None = None
-    cpus_per_trial: int | None = None
-    gpus_per_trial: float | None = None
-    loader_workers: int = LOADER_WORKERS
-    checkpoint_seconds: float = CHECKPOINT_SECONDS
-    wait_for_nodes: float | None = None
-    gpu_mode: GpuMode = "plain"
-    mlflow: str | None = None
-    python: str = "python"
-    cores: int | None = None
-    in_process: bool = False
+    in_process: Annotated[
+        bool, "Run one trial after another in this process, without Ray, as debuggers need."
+    ] = False
+    cores: Annotated[
+        int | None, Ge(1), "Use at most this many of this machine's cores. By default all."
+    ] = None
+    address: Annotated[
+        str | None,
+        "On a node of a cluster, host:port or auto. `run` also takes the dashboard's URL.",
+    ] = None
+    cpus_per_trial: Annotated[
+        int | None,
+        Ge(1),
+        "A trial's cores. By default those of the last run, else 1 (4 with a GPU).",
+    ] = None
+    gpus_per_trial: Annotated[
+        float | None, "The fraction of a GPU that a trial holds. By default 1 if there is one."
+    ] = None
+    loader_workers: Annotated[
+        int, Interval(ge=0, le=256), "The threads with which a streaming trial reads its shards."
+    ] = LOADER_WORKERS
+    mlflow: Annotated[
+        str | None,
+        "An MLflow server's URL. By default ORDBENCH_MLFLOW, or a database in the store.",
+    ] = None
+    checkpoint_seconds: Annotated[
+        float, Ge(0), "The time between checkpoints, if they are quick. 0 is every epoch."
+    ] = CHECKPOINT_SECONDS
+    wait_for_nodes: Annotated[
+        float | None, Ge(0), "The minutes to wait for a first worker node that can hold a trial."
+    ] = None
+    gpu_mode: Annotated[
+        GpuMode, "auto takes the fastest mode that agrees with plain. All are untested on a GPU."
+    ] = "plain"
+    python: Annotated[str, "For a job, the interpreter that runs Ray on the cluster's head."] = (
+        "python"
+    )
 
     def __post_init__(self) -> None:
         if self.address and (self.in_process or self.cores):
@@ -61,6 +92,9 @@ class RunOptions:
             raise InputError(
                 "--gpus-per-trial is a fraction of one GPU, from 0 to 1 in steps of 0.001."
             )
+
+    def with_mlflow_url(self) -> Self:
+        return replace(self, mlflow=mlflow_url(self.mlflow))
 
     @property
     def usable_cores(self) -> int:
@@ -73,6 +107,14 @@ class RunOptions:
         fair_share = min((node["CPU"] / node["GPU"] * gpus for node in with_gpus), default=1)
         cpus = self.cpus_per_trial or max(1, min(int(fair_share), MOST_CPUS_BY_DEFAULT))
         return TrialResources(cpus, gpus)
+
+
+def mlflow_url(given: str | None) -> str | None:
+    """Return the URL of the MLflow server that --mlflow or else ORDBENCH_MLFLOW names, if any."""
+    from ordbench.remote import server_url
+
+    url = os.environ.get("ORDBENCH_MLFLOW") if given is None else given
+    return server_url(url, "--mlflow") if url else None
 
 
 def device_words(devices: Collection[str]) -> str:

@@ -37,6 +37,9 @@ _FROM_RESULT = (
     *("threads", "device", "collapsed", "learned", "decoder"),
 )
 
+_FILLED_IN = ("description", "processing", "commit_is_implied")
+"""What planning adds to a backbone's options. Its name, commit and weights tell models apart."""
+
 
 def gather(plan: Plan, store: Store, with_code: Mapping[str, Scorer] = {}) -> Results:
     """Read a sweep's results. `with_code` are the users' metrics that a report may run."""
@@ -152,6 +155,11 @@ class _StoredSweep:
     def _recipe(self, trial: Trial, candidate: Candidate) -> Recipe:
         # A stored plan lacks the settings that were added later, which then had their defaults.
         options = trial.options | {"train": trial.train.model_dump()}
+        options["backbone"] = {
+            key: value
+            for key, value in options["backbone"].items()
+            if key not in _FILLED_IN and (key, value) != ("commit", None)
+        }
         return Recipe(
             head=trial.head,
             backbone=trial.backbone,

@@ -11,8 +11,8 @@ import pandas as pd
 from ordbench.data.building.groups import plain_spelling
 from ordbench.data.building.ranks import as_number
 from ordbench.data.image_names import NameIndex, folded
-from ordbench.data.importers.columns import find_columns
-from ordbench.data.listing import SPLIT_NAMES, Labels, Split, split_named
+from ordbench.data.importers.label_tables.columns import require_column
+from ordbench.data.listing import SPLIT_NAMES, Split, split_named
 from ordbench.data.table_files import BROKEN_ARCHIVE, frame_as_csv
 from ordbench.data.tables import Table, bare_name, clean_id, read_table
 from ordbench.errors import InputError, some, unknown
@@ -30,12 +30,11 @@ def with_levels(
     """Give each task's test images their levels in the columns `by`."""
     name, table = _read(metadata, by)
     place = f"{name}, line {table.header_line}"
-    first_row = [*table.frame.iloc[0]]
-    found, _ = find_columns(
-        table.header, first_row, Labels(image=image_col), place, ["image"], ["image"]
+    named_in = require_column(
+        table.header, "image", {"image": image_col} if image_col else {}, place
     )
     columns = {table.header[index]: index for index in (_column(table, c, place) for c in by)}
-    cells: Mapping[int, str] = table.frame[found["image"]].to_dict()
+    cells: Mapping[int, str] = table.frame[named_in].to_dict()
     splits = _row_splits(metadata, table)
     tasks, caveats, examples = [], list(results.caveats), []
     for task in results.tasks:
@@ -126,33 +125,26 @@ def _row_splits(metadata: Metadata, table: Table) -> dict[int, Split | None]:
 def _lines_by_image(
     images: Iterable[str], cells: Mapping[int, str], splits: Mapping[int, Split | None], name: str
 ) -> dict[str, list[int]]:
-    """Match paths whose ends agree, since either side may have more folders or an extension.
-
-    The longest agreement counts, so test/1.png is never taken for train/1.png. Nor does a row
-    about one split fit an image in another split's folder.
-    """
+    """Find each image's rows. A row about one split fits no image in another split's folder."""
     by_cell = by_key((cell, line) for line, cell in cells.items())
-    index = NameIndex(((clean_id(c), line) for line, c in cells.items()), keeps_extensions=False)
+    index = NameIndex((clean_id(cell), line) for line, cell in cells.items())
+
+    def lines_of(image: str) -> list[int]:
+        folders = {split_named(folder) for folder in folded(image).split("/")[:-1]} - {None}
+        return index.matches(image, lambda line: not folders or splits[line] in (None, *folders))
+
     lines = {}
     claimed: dict[int, str] = {}
     for image in images:
         if exact := by_cell.get(image):
             lines[image] = exact
-            continue
-        folders = {split_named(folder) for folder in folded(image).split("/")[:-1]} - {None}
-        # First come the rows that end in the whole id, and then those that are less and less of it.
-        for candidates in (
-            index.ending_in(image),
-            *(equal for _, equal, _ in index.shortened(image)),
-        ):
-            if fitting := [n for n in candidates if not folders or splits[n] in (None, *folders)]:
-                lines[image] = fitting
-                if (other := claimed.setdefault(fitting[0], image)) != image:
-                    raise InputError(
-                        f"{name}, line {fitting[0]}: {cells[fitting[0]]!r} could be {other} or "
-                        f"{image}. Give --metadata a table with the images' folders and extensions."
-                    )
-                break
+        elif found := lines_of(image):
+            lines[image] = found
+            if (other := claimed.setdefault(found[0], image)) != image:
+                raise InputError(
+                    f"{name}, line {found[0]}: {cells[found[0]]!r} could be {other} or {image}. "
+                    "Give --metadata a table with the images' folders and extensions."
+                )
     return lines
 
 

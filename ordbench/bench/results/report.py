@@ -3,9 +3,9 @@
 import html
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ordbench.arguments import flag_of
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.results.more_scores import (
     asked_metric,
@@ -13,10 +13,12 @@ from ordbench.bench.results.more_scores import (
     stored_metrics,
     with_all_scores,
 )
+from ordbench.bench.results.options import ReportOptions
 from ordbench.bench.results.pictures import with_pictures
 from ordbench.bench.store import Plan, Store
 from ordbench.bench.store.outputs import save_report_in
 from ordbench.errors import InputError, SettingError, unknown
+from ordbench.files import user_path
 from ordbench.reports import render
 from ordbench.reports.results import Results
 from ordbench.reports.settings import ReportSettings
@@ -62,28 +64,19 @@ class Report:
 
 @dataclass(frozen=True)
 class ReportRequest:
-    """What the flags ask for, beyond the plan's own report settings."""
+    """The options of a report, and the users' metrics that may run for it."""
 
-    out: Path | None = None
-    needs_images: bool = False
+    options: ReportOptions = field(default_factory=ReportOptions)
     trust_code: bool = False
     """Whether the users' metrics in the store may run. Those in `metrics` always may."""
     metrics: Sequence[ChosenMetric] = ()
-    by: Sequence[str] = ()
-    metadata: "str | Path | DataFrame | None" = None
-    image_col: str | None = None
-    overwrite: bool = False
-
-    def __post_init__(self) -> None:
-        if bool(self.by) != (self.metadata is not None):
-            raise InputError("--by names a column of the table after --metadata. Give both.")
 
 
 def report_of_sweep(plan: Plan, store: Store, request: ReportRequest = ReportRequest()) -> Report:
-    """Write a sweep's report to `request.out`, or else into the store."""
+    """Write a sweep's report to the folder after --out, or else into the store."""
     results = scored_results(plan, store, request)
     if plan.report.images:
-        results = with_pictures(results, plan, request.needs_images)
+        results = with_pictures(results, plan, bool(request.options.images))
     return write_report(results, store, request)
 
 
@@ -98,20 +91,22 @@ def scored_results(plan: Plan, store: Store, request: ReportRequest) -> Results:
 def write_report(
     results: Results, store: Store, request: ReportRequest, cohort: str = ""
 ) -> Report:
-    if request.metadata is not None:
+    options = request.options
+    if options.metadata is not None:
         from ordbench.bench.results.metadata import with_levels
 
         require_code(results)
-        results = with_levels(results, request.metadata, request.by, request.image_col)
+        results = with_levels(results, options.metadata, options.by, options.image_col)
     built = render.build_report(results, results.settings.figures)
-    if request.out is None:
+    if options.out is None:
         return Report(built, store.save_report(results.name, built.files, cohort))
-    save_report_in(request.out, built.files, request.overwrite)
-    return Report(built, str(request.out))
+    out = user_path(options.out)
+    save_report_in(out, built.files, options.overwrite)
+    return Report(built, str(out))
 
 
-def with_flags(plan: Plan, flags: Mapping[str, Any]) -> tuple[Plan, list[ChosenMetric]]:
-    """Apply flags to a plan's report settings. Also return the metrics that they name."""
+def with_options(plan: Plan, options: ReportOptions) -> tuple[Plan, list[ChosenMetric]]:
+    """Apply the options to a plan's report settings. Also return the metrics that they name."""
     scales = [len(data.ranks) for data in plan.data.values()]
     asked = []
 
@@ -121,11 +116,11 @@ def with_flags(plan: Plan, flags: Mapping[str, Any]) -> tuple[Plan, list[ChosenM
             return asked[-1].name
         return str(written)
 
-    named = dict(flags)
-    if flags.get("metric") is not None:
-        named["metric"] = name_of(flags["metric"], "--metric")
-    if flags.get("main_metrics") is not None:
-        named["main_metrics"] = [name_of(m, "--main-metrics") for m in flags["main_metrics"]]
+    named = {key: getattr(options, key, None) for key in ReportSettings.model_fields}
+    named["main_tasks"] = options.main_tasks or None
+    if options.metric is not None:
+        named["metric"] = name_of(options.metric, "--metric")
+    named["main_metrics"] = [name_of(m, "--main-metrics") for m in options.main_metrics] or None
     settings = overridden(plan.report, named)
     tasks = dict.fromkeys(entry.task for entry in plan.entries)
     for task in (task for task in settings.main_tasks if task not in tasks):
@@ -147,4 +142,4 @@ def overridden(settings: ReportSettings, flags: Mapping[str, Any]) -> ReportSett
     try:
         return ReportSettings.parse(settings.changed() | given)
     except SettingError as error:
-        raise InputError(f"--{error.key[0].replace('_', '-')}: {error.problem}") from None
+        raise InputError(f"{flag_of(error.key[0])}: {error.problem}") from None

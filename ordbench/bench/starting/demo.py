@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ordbench.data.importers.damage import GRADES, NOTE, damaged_patches
-from ordbench.data.importing import ImportOptions, import_dataset
+from ordbench.bench.starting.demo_images import damaged_patches
+from ordbench.data.importing import import_dataset
 from ordbench.data.manifest import MANIFEST
 from ordbench.files import write_atomically
 
@@ -31,7 +31,7 @@ report: {baseline: softmax}
 def prepare_demo(folder: Path) -> Path:
     """Write what `folder` lacks, keeping the user's edits, and return the sweep file."""
     if not (folder / "shards" / MANIFEST).exists():
-        import_dataset(damaged_patches(), folder / "shards", ImportOptions(order=GRADES, note=NOTE))
+        import_dataset(damaged_patches(), folder / "shards")
     sweep = folder / "demo.yaml"
     if not sweep.exists():
         write_atomically(sweep, SWEEP.encode())

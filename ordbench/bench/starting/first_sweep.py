@@ -3,10 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from ordbench.arguments import flag_of
 from ordbench.backbones import create_backbone
 from ordbench.bench.planning.planner import Planner
 from ordbench.bench.resources.gpus import gpus_here
@@ -16,6 +16,7 @@ from ordbench.bench.running.progress import Observer
 from ordbench.data.building.encoding import natural_size
 from ordbench.data.listing import Listing
 from ordbench.data.manifest import MANIFEST, Dataset
+from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError, count, describe_error
 from ordbench.files import user_path, write_atomically
 from ordbench.remote import locate
@@ -31,7 +32,7 @@ LARGEST_FROM_SCRATCH = 64
 SIDE_ON_A_CPU, SIDE_ON_A_GPU = 112, 224
 _RESNET = "resnet18.a1_in1k"
 _SWEEP = """\
-# Five families of ordinal heads, treated alike. docs/sweeps.md explains every key.
+# Five families of ordinal heads, treated alike. docs/reference/sweep-keys.md explains every key.
 {cost}
 name: {name}
 seeds: {seeds}
@@ -61,34 +62,33 @@ def name_for(source: object) -> str:
     return "-".join(re.findall(r"\w+", path.stem if path.is_file() else path.name))[:50] or "images"
 
 
-def imported_already(source: object, flags: Mapping[str, Any]) -> Dataset | None:
+def imported_already(source: object, options: ImportOptions) -> Dataset | None:
     """Open `source` if `shard` has made it, which a URL is taken to mean."""
     place = locate(str(source))
     if isinstance(place, Path) and not (place / MANIFEST).is_file():
         return None
-    defaults = {"seed": 0, "overwrite": True}
-    for key, value in flags.items():
-        if value is not False and value != defaults.get(key):
+    for name, value in vars(options).items():
+        if value and name != "overwrite":
             raise InputError(
-                f"{source} is imported already, so --{key.replace('_', '-')} cannot apply. "
+                f"{source} is imported already, so {flag_of(name)} cannot apply. "
                 "Leave it out, or give the folder of images."
             )
     return Dataset.open(place)
 
 
-def import_flags(listing: Listing, flags: Mapping[str, Any]) -> dict[str, Any]:
+def with_size_and_folds(options: ImportOptions, listing: Listing) -> ImportOptions:
     """Add a size that suits this machine, and folds if one split would be too small."""
-    items, chosen = listing.items, dict(flags)
+    items = listing.items
     largest = SIDE_ON_A_GPU if gpus_here().names else SIDE_ON_A_CPU
-    if "size" not in flags and max(natural_size(items)) > largest:
-        chosen["size"] = largest
+    if not (options.size or options.like) and max(natural_size(items)) > largest:
+        options = replace(options, size=largest)
     is_given = any(item.split == "test" or item.fold is not None for item in items)
-    is_asked = flags.keys() & {"folds", "partitions", "test_share"} or listing.protocol.partitions
+    is_asked = options.splits_anew or options.test_share is not None or listing.protocol.partitions
     groups = len({item.group or item.image for item in items})
     share = listing.protocol.test_share
     if not (is_given or is_asked) and _too_few(share * len(items), share * groups):
-        chosen["folds"] = max(min(FOLDS, groups - 1), 2)
-    return chosen
+        options = replace(options, folds=max(min(FOLDS, groups - 1), 2))
+    return options
 
 
 def _too_few(test_images: float, test_groups: float) -> bool:

@@ -21,10 +21,10 @@ def migrate_plan(plan: Values) -> None:
 def migrate_model(card: Values) -> None:
     """In format 1, `decoder` was the name of a rule that applied only to an ensemble.
 
-    Formats 1 and 2 did not record how they read DICOM files, as there was only one way.
+    Formats 1 and 2 had one way to read DICOM files, and read the first page of any stack.
     """
     if card["format"] < 3:
-        card["framing"]["dicom_revision"] = 1
+        card["framing"] |= {"dicom_revision": 1, "page": 1}
     if card["format"] == 1:
         card["decoder"] = {"rule": card["decoder"]} if card["members"][1:] else {}
 

@@ -13,6 +13,7 @@ from functools import cache
 from ordbench.bench.store import Store
 from ordbench.bench.store.leases import live_drivers
 from ordbench.bench.tracking.experiment import Experiment
+from ordbench.bench.tracking.processes import LOGIN_REFUSED
 from ordbench.bench.tracking.server import Server
 from ordbench.errors import describe_error
 from ordbench.retrying import retry
@@ -89,6 +90,8 @@ def _may_pass(error: BaseException) -> bool:
 
 
 def _brief(error: Exception) -> str:
+    if getattr(error, "error_code", "") == "UNAUTHENTICATED":
+        return LOGIN_REFUSED
     text = describe_error(error)
     return "the server does not answer" if "failed with" in text and "exception" in text else text
 

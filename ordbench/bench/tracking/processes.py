@@ -20,6 +20,7 @@ from ordbench.loopback import NO_TELEMETRY
 HOST = "127.0.0.1"
 VIEW = "methods"
 """The key of each experiment's saved view, which has one row per task and method."""
+LOGIN_REFUSED = "the server refused the login"
 _GRACE_SECONDS = 10
 _MIRROR = """from ordbench.process import collect_less_often; collect_less_often()
 from ordbench.bench.tracking.mirror import main; main()"""
@@ -125,8 +126,9 @@ class MirrorProcess:
             last_error = self._child.end(grace=0)
             self._listener.join(_GRACE_SECONDS)
         if self._child.process.returncode:
+            remedy = self._remedy(last_error)
             self.problem = (
-                f"MLflow is not up to date ({last_error}). The results are safe. {self._remedy()}"
+                f"MLflow is not up to date ({last_error}). The results are safe. {remedy}"
             )
 
     def _listen(self) -> None:
@@ -136,14 +138,16 @@ class MirrorProcess:
                 if line.startswith(b"note "):  # MLflow prints there too.
                     self._on_note(line.decode().removeprefix("note ").removesuffix("\n"))
 
-    def _remedy(self) -> str:
+    def _remedy(self, error: str) -> str:
         if self._url is None:
             database = self._store.local_folder / MLFLOW_DATABASE
             return f"If {database} is damaged, delete it: `ordbench ui` rebuilds it."
-        return (
-            f"Check that {self._url} is up, and that its --allowed-hosts has that name; then "
-            "`ordbench ui --mlflow URL` brings it up to date."
-        )
+        check = f"that {self._url} is up, and that its --allowed-hosts has that name"
+        if LOGIN_REFUSED in error:
+            check = (
+                "MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN"
+            )
+        return f"Check {check}; then `ordbench ui --mlflow URL` brings it up to date."
 
 
 def catch_up(store: Store, url: str | None) -> dict[str, str]:

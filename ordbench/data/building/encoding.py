@@ -9,8 +9,9 @@ from typing import IO
 
 from ordbench.data.building.near_copies import thumbnail
 from ordbench.data.decoding import UNREADABLE, upright_size
-from ordbench.data.images import Fit, Framing
+from ordbench.data.images import Framing
 from ordbench.data.listing import Item
+from ordbench.data.options import Fit
 from ordbench.data.workers import map_in_order, usable_cores
 
 LARGEST_KEPT_SIZE = 256
@@ -93,12 +94,9 @@ def encode_all(
 
 def _encode(item: Item, framing: Framing) -> tuple[Encoded, bytes] | str:
     try:
-        found = framing.decoded(item.source)
-        image = framing.resized(found.image)
+        image, found = framing.load(item.source)
     except UNREADABLE as error:
         return f"{item.image} cannot be read: {error}"
-    if found.pages > 1 and framing.page is None:
-        return f"{item.image} is a stack of {found.pages:,} pages. Choose one, as with --page 1"
     image.save(png := io.BytesIO(), "PNG", compress_level=3)
     pixels = image.tobytes()
     described = Encoded(

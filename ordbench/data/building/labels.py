@@ -9,13 +9,13 @@ from itertools import pairwise
 
 from ordbench.data.building.ranks import (
     Scale,
-    Steps,
     as_number,
     identity,
     make_scale,
     ranks_in_order,
 )
 from ordbench.data.listing import Item
+from ordbench.data.options import Steps
 from ordbench.errors import InputError, count, some
 
 FEWEST_SCORES, MOST_SCORES = 6, 50

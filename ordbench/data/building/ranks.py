@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import pairwise
-from typing import Literal
 
+from ordbench.data.options import Steps
 from ordbench.errors import InputError, count, several_readings, some
 
-Steps = Literal["consecutive", "numeric"]
 MOST_RANKS = 1000
 MOST_GRADES = 12
 """A scale with more values measures something, such as age, and may have a long tail."""

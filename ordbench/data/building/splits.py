@@ -78,7 +78,7 @@ def make_folds(
             )
         if shares:
             shares = {"train": 1 - sum(shares.values()), **shares}
-            sides = deal(units[pool], ranks[pool], list(shares.values()), seed)
+            sides = stratified_sides(units[pool], ranks[pool], list(shares.values()), seed)
             splits[pool] = np.array(list(shares), dtype=object)[sides]
             set_copies_aside(splits)
         return splits
@@ -94,7 +94,7 @@ def make_folds(
     test, val = (f"{100 * share:.3g}%" for share in (protocol.test_share, protocol.val_share))
     rest = f"{val} of the other images are for validation"
     if protocol.folds:
-        folds = rotate(deal(units, ranks, [1 / protocol.folds] * protocol.folds, seed))
+        folds = rotate(stratified_sides(units, ranks, [1 / protocol.folds] * protocol.folds, seed))
         return folds, f"{protocol.folds}-fold cross-validation, {drawn}; {rest}."
     sizes = f"{test} test and {val} validation"
     if protocol.partitions:
@@ -134,7 +134,7 @@ def linked(*keys: Iterable[Hashable]) -> NDArray[np.intp]:
     return connected_components(graph, directed=False)[1]
 
 
-def deal(
+def stratified_sides(
     units: NDArray[np.intp], ranks: NDArray[np.int64], shares: Sequence[float], seed: int
 ) -> NDArray[np.intp]:
     """Return each image's side, assigning whole units by Sainte-Laguë's rule within each rank."""

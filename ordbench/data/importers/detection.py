@@ -1,15 +1,18 @@
 """Detects a source's format from its top folder."""
 
+import re
 from pathlib import Path
 
 from ordbench.data.image_files import is_image
-from ordbench.data.listing import SPLIT_NAMES, Labels, files_under
+from ordbench.data.listing import SPLIT_NAMES, files_under, is_clutter, split_named
+from ordbench.data.options import ImportOptions
 from ordbench.data.table_files import TABLE_SUFFIXES
 from ordbench.errors import InputError
 from ordbench.text import decode_text
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
 DECADES = ("decade_database", "data/imgs/decade_database", "*/data/imgs/decade_database")
+_NOTES = re.compile(r"(?i)(readme|licen[cs]e|copying|citation|changelog).*|.*\.(md|pdf|rst|html?)")
 _TYPICAL_FILES = {
     "eyepacs": ["trainLabels.csv", "trainLabels.csv.zip"],
     "adience": ["fold_0_data.txt"],
@@ -18,24 +21,39 @@ _TYPICAL_FILES = {
 }
 
 
-def detect(source: Path, labels: Labels) -> str:
+def detect(source: Path, options: ImportOptions) -> str:
     if source.is_file():
         return "webdataset" if source.name.lower().endswith(TAR_SUFFIXES) else "medmnist"
-    names_columns = any((labels.image, labels.label, labels.group, labels.split, labels.fold))
-    names_columns |= bool(labels.combine or labels.partial_names)
-    if labels.rank_level and labels.table is None:
+    table = next(iter(options.tables), None)
+    if table is None and options.rank_level:
         return "folders"
-    if labels.table is None and own_table(source):
+    if table is None and own_table(source):
         return "table"
-    if not (names_columns or labels.more_tables):
+    names_columns = options.columns or options.combine or options.partial_names
+    if not (names_columns or options.tables[1:]):
         for name, files in _TYPICAL_FILES.items():
-            if labels.table.name in files if labels.table else _has(source, *files):
+            if table.name in files if table else _has(source, *files):
                 return name
-        if labels.table is None and _is_aptos(source):
+        if table is None and _is_aptos(source):
             return "aptos"
-    if labels.table is None and _holds_tars(source):
+    if table is None and _holds_tars(source):
         return "webdataset"
-    return "table" if labels.table or names_columns else "folders"
+    return "table" if table or names_columns else "folders"
+
+
+def without_wrapper(folder: Path) -> Path:
+    """Step into the one folder that an archive wraps everything in, but for a README."""
+    while folder.is_dir():
+        inside = [path for path in folder.iterdir() if not is_clutter(path.name)]
+        inside = [path for path in inside if path.is_dir() or not _NOTES.fullmatch(path.name)]
+        if len(inside) != 1 or not inside[0].is_dir() or inside[0].is_symlink():
+            break
+        names = [path.name for path in inside[0].iterdir() if path.is_dir()]
+        is_a_rank = not names and not any(inside[0].glob("*.csv"))
+        if is_a_rank or (split_named(inside[0].name) and not any(map(split_named, names))):
+            break
+        folder = inside[0]
+    return folder
 
 
 def own_table(folder: Path) -> Path | None:

@@ -21,7 +21,8 @@ from ordbench.data.importers.split_names import (
     unclear_splits,
     with_path_splits,
 )
-from ordbench.data.listing import LATER, Item, Labels, Listing, files_under
+from ordbench.data.listing import LATER, Item, Listing, files_under
+from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError, count, several_readings, some
 
 _RANK = re.compile(r"(?i)(score|grade|stage|level|class|rank|label|severity|kl|age)[ _-]?\d+")
@@ -29,23 +30,23 @@ Levels = Mapping[int, Counter[str]]
 """For some levels of folders, the number of images under each name."""
 
 
-def read(source: Path, labels: Labels) -> Listing:
-    return read_level(source, labels, files_under(source))[0]
+def read(source: Path, options: ImportOptions) -> Listing:
+    return read_level(source, options, files_under(source))[0]
 
 
-def read_level(source: Path, labels: Labels, files: Sequence[str]) -> tuple[Listing, int]:
+def read_level(source: Path, options: ImportOptions, files: Sequence[str]) -> tuple[Listing, int]:
     """List the images, and return the --rank-level that says the same."""
-    files = [name for name in files if not labels.excludes(name)]
+    files = [name for name in files if not options.excludes(name)]
     images = without_originals(images_among(files, source))
-    inside = images if labels.label_pattern else [name for name in images if "/" in name]
-    items, split_level = with_path_splits([Item(n, source / n, LATER) for n in inside], labels)
-    if labels.label_pattern:
+    inside = images if options.label_pattern else [name for name in images if "/" in name]
+    items, split_level = with_path_splits([Item(n, source / n, LATER) for n in inside], options)
+    if options.label_pattern:
         return Listing(items, origin="the files' paths"), 0
     levels = {k: names for k, names in enumerate(folder_levels(inside)) if k != split_level}
     if not levels:
         raise _no_ranks(source, files, images)
     varying = _varying(levels, items)
-    level = labels.rank_level - 1 if labels.rank_level else _rank_level(varying, inside, labels)
+    level = options.rank_level - 1 if options.rank_level else _rank_level(varying, inside, options)
     if level not in levels:
         raise InputError(f"--rank-level: {source} has no rank folders at level {level + 1}.")
     ranked = [replace(i, label=name) for i in items if (name := folder_at(i.image, level))]
@@ -61,8 +62,8 @@ def read_level(source: Path, labels: Labels, files: Sequence[str]) -> tuple[List
         warnings.append(f"Left out {left_out} other than images in rank folders: {some(rest)}.")
     above = {k: names for k, names in varying.items() if k < level}
     for names in above.values() if split_level is None else ():
-        if _may_be_splits(names, labels):
-            raise unclear_splits(names, labels, "folders")
+        if _may_be_splits(names, options):
+            raise unclear_splits(names, options, "folders")
     clues = {
         f"folders such as {min(names)}": {i.image: folder_at(i.image, outer) for i in items}
         for outer, names in above.items()
@@ -75,20 +76,20 @@ def _varying(levels: Levels, items: Sequence[Item]) -> Levels:
     """Keep the levels that most images have, and whose folders differ within a split."""
     full = {k: names for k, names in levels.items() if names.total() >= 0.9 * len(items)}
     places = {(item.split, item.fold, item.image.rpartition("/")[0] + "/") for item in items}
-    sides = len({(split, fold) for split, fold, _ in places})
+    splits = len({(split, fold) for split, fold, _ in places})
     varying = {
         level: names
         for level, names in full.items()
-        if len({(split, fold, folder_at(path, level)) for split, fold, path in places}) > sides
+        if len({(split, fold, folder_at(path, level)) for split, fold, path in places}) > splits
     }
     last = max(full, default=min(levels))
     return varying or {last: levels[last]}
 
 
-def _rank_level(levels: Levels, images: Sequence[str], labels: Labels) -> int:
+def _rank_level(levels: Levels, images: Sequence[str], options: ImportOptions) -> int:
     """Find the only level that can hold the ranks, or refuse."""
-    if labels.order:
-        listed = [*labels.order, *labels.drop]
+    if options.order:
+        listed = [*options.order, *options.drop]
         fitting = [k for k, n in levels.items() if ranks_in_order(n, listed).keys() == n.keys()]
     else:
         fitting = [k for k, names in levels.items() if all(map(_RANK.fullmatch, names))]
@@ -108,8 +109,8 @@ def _rank_level(levels: Levels, images: Sequence[str], labels: Labels) -> int:
     readings: dict[str, list[str]] = {}
     for level in fitting or levels:
         text, flags = describe_level(levels[level]), ["--rank-level", str(level + 1)]
-        if unclear := [n for k, n in levels.items() if k < level and _may_be_splits(n, labels)]:
-            ways = split_readings(unclear[0], labels, "folders", flags)
+        if unclear := [n for k, n in levels.items() if k < level and _may_be_splits(n, options)]:
+            ways = split_readings(unclear[0], options, "folders", flags)
             readings |= {f"{text}, and {way}": more for way, more in ways.items()}
         else:
             readings[text] = flags
@@ -130,10 +131,19 @@ def describe_level(names: Counter[str]) -> str:
 
 def _may_be_ranks(names: Counter[str]) -> bool:
     """Rule out folders such as case_02 and Base11, and many numbers with hardly an image each."""
-    if are_subject_names(names) or are_batch_names(names):
+    if are_subject_names(names) or are_batch_names(names) or _are_serial_numbers(names):
         return False
     are_long = all(re.fullmatch(r"\D*\d{3,}", name) for name in names)
     return len(names) <= 10 or not (are_long or names.total() < 3 * len(names))
+
+
+def _are_serial_numbers(names: Counter[str]) -> bool:
+    """Say whether the names count as ids do, from 001 or from 101, and not as grades or years."""
+    found = [re.fullmatch(r"\D*(\d{3,18})", name) for name in names]
+    numbers = sorted(int(match[1]) for match in found if match)
+    if len(numbers) < max(len(names), 3) or 1800 <= numbers[0] <= 2100:
+        return False
+    return numbers[-1] - numbers[0] < 2 * len(numbers)
 
 
 def _are_patients(names: Counter[str]) -> bool:
@@ -142,10 +152,10 @@ def _are_patients(names: Counter[str]) -> bool:
     return is_enough and not are_batch_names(names)
 
 
-def _may_be_splits(names: Counter[str], labels: Labels) -> bool:
+def _may_be_splits(names: Counter[str], options: ImportOptions) -> bool:
     """Say whether folders above the ranks are unexplained, as two or three plain words are."""
     is_explained = _are_patients(names) or are_batch_names(names) or are_sides(names)
-    return not (is_explained or labels.splits_anew or labels.splits)
+    return not (is_explained or options.splits_anew or options.splits)
 
 
 def _no_ranks(source: Path, files: Sequence[str], images: Sequence[str]) -> InputError:

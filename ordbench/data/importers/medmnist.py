@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ordbench.data.listing import SPLITS, Item, Labels, Listing
+from ordbench.data.listing import SPLITS, Item, Listing
+from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError
 
 
-def read(source: Path, labels: Labels) -> Listing:
+def read(source: Path, options: ImportOptions) -> Listing:
     names = [f"{split}_{kind}" for split in SPLITS for kind in ("images", "labels")]
     if not zipfile.is_zipfile(source):
         raise InputError(

@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ordbench.data.importers import folders
-from ordbench.data.importers import table as table_format
-from ordbench.data.importers.collector import Collector
-from ordbench.data.importers.columns import read_label_table
 from ordbench.data.importers.detection import DECADES
-from ordbench.data.importers.finder import Finder
-from ordbench.data.listing import Labels, Listing, Protocol, Split
+from ordbench.data.importers.label_tables import table as table_format
+from ordbench.data.importers.label_tables.collector import Collector
+from ordbench.data.importers.label_tables.columns import read_label_table
+from ordbench.data.importers.label_tables.finder import Finder
+from ordbench.data.listing import Listing, Protocol, Split
+from ordbench.data.options import ImportOptions
 from ordbench.data.tables import clean_id
 from ordbench.errors import InputError, count, some, unknown
 
@@ -24,18 +25,18 @@ ADIENCE_FOLDS = 5
 HISTORICAL_PROTOCOL = Protocol(partitions=20, test_share=50 / 265, val_share=5 / 265)
 
 
-def read_eyepacs(source: Path, labels: Labels) -> Listing:
+def read_eyepacs(source: Path, options: ImportOptions) -> Listing:
     """List Kaggle's Diabetic Retinopathy Detection: train/10_left.jpeg and so on."""
-    paths: dict[Split, Path] = {"train": label_file(source, labels, "trainLabels.csv")}
+    paths: dict[Split, Path] = {"train": label_file(source, options, "trainLabels.csv")}
     collector = Collector(Finder(source))
-    test_labels = find_file(label_folder(source, labels), EYEPACS_TEST_LABELS)
+    test_labels = find_file(label_folder(source, options), EYEPACS_TEST_LABELS)
     if test_labels and (source / "test").is_dir():
         paths["test"] = test_labels
     else:
         lacking = "test folder" if test_labels else EYEPACS_TEST_LABELS
         collector.warn(f"There is no {lacking}, so the test split is not the official one.")
     for split, path in paths.items():
-        table = read_label_table(path, Labels(image="image", label="level"))
+        table = read_label_table(path, ImportOptions(image_col=["image"], label_col=["level"]))
         for line, row in collector.rows(table):
             with collector.row(path, line):
                 in_folder = f"{split}/{row['image']}"
@@ -45,35 +46,36 @@ def read_eyepacs(source: Path, labels: Labels) -> Listing:
     return replace(listing, order=tuple("01234"), crop_borders=True)
 
 
-def read_aptos(source: Path, labels: Labels) -> Listing:
+def read_aptos(source: Path, options: ImportOptions) -> Listing:
     """List APTOS 2019's training images. Its test images have no public labels."""
     images = source / "train_images" if (source / "train_images").is_dir() else source
-    columns = Labels(label_file(source, labels, "train.csv"), image="id_code", label="diagnosis")
+    path = label_file(source, options, "train.csv")
+    columns = ImportOptions(labels=[path], image_col=["id_code"], label_col=["diagnosis"])
     return replace(table_format.read(images, columns), order=tuple("01234"))
 
 
-def read_adience(source: Path, labels: Labels) -> Listing:
+def read_adience(source: Path, options: ImportOptions) -> Listing:
     """List Adience's faces, in eight age groups and five given folds. Aligned ones come first."""
-    columns = Labels(image="original_image", label="age", group="user_id")
+    columns = ImportOptions(image_col=["original_image"], label_col=["age"], group_col="user_id")
     collector = Collector(Finder(source))
     is_aligned = any("landmark_aligned_face." in image for image in collector.images)
     prefix = "landmark_aligned_face" if is_aligned else "coarse_tilt_aligned_face"
     other_ages = Counter[str]()
     for fold in range(ADIENCE_FOLDS):
-        path = label_file(source, Labels(label_folder(source, labels)), f"fold_{fold}_data.txt")
+        path = _required_file(label_folder(source, options), f"fold_{fold}_data.txt")
         table = read_label_table(path, columns, "face_id")
         for line, row in collector.rows(table):
             with collector.row(path, line):
                 face = clean_id(row["face_id"])
                 name = f"{row['group']}/{prefix}.{face}.{row['image']}"
-                if ages := _age_group(row["label"], labels.map_ages):
+                if ages := _age_group(row["label"], options.map_ages):
                     collector.add(collector.find(name), str(ages), row["group"], fold=str(fold))
                 else:
                     other_ages[row["label"] or "empty"] += 1
                     collector.matches(name)  # The image then counts as having a row.
     if other_ages:
         examples = some([f"{age} × {number:,}" for age, number in other_ages.most_common()], 8)
-        hint = "" if labels.map_ages else " --map-ages keeps those that lie inside a group."
+        hint = "" if options.map_ages else " --map-ages keeps those that lie inside a group."
         rows = count(other_ages.total(), "row")
         collector.warn(f"Left out {rows} outside the eight age groups: {examples}.{hint}")
     listing = collector.listing("fold_0_data.txt to fold_4_data.txt")
@@ -90,10 +92,10 @@ def _age_group(text: str, map_ages: bool) -> tuple[int, int] | None:
     return None
 
 
-def read_aesthetics(source: Path, labels: Labels) -> Listing:
+def read_aesthetics(source: Path, options: ImportOptions) -> Listing:
     """List Schifanella, Redi and Aiello's Flickr photographs, graded by their median vote."""
-    path = label_file(source, labels, "beauty-icwsm15-dataset.tsv")
-    columns = Labels(image="flickr_photo_id", label="beauty_scores")
+    path = label_file(source, options, "beauty-icwsm15-dataset.tsv")
+    columns = ImportOptions(image_col=["flickr_photo_id"], label_col=["beauty_scores"])
     table = read_label_table(path, columns, "category")
     collector = Collector(Finder(source))
     by_id = defaultdict(list)  # Flickr names a download <id>_<secret>_<size>.jpg.
@@ -105,7 +107,7 @@ def read_aesthetics(source: Path, labels: Labels) -> Listing:
         with collector.row(path, line):
             categories.add(row["category"])
             files = [collector.find(image) for image in by_id[clean_id(row["image"])]]
-            if labels.category and labels.category.lower() != row["category"].lower():
+            if options.category and options.category.lower() != row["category"].lower():
                 continue
             if len(files) > 1:
                 raise InputError(f"photo {row['image']} could be {some(files)}; keep one")
@@ -113,11 +115,11 @@ def read_aesthetics(source: Path, labels: Labels) -> Listing:
                 collector.add(files[0], _median_vote(row["label"]))
             else:
                 absent.append(row["image"])
-    if labels.category and labels.category.lower() not in map(str.lower, categories):
-        raise InputError(f"--category: {unknown('category', labels.category, sorted(categories))}")
+    if options.category and options.category.lower() not in map(str.lower, categories):
+        raise InputError(f"--category: {unknown('category', options.category, sorted(categories))}")
     if absent:
         collector.warn(f"Left out {count(len(absent), 'photo')} with no file: {some(absent)}.")
-    origin = f"{path.name} (the median vote, rounded up; {labels.category or 'all categories'})"
+    origin = f"{path.name} (the median vote, rounded up; {options.category or 'all categories'})"
     return replace(collector.listing(origin), order=tuple("12345"), protocol=Protocol(partitions=5))
 
 
@@ -128,21 +130,20 @@ def _median_vote(text: str) -> str:
     return str(math.ceil(statistics.median(map(int, votes))))
 
 
-def read_historical(source: Path, labels: Labels) -> Listing:
+def read_historical(source: Path, options: ImportOptions) -> Listing:
     """List Palermo, Hays and Efros's historical colour photographs: one folder per decade."""
     roots = (path for name in (*DECADES, "imgs/decade_database") for path in source.glob(name))
-    listing = folders.read(next(roots, source), labels)
+    listing = folders.read(next(roots, source), options)
     order = [f"{decade}s" for decade in range(1930, 1980, 10)]
     return replace(listing, origin="decade folders", order=order, protocol=HISTORICAL_PROTOCOL)
 
 
-def label_folder(source: Path, labels: Labels) -> Path:
+def label_folder(source: Path, options: ImportOptions) -> Path:
     """Find the folder of the label files. --labels may name one of them, or the folder."""
-    if labels.table is None:
-        return source
-    if not labels.table.exists():
-        raise InputError(f"{labels.table} does not exist. Check the path after --labels.")
-    return labels.table if labels.table.is_dir() else labels.table.parent
+    given = next(iter(options.tables), source)
+    if not given.exists():
+        raise InputError(f"{given} does not exist. Check the path after --labels.")
+    return given if given.is_dir() else given.parent
 
 
 def find_file(folder: Path, name: str) -> Path | None:
@@ -152,11 +153,14 @@ def find_file(folder: Path, name: str) -> Path | None:
     return next((path for path in paths if path.is_file()), None)
 
 
-def label_file(source: Path, labels: Labels, name: str) -> Path:
+def label_file(source: Path, options: ImportOptions, name: str) -> Path:
     """Return the file that --labels names, or else find the one called `name`."""
-    if labels.table and labels.table.is_file():
-        return labels.table
-    folder = label_folder(source, labels)
+    if options.tables and options.tables[0].is_file():
+        return options.tables[0]
+    return _required_file(label_folder(source, options), name)
+
+
+def _required_file(folder: Path, name: str) -> Path:
     if path := find_file(folder, name):
         return path
     raise InputError(f"{folder} holds no {name}. Say where it is with --labels.")

@@ -9,12 +9,12 @@ from pathlib import PurePosixPath
 from ordbench.data.listing import (
     SPLIT_NAMES,
     Item,
-    Labels,
     Split,
     split_named,
     splits_among,
     words_of,
 )
+from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError, count, several_readings, some
 
 MOST_SPLIT_NAMES = 12
@@ -24,57 +24,44 @@ _HELD_IN = {"crossval", "cv", "learn", "learning", "development", "derivation", 
 _FOLD = re.compile(r"(?i)(?:.*[\W_])?fold[\W_]?(\d+)(?:[\W_].*)?")
 
 
-def parse_splits(pairs: Iterable[str]) -> dict[str, Split]:
-    """Read the values of --splits."""
-    splits = {}
-    for name, equals, split in (pair.rpartition("=") for pair in pairs):
-        if not equals or split.lower() not in SPLIT_NAMES:
-            raise InputError(
-                f"--splits: give a name and train, val or test, as in holdout=test (got "
-                f"{name + equals + split!r})"
-            )
-        splits[name] = SPLIT_NAMES[split.lower()]
-    return splits
-
-
-def named_splits(names: Mapping[str, int], labels: Labels, kind: str) -> dict[str, Split]:
+def named_splits(names: Mapping[str, int], options: ImportOptions, kind: str) -> dict[str, Split]:
     """Give all names their splits, or none. Refuse if only some of them speak of a split.
 
     Args:
         names: The number of images under each name.
-        labels: The user's flags.
+        options: The user's flags.
         kind: What has these names, such as "folders".
     """
-    named = known_splits(names, labels)
+    named = known_splits(names, options)
     speaks = any(split_named(n) or {*words_of(n)} & (_HELD_OUT | _HELD_IN) for n in names)
     if named.keys() == names.keys():
         return named
     if not (named or speaks) or not 1 < len(names) <= MOST_SPLIT_NAMES:
         return {}
-    if labels.splits_anew:
+    if options.splits_anew:
         return dict.fromkeys(names, "train")
-    raise unclear_splits(names, labels, kind)
+    raise unclear_splits(names, options, kind)
 
 
-def known_splits(names: Iterable[str], labels: Labels) -> dict[str, Split]:
+def known_splits(names: Iterable[str], options: ImportOptions) -> dict[str, Split]:
     """Pick the names that --splits explains, or that are usual for a split."""
-    told = {name.casefold(): split for name, split in labels.splits.items()}
+    told = options.named_splits()
     names = set(names)
     return splits_among(names) | {n: told[n.casefold()] for n in names if n.casefold() in told}
 
 
 def unclear_splits(
-    names: Mapping[str, int], labels: Labels, kind: str, flags: Sequence[str] = ()
+    names: Mapping[str, int], options: ImportOptions, kind: str, flags: Sequence[str] = ()
 ) -> InputError:
     problem = f"the {kind} {some(sorted(names))} may be splits"
-    return several_readings(problem, split_readings(names, labels, kind, flags))
+    return several_readings(problem, split_readings(names, options, kind, flags))
 
 
 def split_readings(
-    names: Mapping[str, int], labels: Labels, kind: str, flags: Sequence[str]
+    names: Mapping[str, int], options: ImportOptions, kind: str, flags: Sequence[str]
 ) -> dict[str, list[str]]:
     """Offer to take the names for splits, or to split anew. Each reading starts with `flags`."""
-    known = known_splits(names, labels)
+    known = known_splits(names, options)
     guessed = {name: known.get(name) or split_named(name) or "train" for name in sorted(names)}
     others = sorted(names.keys() - known.keys(), key=lambda name: (names[name], name))
     held_out = [name for name in others if _HELD_OUT.intersection(words_of(name))]
@@ -118,14 +105,16 @@ def folder_at(image: str, level: int) -> str:
     return folders[level] if level < len(folders) else ""
 
 
-def with_path_splits(items: Sequence[Item], labels: Labels) -> tuple[list[Item], int | None]:
+def with_path_splits(
+    items: Sequence[Item], options: ImportOptions
+) -> tuple[list[Item], int | None]:
     """Take splits or folds from the images' paths. Return the level of folders that gave them."""
     for level, names in enumerate(folder_levels(item.image for item in items)):
-        if level + 1 == labels.rank_level or (level and len(names) == 1):
+        if level + 1 == options.rank_level or (level and len(names) == 1):
             continue
         if folds := named_folds(names):
             return [replace(i, fold=folds.get(folder_at(i.image, level))) for i in items], level
-        if splits := named_splits(names, labels, "folders"):
+        if splits := named_splits(names, options, "folders"):
             return [replace(i, split=splits.get(folder_at(i.image, level))) for i in items], level
     if all(split_named(PurePosixPath(item.image).stem) for item in items):  # As in test_17.png.
         named = [replace(i, split=split_named(PurePosixPath(i.image).stem)) for i in items]

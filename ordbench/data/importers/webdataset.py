@@ -18,13 +18,14 @@ from pathlib import Path
 
 from ordbench.data import listing
 from ordbench.data.image_files import is_common, is_image
-from ordbench.data.importers.collector import require_values
-from ordbench.data.importers.columns import USUAL_NAMES, find_columns
 from ordbench.data.importers.detection import TAR_SUFFIXES
 from ordbench.data.importers.grouping import is_subject_column
+from ordbench.data.importers.label_tables.collector import require_values
+from ordbench.data.importers.label_tables.columns import USUAL_NAMES, find_columns
+from ordbench.data.importers.label_tables.table import split_of
 from ordbench.data.importers.split_names import named_splits
-from ordbench.data.importers.table import split_of
-from ordbench.data.listing import LATER, Item, Labels, Listing, Member, Split, split_named
+from ordbench.data.listing import LATER, Item, Listing, Member, Split, split_named
+from ordbench.data.options import ImportOptions
 from ordbench.data.tables import bare_name
 from ordbench.errors import InputError, count, some
 from ordbench.files import make_cache_folder, naming_a_full_disk
@@ -37,7 +38,7 @@ Sample = dict[str, Member]
 """A sample's members, by extension."""
 
 
-def read(source: Path, labels: Labels) -> Listing:
+def read(source: Path, options: ImportOptions) -> Listing:
     root = source if source.is_dir() else source.parent
     names = listing.files_under(source) if source.is_dir() else [source.name]
     shards = [name for name in names if name.lower().endswith(TAR_SUFFIXES) or source.is_file()]
@@ -46,15 +47,15 @@ def read(source: Path, labels: Labels) -> Listing:
     roles: dict[str, str] = {}
     warnings: list[str] = []
     read_shards = {shard: _samples(root / shard) for shard in shards}
-    splits = _splits_of_shards({shard: len(read_shards[shard]) for shard in shards}, labels)
+    splits = _splits_of_shards({shard: len(read_shards[shard]) for shard in shards}, options)
     clues: dict[str, dict[str, str]] = defaultdict(dict)
     for shard, samples in read_shards.items():
         for key, sample, fields in samples:
             place = f"{root / shard}: {key}"
-            extension = _image_extension(sample, labels, place)
+            extension = _image_extension(sample, options, place)
             if extension and fields and not roles:
-                roles, warnings = _roles(fields, labels, place)
-            row = {"label": LATER if labels.label_pattern else ""}
+                roles, warnings = _roles(fields, options, place)
+            row = {"label": LATER if options.label_pattern else ""}
             row |= {role: fields.get(name, "") for role, name in roles.items()}
             label, group, fold = row["label"], row.get("group"), row.get("fold")
             try:
@@ -80,27 +81,29 @@ def read(source: Path, labels: Labels) -> Listing:
     return Listing(items, problems, warnings, origin, clues=likely)
 
 
-def _splits_of_shards(sizes: dict[str, int], labels: Labels) -> dict[str, Split]:
+def _splits_of_shards(sizes: dict[str, int], options: ImportOptions) -> dict[str, Split]:
     """Read the splits from the shards' paths, without their numbers."""
     names = {s: re.sub(r"(?i)[\W_]*\d*\.(tar|tar\.gz|tgz)$", "", s) or s for s in sizes}
-    if all(splits := [split_named(name) for name in names.values()]) and not labels.splits:
+    if all(splits := [split_named(name) for name in names.values()]) and not options.splits:
         return {shard: split for shard, split in zip(names, splits, strict=True) if split}
     totals = Counter[str]()
     for shard, name in names.items():
         totals[name] += sizes[shard]
-    named = named_splits(totals, labels, "shards")
+    named = named_splits(totals, options, "shards")
     return {shard: named[name] for shard, name in names.items() if name in named}
 
 
-def _roles(fields: dict[str, str], labels: Labels, place: str) -> tuple[dict[str, str], list[str]]:
+def _roles(
+    fields: dict[str, str], options: ImportOptions, place: str
+) -> tuple[dict[str, str], list[str]]:
     """Name each role's field. WebDataset's `cls` is the label, unless a field is called that."""
     header = list(fields)
     rivals = [name for name in header if bare_name(name) in USUAL_NAMES["label"][0].split()]
-    has_rivals = labels.label is None and "cls" in fields and rivals
+    has_rivals = not options.label_col and "cls" in fields and rivals
     if has_rivals and not {"label", "grade"} & {*map(bare_name, rivals)}:
-        labels = replace(labels, label="cls")
+        options = replace(options, label_col=["cls"])
     wanted = [role for role in USUAL_NAMES if role != "image"]
-    found, warnings = find_columns(header, [*fields.values()], labels, place, ["label"], wanted)
+    found, warnings = find_columns(header, [*fields.values()], options, place, ["label"], wanted)
     roles = {role: header[index] for role, index in found.items()}
     if has_rivals and "label" in roles:
         unused = [name for name in ("cls", *rivals) if name != roles["label"]]
@@ -164,9 +167,9 @@ def _fields(extension: str, text: str) -> dict[str, str]:
     return {k: v.strip() for k, v in pairs if isinstance(v, str) and len(v) <= _MOST_FIELD_LENGTH}
 
 
-def _image_extension(sample: Sample, labels: Labels, place: str) -> str | None:
-    if labels.image:
-        return labels.image if labels.image in sample else None
+def _image_extension(sample: Sample, options: ImportOptions, place: str) -> str | None:
+    if asked := options.columns.get("image"):
+        return asked if asked in sample else None
     images = [extension for extension in sample if is_image(extension)]
     images = [extension for extension in images if is_common(extension)] or images
     if len(images) > 1:

@@ -60,9 +60,8 @@ def _run_settings(run: Run) -> dict[str, str]:
         return {}
 
     def section(name: str) -> dict[str, str]:
-        # A model's description is long, and its name and weights already tell models apart.
         given = recipe.options[name].items()
-        return {f"{name}.{k}": _as_text(v) for k, v in given if k != "description" and v != {}}
+        return {f"{name}.{k}": _as_text(v) for k, v in given if v != {}}
 
     height, width = _input_size(recipe)
     resolved = {

@@ -73,7 +73,7 @@ def _parts(recipe: Recipe) -> Parts:
 
 def _has_effect(key: str, value: Any, options: Mapping[str, Any]) -> bool:
     value = tuple(value) if isinstance(value, list) else value
-    if value is None or key == "description" or value == _SWITCHED_OFF.get(key):
+    if value is None or value == _SWITCHED_OFF.get(key):
         return False
     other, needed = _ONLY_WITH.get(key, ("", set()))
     return other not in options or str(options[other]) in needed

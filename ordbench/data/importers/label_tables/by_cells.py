@@ -8,9 +8,10 @@ import numpy as np
 
 from ordbench.data import tables
 from ordbench.data.image_files import is_image
-from ordbench.data.importers.finder import Finder
+from ordbench.data.importers.label_tables.finder import Finder
 from ordbench.data.importers.split_names import MOST_SPLIT_NAMES, unclear_splits
-from ordbench.data.listing import Labels, split_named, words_of
+from ordbench.data.listing import split_named, words_of
+from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError, several_readings, some
 
 _HOT = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False, "": False}
@@ -58,11 +59,11 @@ def with_folder_column(
 
 
 def split_column(
-    table: tables.Table, taken: Collection[int], labels: Labels, place: str
+    table: tables.Table, taken: Collection[int], options: ImportOptions, place: str
 ) -> dict[str, int]:
     """Find a column that speaks of splits or folds. Refuse to guess at one such as is_test."""
     found = []
-    for index in sorted(set(table.frame) - set(taken)) if not labels.splits_anew else ():
+    for index in sorted(set(table.frame) - set(taken)) if not options.splits_anew else ():
         name, counts = table.header[index], table.frame[index].value_counts()
         if not 1 < len(counts := counts[counts > 0]) <= MOST_SPLIT_NAMES:
             continue
@@ -73,7 +74,8 @@ def split_column(
             found.append(("split", index))
         elif (split := split_named(name)) and len(sizes) == 2 and _is_a_mark(name):
             no, yes = sorted(sizes, key=lambda cell: cell.lower() in ("1", "1.0", "true", "yes"))
-            told = replace(labels, splits={yes: split, no: "test" if split == "train" else "train"})
+            other = "test" if split == "train" else "train"
+            told = replace(options, splits=[f"{yes}={split}", f"{no}={other}"])
             raise unclear_splits(sizes, told, f"{name!r} values", ["--split-col", name])
     if found[1:]:
         readings = {f"by {table.header[i]!r}": [f"--{r}-col", table.header[i]] for r, i in found}
@@ -98,7 +100,8 @@ def refuse_numbered_columns(table: tables.Table, taken: Collection[int], place: 
     if re.search("(?i)votes|count|^n_", names[0]):
         raise InputError(
             f"{problem} seem to count the votes for each grade. Turn them into one grade for each "
-            "image, as under 'Any other layout' in docs/data.md. If each is one rater's grade, "
+            "image, as under 'Any other layout' in docs/guides/import.md. "
+            "If each is one rater's grade, "
             "give each as --label-col, and --combine median."
         )
     flags = [*(word for name in names for word in ("--label-col", name)), "--combine", "median"]

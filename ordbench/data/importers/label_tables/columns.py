@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ordbench.data import tables
-from ordbench.data.importers import by_cells
-from ordbench.data.importers.finder import Finder
 from ordbench.data.importers.grouping import is_subject_column
-from ordbench.data.listing import SPLIT_NAMES, Labels
+from ordbench.data.importers.label_tables import by_cells
+from ordbench.data.importers.label_tables.finder import Finder
+from ordbench.data.listing import SPLIT_NAMES
+from ordbench.data.options import ImportOptions
 from ordbench.data.tables import bare_name
 from ordbench.errors import InputError, some
 
@@ -60,7 +61,7 @@ class LabelTable(tables.Table):
 
 def read_label_table(
     path: Path,
-    labels: Labels,
+    options: ImportOptions,
     *extra_columns: str,
     finder: Finder | None = None,
 ) -> LabelTable:
@@ -75,34 +76,34 @@ def read_label_table(
         return finder is not None and finder.names_an_image(cell)
 
     def count_roles(cells: list[str]) -> int:
-        return sum(bool(_matches(cells, role, labels)) for role in USUAL_NAMES)
+        return sum(bool(_matches(cells, role, options.columns)) for role in USUAL_NAMES)
 
     def is_data(cells: list[str]) -> bool:
-        has_names = any(_matches(cells, role, Labels()) for role in REQUIRED)
+        has_names = any(_matches(cells, role, {}) for role in REQUIRED)
         # A header may well have numbers, as a one-hot table has, and so may the images' names.
         texts = [cell for index, cell in enumerate(cells) if index == 0 or not cell.isdigit()]
         return not has_names and any(map(names_an_image, texts))
 
     table = tables.read_table(path, str(path), count_roles, one_row_per="image", is_data=is_data)
     place = f"{path}, line {table.header_line}"
-    columns, warnings = find_columns(table.header, [*table.frame.iloc[0]], labels, place, ())
+    columns, warnings = find_columns(table.header, [*table.frame.iloc[0]], options, place, ())
     if "image" not in columns:
         columns |= by_cells.image_column(table, columns.values(), names_an_image, place)
     if not columns.keys() & {"split", "fold"} and not extra_columns:
-        columns |= by_cells.split_column(table, columns.values(), labels, place)
-    if "label" not in columns and not labels.label_pattern:
-        table, found = by_cells.label_column(table, columns.values(), labels.order)
+        columns |= by_cells.split_column(table, columns.values(), options, place)
+    if "label" not in columns and not options.label_pattern:
+        table, found = by_cells.label_column(table, columns.values(), options.order)
         columns |= found
-    if finder and not (labels.image or "group" in columns):
+    if finder and not (options.image_col or "group" in columns):
         columns = by_cells.with_folder_column(table, columns, finder)
     # A table with one row per patient names each patient's folder.
     absent = {"image"} - columns.keys() if "group" not in columns else set()
-    absent |= {"label"} - columns.keys() if not labels.label_pattern else set()
+    absent |= {"label"} - columns.keys() if not options.label_pattern else set()
     if absent == {"label"}:
         by_cells.refuse_numbered_columns(table, columns.values(), place)
     if absent:
         raise _no_column(place, min(absent), f"{min(absent)} column", table.header)
-    if {"predicted", "lowest", "highest"} <= set(table.header) and not labels.label:
+    if {"predicted", "lowest", "highest"} <= set(table.header) and not options.label_col:
         warnings.append(
             f"{path.name} looks like the output of `predict`, and not like true labels."
         )
@@ -111,7 +112,7 @@ def read_label_table(
         if bare_name(name) not in names:
             raise InputError(f"{path} has no column {name}, so it is not this data set's table.")
         columns[name] = names.index(bare_name(name))
-    further = _further_columns(table.header, columns, labels, place)
+    further = _further_columns(table.header, columns, options, place)
     read = LabelTable(
         **vars(table), path=path, columns=columns, warnings=warnings, further=further, clues={}
     )
@@ -119,23 +120,22 @@ def read_label_table(
 
 
 def _further_columns(
-    header: list[str], columns: Mapping[str, int], labels: Labels, place: str
+    header: list[str], columns: Mapping[str, int], options: ImportOptions, place: str
 ) -> list[dict[str, int]]:
     """Pair each --image-col with its --label-col, or with several of them for --combine."""
 
     def position(role: str, name: str) -> int:
-        asked = Labels(image=name) if role == "image" else Labels(label=name)
-        return find_columns(header, [], asked, place, [role], [role])[0][role]
+        return require_column(header, role, {role: name}, place)
 
-    if not (labels.more_images or labels.more_labels):
+    if not (options.image_col[1:] or options.label_col[1:]):
         return []
     images = [{"image": columns["image"]} if "image" in columns else {}]
-    images += [{"image": position("image", name)} for name in labels.more_images]
-    if not labels.more_labels:  # One grade holds for all images of the row.
+    images += [{"image": position("image", name)} for name in options.image_col[1:]]
+    if not options.label_col[1:]:  # One grade holds for all images of the row.
         return images[1:]
-    grades = [columns["label"], *(position("label", name) for name in labels.more_labels)]
+    grades = [columns["label"], *(position("label", name) for name in options.label_col[1:])]
     each, rest = divmod(len(grades), len(images))
-    if rest or (each > 1 and not labels.combine):
+    if rest or (each > 1 and not options.combine):
         raise InputError(
             "give one --label-col for each --image-col. For several raters, give the same number "
             "for each, and --combine median."
@@ -162,31 +162,24 @@ def _no_column(place: str, role: str, wanted: str, header: Sequence[str]) -> Inp
 def find_columns(
     header: list[str],
     first_row: list[str],
-    labels: Labels,
+    options: ImportOptions,
     place: str,
     required: Collection[str],
     roles: Collection[str] = USUAL_NAMES,
 ) -> tuple[dict[str, int], list[str]]:
     """Return the position of each role's column, and warnings for the user."""
     columns = {}
+    asked = options.columns
+    given_otherwise = {
+        "label": options.label_pattern,
+        "group": options.group_pattern or options.no_groups,
+    }
     for role in roles:
-        if getattr(labels, f"{role}_pattern", None) or (role == "group" and labels.no_groups):
-            continue
-        matches = _matches(header, role, labels)
-        if len(matches) > 1:
-            names = " or ".join(repr(header[index]) for index in matches[:10])
-            raise InputError(
-                f"{place}: the {role} column could be {names}. Choose one with --{role}-col."
-            )
-        if matches:
-            columns[role] = matches[0]
-        elif (asked := getattr(labels, role)) is not None or role in required:
-            wanted = f"{role} column" if asked is None else f"column {asked!r}"
-            raise _no_column(place, role, wanted, header)
-    if labels.split and labels.fold:
-        raise InputError("--split-col and --fold-col are two protocols. Give one.")
+        is_wanted = role in required or role in asked or _matches(header, role, asked)
+        if is_wanted and not given_otherwise.get(role):
+            columns[role] = require_column(header, role, asked, place)
     if "fold" in columns and "split" in columns:
-        unused, used = ("split", "fold") if labels.fold else ("fold", "split")
+        unused, used = ("split", "fold") if options.fold_col else ("fold", "split")
         name = header[columns.pop(unused)]
         return columns, [f"Ignored the column {name!r} and used the {used}s. See --{unused}-col."]
     if "fold" in columns and first_row[columns["fold"]].lower() in SPLIT_NAMES:
@@ -194,13 +187,26 @@ def find_columns(
     return columns, []
 
 
-def _matches(header: list[str], role: str, labels: Labels) -> list[int]:
-    asked = getattr(labels, role)
-    if asked in header:
-        return [index for index, name in enumerate(header) if name == asked]
-    taken = {bare_name(name) for other in USUAL_NAMES if (name := getattr(labels, other))}
+def require_column(header: list[str], role: str, asked: Mapping[str, str], place: str) -> int:
+    """Return the position of a role's only column. `asked` has the names that the user gave."""
+    matches = _matches(header, role, asked)
+    if len(matches) > 1:
+        names = " or ".join(repr(header[index]) for index in matches[:10])
+        raise InputError(
+            f"{place}: the {role} column could be {names}. Choose one with --{role}-col."
+        )
+    if not matches:
+        wanted = f"column {asked[role]!r}" if role in asked else f"{role} column"
+        raise _no_column(place, role, wanted, header)
+    return matches[0]
+
+
+def _matches(header: list[str], role: str, asked: Mapping[str, str]) -> list[int]:
+    if asked.get(role) in header:
+        return [index for index, name in enumerate(header) if name == asked[role]]
+    taken = set(map(bare_name, asked.values()))
     usual = [set(tier.split()) - taken for tier in USUAL_NAMES[role]]
-    for tier in usual if asked is None else [{bare_name(asked)}]:
+    for tier in [{bare_name(asked[role])}] if role in asked else usual:
         if matches := [index for index, name in enumerate(header) if bare_name(name) in tier]:
             return matches
     return []

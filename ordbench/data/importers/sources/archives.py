@@ -1,31 +1,12 @@
 """Unpacks a zip file of images for the time of an import."""
 
-import re
 import shutil
 import zipfile
 from pathlib import Path
 
-from ordbench.data.listing import is_clutter, split_named
 from ordbench.data.table_files import BROKEN_ARCHIVE
 from ordbench.errors import InputError, StepError
 from ordbench.files import naming_a_full_disk
-
-_NOTES = re.compile(r"(?i)(readme|licen[cs]e|copying|citation|changelog).*|.*\.(md|pdf|rst|html?)")
-
-
-def without_wrapper(folder: Path) -> Path:
-    """Step into the one folder that an archive wraps everything in, but for a README."""
-    while folder.is_dir():
-        inside = [path for path in folder.iterdir() if not is_clutter(path.name)]
-        inside = [path for path in inside if path.is_dir() or not _NOTES.fullmatch(path.name)]
-        if len(inside) != 1 or not inside[0].is_dir() or inside[0].is_symlink():
-            break
-        names = [path.name for path in inside[0].iterdir() if path.is_dir()]
-        is_a_rank = not names and not any(inside[0].glob("*.csv"))
-        if is_a_rank or (split_named(inside[0].name) and not any(map(split_named, names))):
-            break
-        folder = inside[0]
-    return folder
 
 
 def extract(source: Path, folder: Path) -> None:

@@ -2,15 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from ordbench.data.building.ranks import identity
 from ordbench.data.image_files import without_originals
-from ordbench.data.importers.columns import LabelTable
-from ordbench.data.importers.finder import Finder
+from ordbench.data.importers.label_tables.columns import LabelTable
+from ordbench.data.importers.label_tables.finder import Finder
 from ordbench.data.listing import Item, Listing, Split
 from ordbench.data.tables import clean_id
 from ordbench.errors import InputError, count, several_readings, some
@@ -131,6 +131,10 @@ class Collector:
 
     def warn(self, warning: str) -> None:
         self._warnings.append(warning)
+
+    def count_as_listed(self, images: Iterable[str]) -> None:
+        """Keep images that get their labels elsewhere out of the warning about missing rows."""
+        self._mentioned.update(images)
 
     def listing(self, origin: str, *warnings: str) -> Listing:
         is_rule = sum(len(votes) > 1 for votes in self._votes.values()) > len(self._items) / 2

@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
-from ordbench.data.importers import download, embedded, list_source
-from ordbench.data.importers.archives import extract, without_wrapper
-from ordbench.data.listing import Labels, Listing
+from ordbench.data.importers import list_source
+from ordbench.data.importers.detection import without_wrapper
+from ordbench.data.importers.sources import archives, download, embedded
+from ordbench.data.listing import Listing
+from ordbench.data.options import ImportOptions
 from ordbench.data.table_files import frame_as_csv
 from ordbench.errors import InputError
 from ordbench.files import make_cache_folder
@@ -18,17 +18,8 @@ from ordbench.remote import locate
 
 
 @contextmanager
-def listed(
-    source: str,
-    labels: Labels,
-    format_name: str | None,
-    note: Callable[[str], None],
-    frame: pd.DataFrame | None = None,
-) -> Iterator[tuple[Listing, str]]:
-    """Yield the listing, whose files exist while the block runs, and the source's credit.
-
-    A `frame` stands for the label table.
-    """
+def listed(source: str, options: ImportOptions, note: Callable[[str], None]) -> Iterator[Listing]:
+    """Yield the source's listing, whose files exist while the block runs."""
     if not isinstance(path := locate(source), Path):
         raise InputError(f"{source} is a URL. Download it, and give its path.")
     credit = ""
@@ -54,28 +45,27 @@ def listed(
         try:
             folder = top = path
             if path.suffix.lower() == ".zip" and path.is_file():
-                extract(path, folder := scratch(f"{source}/"))
+                archives.extract(path, folder := scratch(f"{source}/"))
                 top = without_wrapper(folder)
-            tables = [labels.table, *labels.more_tables] if labels.table else []
-            tables = [_found(table, path, folder, top) for table in tables]
+            tables = [_found(table, path, folder, top) for table in options.tables]
+            frames = [table for table in options.labels if not isinstance(table, Path)]
             orders: list[list[str]] = []
-            if frame is not None:
+            if frames:
                 tables = [scratch("") / "the DataFrame"]
-                tables[0].write_bytes(frame_as_csv(frame))
-            elif top.exists() and format_name in (None, "table"):
+                tables[0].write_bytes(frame_as_csv(frames[0]))
+            elif top.exists() and options.format in (None, "table"):
                 parquet = [file for t in tables or [top] for file in embedded.files_with_images(t)]
                 if parquet:
                     tables, orders = embedded.unpack(parquet, top := scratch(f"{source}/"))
-            labels = replace(labels, table=next(iter(tables), None), more_tables=tables[1:])
-            listing = list_source(top, labels, format_name)
+            listing = list_source(top, replace(options, labels=tables))
             if shown:  # These are kept in the manifest.
                 items = [replace(item, row=as_shown(item.row)) for item in listing.items]
                 listing = replace(listing, items=items, problems=[*map(as_shown, listing.problems)])
             for order in orders:
                 if {item.label for item in listing.items} <= set(order):
-                    kept = [name for name in order if name not in labels.drop]
+                    kept = [name for name in order if name not in options.drop]
                     listing = replace(listing, order=kept)
-            yield listing, credit
+            yield replace(listing, note=credit)
         except InputError as error:
             raise InputError(as_shown(str(error))) from None
 

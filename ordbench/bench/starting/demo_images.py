@@ -43,7 +43,7 @@ def damaged_patches(seed: int = 0) -> Listing:
                     grade = int(rng.integers(len(GRADES)))
                     patch = _damage(tile, (grade + rng.random()) / len(GRADES), rng)
                     items.append(Item(f"{group}-{number}", patch, GRADES[grade], group))
-    return Listing(items, origin="generated damage")
+    return Listing(items, origin="generated damage", order=GRADES, note=NOTE)
 
 
 def _damage(tile: Image.Image, strength: float, rng: np.random.Generator) -> NDArray[np.uint8]:

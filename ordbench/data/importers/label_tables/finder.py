@@ -68,12 +68,7 @@ class Finder:
         for folder in () if matches else (self.source, table_folder):
             if os.path.isfile(folder / name):  # noqa: PTH113 (Path raises for a very long name)
                 return [Path(os.path.relpath(folder / name, self.source)).as_posix()]
-        # Leading folders may be another machine's, but never drop the last one that exists here.
-        # Otherwise a missing test/1.png would be taken for train/1.png.
-        for dropped, equal, ending in () if matches else self._index.shortened(name):
-            if ending:
-                return self._photographs(equal or ([] if dropped in self._by_folder else ending))
-        return matches
+        return matches or self._photographs(self._index.matches(name))
 
     def _photographs(self, matches: list[str]) -> list[str]:
         """Prefer a photograph to its DICOM original. Many matches are ambiguous anyway."""
@@ -86,7 +81,7 @@ class Finder:
 
     @cached_property
     def _index(self) -> NameIndex[str]:
-        return NameIndex(((image, image) for image in self.images), keeps_extensions=True)
+        return NameIndex(((image, image) for image in self.images), are_all_files=True)
 
     @cached_property
     def _by_words(self) -> dict[Words, list[str]]:

@@ -1,0 +1,1 @@
+"""Finds label tables, reads their columns, and joins their rows to image files."""
