@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ordbench.api import DEFAULT_STORE
+from ordbench.api.parameters import DEFAULT_STORE
 from ordbench.bench.planning.lookup import find_plan
 from ordbench.bench.results.from_store import gather
 from ordbench.bench.store import Plan, Store

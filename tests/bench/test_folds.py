@@ -15,7 +15,7 @@ from ordbench.bench.store import Result, Store
 from ordbench.bench.store.selection import trials_left
 from ordbench.data.shards import decode, read_rows
 from ordbench.reports.analysis.analysis import analyse
-from ordbench.reports.figures.latent import samples
+from ordbench.reports.content.topics.latent import samples
 from ordbench.reports.render import build_report
 from tests.support import write_sweep
 

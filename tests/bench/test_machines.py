@@ -13,9 +13,18 @@ from ordbench.bench.resources.run_options import RunOptions, TrialResources, idl
 from ordbench.bench.running import driver, executor, preflight, worker
 from ordbench.bench.store.selection import load_results
 from ordbench.errors import InputError, StepError
-from tests.support import ROOT, made_up_result, ordbench, run_in_process, scheduler_of, write_sweep
+from tests.support import (
+    ROOT,
+    made_up_result,
+    ordbench,
+    python_path,
+    run_in_process,
+    scheduler_of,
+    write_sweep,
+)
 
 # A card that torch lists, but has no kernels for. Every Python process of a test loads this.
+STARTUP = (ROOT / "tests/startup/sitecustomize.py").read_text()
 OLD_CARD = """
 import sys
 
@@ -58,9 +67,9 @@ def pretend(monkeypatch, found):
 def test_a_gpu_that_ray_advertises_and_torch_cannot_use_leaves_all_cores_to_train(
     tmp_path, sweep, store
 ):
-    (tmp_path / "sitecustomize.py").write_text(OLD_CARD)
+    (tmp_path / "sitecustomize.py").write_text(STARTUP + OLD_CARD)
     advertised = {"RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": 2, "GPU": 1})}
-    variables = os.environ | advertised | {"PYTHONPATH": str(tmp_path)}
+    variables = os.environ | advertised | {"PYTHONPATH": python_path(tmp_path)}
     refused = ordbench("run", sweep, "--gpus-per-trial", 1, cwd=tmp_path, env=variables)
     assert refused.returncode == 2
     assert "asks for a GPU, but torch cannot use the GPU (CUDA error: no kernel" in refused.stderr
@@ -166,12 +175,12 @@ def test_idle_gpus_are_counted(held, node, idle):
 @pytest.mark.slow
 def test_the_gpu_check_passes_shrunk_on_a_cpu_without_ray_or_mlflow(tmp_path):
     hidden = "import sys; sys.modules.update(ray=None, mlflow=None, optuna=None)"
-    (tmp_path / "sitecustomize.py").write_text(hidden)
+    (tmp_path / "sitecustomize.py").write_text(STARTUP + hidden)
     out = tmp_path / "page.md"
     done = subprocess.run(
         [sys.executable, "-m", "perf.gpu_check", "--device", "cpu", "--out", out],
         cwd=ROOT,
-        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        env=os.environ | {"PYTHONPATH": python_path(tmp_path)},
         capture_output=True,
         text=True,
     )

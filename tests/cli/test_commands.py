@@ -78,7 +78,7 @@ def test_plan_lists_a_range_once_for_all_tasks_that_share_it(cli, tmp_path, data
 )
 def test_list_puts_the_name_first_and_the_docs_cover_it(cli, kind, name):
     names = [line.split()[0] for line in cli("list", kind)[1].splitlines()]
-    docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    docs = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
     assert name in names
     assert [name for name in names if f"`{name}`" not in docs] == []
 

@@ -22,7 +22,7 @@ from ordbench.heads.softmax import Softmax
 from ordbench.plugins import Plugin
 from ordbench.plugins.plugin import using_live_classes
 from ordbench.testing import check_backbone
-from tests.support import ROOT
+from tests.support import ROOT, python_path
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +32,7 @@ def _private_imports(monkeypatch, tmp_path, cold_cache):
 
 
 def python(*arguments, **variables):
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} | variables
+    environment = os.environ | {"PYTHONPATH": python_path()} | variables
     done = subprocess.run(
         [sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True
     )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ordbench.heads import create_head, decoders
 from ordbench.reports.analysis import rescoring
-from ordbench.reports.figures.latent import rank_probabilities
+from ordbench.reports.content.topics.latent import rank_probabilities
 from ordbench.reports.results import Run
 from ordbench.reports.stats import conformal
 from ordbench.scoring.decoders import decoded

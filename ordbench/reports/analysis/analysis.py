@@ -14,7 +14,6 @@ from ordbench.reports.analysis.grids import Grid, analyse_grids
 from ordbench.reports.analysis.outcomes import OutcomeReader
 from ordbench.reports.analysis.ranking import Ranking, rank_methods
 from ordbench.reports.analysis.rescoring import best_rule, floor_runs, with_decoder
-from ordbench.reports.analysis.subgroups import Subgroups, analyse_subgroups
 from ordbench.reports.results import Question, Results, Run, Task
 
 T = TypeVar("T")
@@ -42,10 +41,6 @@ class TaskAnalysis(Task):
         if analyse not in self._computed:
             self._computed[analyse] = analyse(self)
         return cast(T, self._computed[analyse])
-
-    @property
-    def subgroups(self) -> list[Subgroups]:
-        return self.computed(analyse_subgroups)
 
     @property
     def question(self) -> Question:

@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ordbench.reports.analysis.analysis import TaskAnalysis
 from ordbench.reports.analysis.comparison import FEWEST_GROUPS, on_one_split
 from ordbench.reports.results import Method, Question, Task, by_key
 from ordbench.reports.stats import LEVEL
@@ -15,9 +15,6 @@ from ordbench.reports.stats.differences import Difference, holm
 from ordbench.scoring.metrics import HEADLINE_METRICS
 from ordbench.scoring.predictions import Predictions
 from ordbench.scoring.scorers import Floats, Scorer
-
-if TYPE_CHECKING:
-    from ordbench.reports.analysis.analysis import TaskAnalysis
 
 FEWEST_TESTED_GROUPS = 10
 """A level with fewer groups gets no interval and no test."""
@@ -95,7 +92,7 @@ def gap_metric(question: Question) -> str:
     return name if question.scorers[name].smooth and name not in AVERAGED_OVER_RANKS else "mae"
 
 
-def analyse_subgroups(task: "TaskAnalysis") -> list[Subgroups]:
+def analyse_subgroups(task: TaskAnalysis) -> list[Subgroups]:
     """Score the levels of each column of `task.image_levels`, and test the gaps in one metric."""
     if not task.image_levels:
         return []
@@ -109,7 +106,7 @@ def analyse_subgroups(task: "TaskAnalysis") -> list[Subgroups]:
 
 
 def _add_method(
-    found: Subgroups, task: "TaskAnalysis", method: str, runs: Sequence[Predictions]
+    found: Subgroups, task: TaskAnalysis, method: str, runs: Sequence[Predictions]
 ) -> None:
     level_of = task.image_levels[found.column]
     names = np.array([level_of.get(image, "") for image in runs[0].image], object)

@@ -7,7 +7,6 @@ from ordbench.built_ins import SOURCES
 from ordbench.errors import count
 from ordbench.reports.analysis.analysis import Analysis
 from ordbench.reports.analysis.comparison import CORRECTED_T, PAIRED_T, SEEDS_AND_GROUPS
-from ordbench.reports.analysis.diagnostics import CONFORMAL, TEMPERATURE
 from ordbench.reports.content import training_text
 from ordbench.reports.content.references import cite
 from ordbench.reports.results import Method, Recipe, Results, by_key
@@ -206,40 +205,3 @@ def _statistics(analysis: Analysis) -> Iterator[str]:
                 f"interval of their difference lies within ±{question.margin:g} "
                 f"{cite('schuirmann1987')}."
             )
-    if any(grid.cells for task in analysis.tasks for grid in task.grids):
-        yield (
-            "Grids were analysed by type III ANOVA with sum contrasts and seeds as replicates, "
-            f"also with HC3 errors {cite('mackinnon1985')}, and their equally weighted marginal "
-            f"means were compared by the honestly significant difference {cite('tukey1949')}; "
-            "these results hold for the given test images only."
-        )
-    if len(analysis.data_sets) < len(analysis.tasks):
-        yield "Tasks that share test images were averaged, and counted as one data set."
-    if analysis.every_pooled:
-        yield (
-            "Differences were averaged over the data sets by a random-effects model, with the "
-            f"variance between data sets estimated iteratively {cite('paule1982')} and a t "
-            "interval from the larger of a model-based and a robust variance "
-            f"{cite('knapp2003', 'sidik2006')}. Where a data set's own variance was unknown, all "
-            "had equal weight."
-        )
-    if analysis.ranking and analysis.ranking.friedman:
-        yield (
-            "With one mean per data set, methods were compared by Friedman's test "
-            f"{cite('demsar2006')}, and then in pairs by Wilcoxon's signed-rank test with Holm's "
-            f"correction {cite('benavoli2016', 'holm1979')}."
-        )
-    if any(task.subgroups for task in analysis.tasks):
-        yield (
-            "Gaps between subgroups were tested with the variance over seeds and over the groups "
-            f"of test images {cite('obuchowski1995')}, corrected within each method "
-            f"{cite('holm1979')}."
-        )
-    diagnostics = [found for task in analysis.tasks for found in task.diagnostics.values()]
-    if any(TEMPERATURE in found.derived for found in diagnostics):
-        yield f"Temperature scaling {cite('guo2017')} was fitted on the validation split."
-    if any(CONFORMAL in found.derived for found in diagnostics):
-        yield (
-            f"Conformal intervals of ranks {cite('lu2022')} were set on the validation split for "
-            f"{100 * question.coverage:g}% coverage."
-        )

@@ -10,6 +10,7 @@ import numpy as np
 from ordbench.errors import count, some
 from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
 from ordbench.reports.analysis.grids import Grid
+from ordbench.reports.content.references import cite
 from ordbench.reports.content.score_cells import (
     Columns,
     Row,
@@ -256,9 +257,20 @@ def _tukey_csv(analysis: Analysis) -> Rows:
                 yield [task.name, c.factor, c.a, c.b, c.diff, c.p, c.lo, c.hi, methods]
 
 
+def _methods(analysis: Analysis) -> Iterator[str]:
+    if any(grid.cells for task in analysis.tasks for grid in task.grids):
+        yield (
+            "Grids were analysed by type III ANOVA with sum contrasts and seeds as replicates, "
+            f"also with HC3 errors {cite('mackinnon1985')}, and their equally weighted marginal "
+            f"means were compared by the honestly significant difference {cite('tukey1949')}; "
+            "these results hold for the given test images only."
+        )
+
+
 TOPIC = Topic(
     title="Grids and searches",
     details=_details,
     terminal=_terminal,
+    methods=_methods,
     csv={"anova": _anova_csv, "tukey": _tukey_csv},
 )

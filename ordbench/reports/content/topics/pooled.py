@@ -8,6 +8,7 @@ import numpy as np
 from ordbench.reports.analysis.analysis import Analysis
 from ordbench.reports.analysis.comparison import against
 from ordbench.reports.content import verdicts
+from ordbench.reports.content.references import cite
 from ordbench.reports.content.topic import Topic
 from ordbench.reports.content.topics import differences, ranking
 from ordbench.reports.content.verdicts import RELATIONS, caveat_if_decided
@@ -165,8 +166,22 @@ def _pooled_csv(analysis: Analysis) -> Rows:
         ]
 
 
+def _methods(analysis: Analysis) -> Iterator[str]:
+    if len(analysis.data_sets) < len(analysis.tasks):
+        yield "Tasks that share test images were averaged, and counted as one data set."
+    if analysis.every_pooled:
+        yield (
+            "Differences were averaged over the data sets by a random-effects model, with the "
+            f"variance between data sets estimated iteratively {cite('paule1982')} and a t "
+            "interval from the larger of a model-based and a robust variance "
+            f"{cite('knapp2003', 'sidik2006')}. Where a data set's own variance was unknown, all "
+            "had equal weight."
+        )
+
+
 TOPIC = Topic(
     findings=_findings,
     across_tasks=lambda analysis: [table(analysis), *forest_plots(analysis)[1:]],
+    methods=_methods,
     csv={"pooled": _pooled_csv},
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 from ordbench.reports.analysis.analysis import Analysis
 from ordbench.reports.analysis.ranking import Ranking
+from ordbench.reports.content.references import cite
 from ordbench.reports.content.topic import Part, Topic
 from ordbench.reports.csv_files import Rows
 from ordbench.reports.figures import canvas
@@ -129,6 +130,17 @@ def _wilcoxon_csv(analysis: Analysis) -> Rows:
     yield from map(astuple, analysis.ranking.pairs if analysis.ranking else ())
 
 
+def _methods(analysis: Analysis) -> Iterator[str]:
+    if analysis.ranking and analysis.ranking.friedman:
+        yield (
+            "With one mean per data set, methods were compared by Friedman's test "
+            f"{cite('demsar2006')}, and then in pairs by Wilcoxon's signed-rank test with Holm's "
+            f"correction {cite('benavoli2016', 'holm1979')}."
+        )
+
+
 TOPIC = Topic(
-    across_tasks=_across_tasks, csv={"friedman": _friedman_csv, "wilcoxon": _wilcoxon_csv}
+    across_tasks=_across_tasks,
+    methods=_methods,
+    csv={"friedman": _friedman_csv, "wilcoxon": _wilcoxon_csv},
 )

@@ -11,6 +11,7 @@ from ordbench.reports.analysis.subgroups import (
     Subgroups,
     analyse_subgroups,
 )
+from ordbench.reports.content.references import cite
 from ordbench.reports.content.topic import Topic
 from ordbench.reports.csv_files import Rows
 from ordbench.reports.document import Bullets
@@ -140,10 +141,19 @@ def _gaps_csv(analysis: Analysis) -> Rows:
             ]
 
 
+def _methods(analysis: Analysis) -> Iterator[str]:
+    yield (
+        "Gaps between subgroups were tested with the variance over seeds and over the groups "
+        f"of test images {cite('obuchowski1995')}, corrected within each method "
+        f"{cite('holm1979')}."
+    )
+
+
 TOPIC = Topic(
     applies=lambda analysis: any(map(_by_column, analysis.tasks)),
     findings=_findings,
     tables=_tables,
     terminal=lambda task: (_score_table(task, found) for found in _by_column(task)),
+    methods=_methods,
     csv={"subgroups": _scores_csv, "subgroup_gaps": _gaps_csv},
 )

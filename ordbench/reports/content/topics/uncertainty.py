@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ordbench.reports.analysis.analysis import TaskAnalysis
+from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
 from ordbench.reports.analysis.diagnostics import (
     CALIBRATION_METRICS,
     CONFORMAL,
@@ -10,6 +10,7 @@ from ordbench.reports.analysis.diagnostics import (
     KEPT_FRACTIONS,
     TEMPERATURE,
 )
+from ordbench.reports.content.references import cite
 from ordbench.reports.content.score_cells import mean_and_sd, variant_rows
 from ordbench.reports.content.topic import Part, Topic
 from ordbench.reports.figures import canvas
@@ -109,4 +110,15 @@ def _rank_intervals(task: TaskAnalysis) -> Table:
     return Table(title, header, rows, note=note, name="rank-intervals")
 
 
-TOPIC = Topic(title="Uncertainty", details=_details)
+def _methods(analysis: Analysis) -> Iterator[str]:
+    diagnostics = [found for task in analysis.tasks for found in task.diagnostics.values()]
+    if any(TEMPERATURE in found.derived for found in diagnostics):
+        yield f"Temperature scaling {cite('guo2017')} was fitted on the validation split."
+    if any(CONFORMAL in found.derived for found in diagnostics):
+        yield (
+            f"Conformal intervals of ranks {cite('lu2022')} were set on the validation split for "
+            f"{100 * analysis.results.question.coverage:g}% coverage."
+        )
+
+
+TOPIC = Topic(title="Uncertainty", details=_details, methods=_methods)
