@@ -33,7 +33,8 @@ def _in_full_precision(method: Method) -> Method:
     def wrapped(self: Any, features: Tensor, *args: Any, **kwargs: Any) -> Any:
         dtype = next((parameter.dtype for parameter in self.parameters()), torch.float32)
         features = features if features.dtype == dtype else features.to(dtype)
-        if not torch.is_autocast_enabled(device := features.device.type):
+        device = features.device.type
+        if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
             return method(self, features, *args, **kwargs)
         with torch.autocast(device, enabled=False):
             return method(self, features, *args, **kwargs)
