@@ -10,8 +10,9 @@ import torch
 
 @contextmanager
 def default_torch_state(threads: int | None = None) -> Iterator[None]:
-    """Run with the settings that torch has in a new process, as on a worker.
+    """Run with the same torch settings in every process, whatever the caller has set.
 
+    They are those of a new process, except that cuDNN is deterministic and does not use TF32.
     Afterwards the caller has their own settings, thread count and random state back. This also
     works as a decorator.
     """
@@ -29,7 +30,7 @@ def default_torch_state(threads: int | None = None) -> Iterator[None]:
 
 
 class _Switch(NamedTuple):
-    """One of torch's global settings, with the value that it has in a new process."""
+    """One of torch's global settings, with the value that we give it."""
 
     get: Callable[[], Any]
     set: Callable[[Any], Any]
@@ -59,15 +60,34 @@ def _float32_precision(operation: Any) -> _Switch:
     return _Switch(get, partial(setattr, operation, "fp32_precision"), "ieee")
 
 
+def _cudnn_precision() -> tuple[bool, str, str]:
+    """Read cuDNN's older switch for TF32, and the newer ones for convolutions and RNNs."""
+    allows_tf32 = True
+    with suppress(RuntimeError):  # torch refuses to read it while the newer ones say otherwise.
+        allows_tf32 = _CUDNN.allow_tf32
+    return allows_tf32, _CUDNN.conv.fp32_precision, _CUDNN.rnn.fp32_precision
+
+
+def _set_cudnn_precision(values: tuple[bool, str, str]) -> None:
+    """Set the older switch too, since `cudnn.flags` and `torch.export` read it."""
+    _CUDNN.allow_tf32, _CUDNN.conv.fp32_precision, _CUDNN.rnn.fp32_precision = values
+
+
 _MKLDNN: Any = torch.backends.mkldnn
+_CUDNN: Any = torch.backends.cudnn
 _SWITCHES = (
     _Switch(torch.get_default_dtype, torch.set_default_dtype, torch.float32),
     _Switch(_matmul_precision, torch.set_float32_matmul_precision, "highest"),
     *map(_float32_precision, (_MKLDNN.matmul, _MKLDNN.conv, torch.backends.cuda.matmul)),
     *map(_autocast, ("cpu", "cuda")),
     _attribute(_MKLDNN, "enabled", True),
-    _attribute(torch.backends.cudnn, "enabled", True),
-    _attribute(torch.backends.cudnn, "benchmark", False),
+    _attribute(_CUDNN, "enabled", True),
+    # TF32 keeps 10 of float32's 23 bits, and only on newer GPUs. With it, a trial's precision
+    # would depend on its node. A sweep that wants the speed asks for bfloat16, which ids record.
+    _Switch(_cudnn_precision, _set_cudnn_precision, (False, "ieee", "ieee")),
+    # A resumed trial, and each method of a pair, get the same kernels and the same order of sums.
+    _attribute(_CUDNN, "benchmark", False),
+    _attribute(_CUDNN, "deterministic", True),
 )
 """The global settings that change numbers."""
 

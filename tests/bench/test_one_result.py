@@ -220,9 +220,11 @@ STATES = {
 
 
 def torch_state():
+    cudnn = torch.backends.cudnn
     return (
         *(torch.get_default_dtype(), torch.get_default_device(), torch.get_num_threads()),
         *(torch.get_float32_matmul_precision(), torch.is_autocast_enabled("cpu")),
+        *(cudnn.benchmark, cudnn.deterministic, cudnn.allow_tf32, cudnn.conv.fp32_precision),
         *(torch.is_grad_enabled(), torch.get_rng_state().tolist()),
     )
 

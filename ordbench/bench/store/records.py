@@ -35,6 +35,15 @@ class Bootstrap(Record):
     values: tuple[float | None, ...]
 
 
+class CudaSwitches(BaseModel, frozen=True):
+    """torch's switches that change a GPU's numbers. A result that lacks them had these values."""
+
+    tf32_convolutions: bool = True
+    tf32_matmul: bool = False
+    cudnn_benchmark: bool = False
+    cudnn_deterministic: bool = False
+
+
 class Result(Record):
     """How a trial ended. It is written last, so a trial is finished exactly if it has one."""
 
@@ -58,6 +67,7 @@ class Result(Record):
     parameters: int
     threads: int
     device: str
+    cuda_switches: CudaSwitches = CudaSwitches()
     gpu_mode: str | None = None
     """The `--gpu-mode` that the last attempt trained in. It is never `auto`."""
     notes: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from ordbench.bench.model import Model
 from ordbench.bench.model.frozen.backbone import FrozenBackbone
 from ordbench.bench.model.weights import save_weights
 from ordbench.bench.store import Result, Store
+from ordbench.bench.store.records import CudaSwitches
 from ordbench.bench.training.checkpoints import Checkpoints
 from ordbench.bench.training.loop import TrainingOutcome
 from ordbench.bench.training.options import TrainerOptions
@@ -67,6 +68,7 @@ class TrialSaver:
             parameters=sum(p.numel() for module in modules for p in module.parameters()),
             threads=self.checkpoints.start.threads,
             device=torch.cuda.get_device_name(device) if device.type == "cuda" else str(device),
+            cuda_switches=_cuda_switches(),
             gpu_mode=self.options.gpu_mode,
             notes=self.notes,
             versions=result_versions(self.trial.backbone),
@@ -74,3 +76,14 @@ class TrialSaver:
         self.store.save(self.trial.id, result)
         self.checkpoints.discard()
         return result
+
+
+def _cuda_switches() -> CudaSwitches:
+    """Read the switches as they are now, since a plug-in may have changed them."""
+    cudnn: Any = torch.backends.cudnn
+    return CudaSwitches(
+        tf32_convolutions=cudnn.conv.fp32_precision == "tf32",
+        tf32_matmul=torch.backends.cuda.matmul.fp32_precision == "tf32",
+        cudnn_benchmark=cudnn.benchmark,
+        cudnn_deterministic=cudnn.deterministic,
+    )
