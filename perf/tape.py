@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -39,17 +38,46 @@ class Tape(TorchDispatchMode):
                     old.copy_(new)
         self.has_run = False  # Recording a real graph runs nothing.
 
+    def reset(self) -> None:
+        self.operations.clear()
+
+
+class Stream:
+    """Only keeps track of which stream is the current one."""
+
+    current: "Stream"
+
+    def wait_stream(self, other: "Stream") -> None:
+        """Do nothing, since a CPU runs each operation at once."""
+
+    def __enter__(self) -> None:
+        self.before = Stream.current
+        Stream.current = self
+
+    def __exit__(self, *error: object) -> None:
+        Stream.current = self.before
+
+
+@contextmanager
+def recording(tape: Tape, stream: Stream, **options: object) -> Iterator[None]:
+    """Record on a stream. After a failure that stays the current one, as in `torch.cuda.graph`."""
+    before = Stream.current
+    Stream.current = stream
+    with tape:
+        yield
+    Stream.current = before
+
 
 @contextmanager
 def graphs_on(device: str) -> Iterator[None]:
     """On the CPU, put tapes in the place of CUDA graphs. On a GPU, change nothing."""
-    stream = SimpleNamespace(wait_stream=lambda other: None)
+    Stream.current = Stream()
     stand_ins = {
-        "Stream": lambda: stream,
-        "current_stream": lambda: stream,
-        "stream": nullcontext,
+        "Stream": Stream,
+        "current_stream": lambda: Stream.current,
+        "stream": lambda stream: stream,
         "CUDAGraph": Tape,
-        "graph": lambda tape, **_: tape,
+        "graph": recording,
     }
     with mock.patch.multiple(torch.cuda, **stand_ins) if device == "cpu" else nullcontext():
         yield

@@ -140,7 +140,7 @@ def unrecordable(head, loss):
         (counted_in_a_list, "its first losses differ"),
         (scaled_gradient, "its first (losses|updates of the weights) differ"),
         (read_back, "a step waits for the GPU"),
-        (unrecordable, "trying it failed"),
+        (unrecordable, "recording a step failed .*not permitted"),
     ],
 )
 def test_auto_passes_over_graphs_that_would_train_otherwise(
@@ -152,6 +152,42 @@ def test_auto_passes_over_graphs_that_would_train_otherwise(
     assert result.gpu_mode == "resident"
     (note,) = result.notes
     assert re.match(f"--gpu-mode graphs is not used, since {why}", note)
+
+
+def test_a_trial_whose_recording_fails_goes_on_without_graphs(
+    tmp_path, dataset, device, monkeypatch
+):
+    loss = Softmax.loss
+    monkeypatch.setattr(Softmax, "loss", lambda head, *xy: unrecordable(head, loss(head, *xy)))
+    trial = first_trial(tmp_path, dataset, {"head": {"name": "softmax"}, "train": {"lr": 1e-3}})
+    stream = torch.cuda.current_stream()
+    went_on = losses(trial, dataset, tmp_path / "a", device, gpu_mode="graphs")
+    assert torch.cuda.current_stream() == stream
+    assert Tape.replays == 0
+    plain = losses(trial, dataset, tmp_path / "b", device)
+    assert went_on == pytest.approx(plain, rel=1e-4 if device == "cpu" else 2e-2)
+    result = Store(tmp_path / "a").load(trial.id, Result)
+    assert result.gpu_mode == "resident"
+    assert "recording a step failed" in result.notes[0]
+
+
+@pytest.mark.parametrize("name", ["gp", "gp_multiclass"])
+def test_a_gp_with_a_weight_average_reads_nothing_back_after_an_epoch(
+    tmp_path, dataset, device, name
+):
+    """With three steps in an epoch, the step that follows the scoring is the recorded one."""
+    trial = first_trial(tmp_path, dataset, {"head": {"name": name}, "train": {"ema_decay": 0.9}})
+    network = Model.build(trial, dataset.manifest).to(device)
+    train = SplitImages.load(dataset, 0, "train", torch.device(device))
+    training = StageTrainer(network, network.stages()[0], train, trial.train)
+    training.prepare(seed=0)
+    batch = next(train.drawn(16, network.augment, "plain", seed=0))
+    training.step(batch)
+    with training.as_scored():
+        pass
+    with replay.HostWatch() as watch:
+        training.step(batch)
+    assert watch.waits == set()
 
 
 def test_auto_falls_back_to_plain_if_the_data_cannot_stay_on_the_device(

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ordbench.data.loading.batches import Batch
+from ordbench.errors import describe_error
 
 Step = Callable[[Batch], Tensor]
 WARM_UP_STEPS = 3
@@ -43,40 +44,55 @@ class HostWatch(TorchDispatchMode):
 class GraphedStep:
     """Calls `step` a few times, and from then on replays its kernels on each new batch.
 
-    A step that waits for the device cannot be recorded, and goes on being called.
+    A step that waits for the device, or whose recording fails, goes on being called.
     """
 
     def __init__(self, step: Step) -> None:
         self._step = step
         self._calls = 0
-        self._watch = HostWatch()
+        self.problem = ""
+        """Why the step is not replayed, once that is known."""
         self._recorded: tuple[torch.cuda.CUDAGraph, Batch, Tensor] | None = None
         self._stream = torch.cuda.Stream()
-
-    @property
-    def waits(self) -> set[str]:
-        """The operations that keep the step from being recorded. They are known after warm-up."""
-        return self._watch.waits if self._calls >= WARM_UP_STEPS else set()
 
     def __call__(self, batch: Batch) -> Tensor:
         self._calls += 1
         if self._calls <= WARM_UP_STEPS:
-            self._watch = HostWatch()  # Only the last counts: a first step may set things up.
-            with self._on_recorded_stream(), self._watch:
-                return self._step(batch)
-        if self.waits:
-            return self._step(batch)
+            return self._warm_up(batch)
+        if self._recorded is None and not self.problem:
+            self._record(batch)
         if self._recorded is None:
-            graph = torch.cuda.CUDAGraph()
-            inputs = Batch(*(tensor.clone() for tensor in batch))
-            # Other threads go on pinning memory.
-            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
-                self._recorded = graph, inputs, self._step(inputs)
+            return self._step(batch)
         graph, inputs, losses = self._recorded
         for fixed, new in zip(inputs, batch, strict=True):
             fixed.copy_(new)
         graph.replay()
         return losses.clone()
+
+    def _warm_up(self, batch: Batch) -> Tensor:
+        watch = HostWatch()
+        with self._on_recorded_stream(), watch:
+            losses = self._step(batch)
+        if watch.waits and self._calls == WARM_UP_STEPS:  # An earlier step may set things up.
+            self.problem = f"a step waits for the GPU (in {', '.join(sorted(watch.waits))})"
+        return losses
+
+    def _record(self, batch: Batch) -> None:
+        """Try to record the step. That runs no kernel, so a failure leaves the weights intact."""
+        graph = torch.cuda.CUDAGraph()
+        inputs = Batch(*(tensor.clone() for tensor in batch))
+        # Other threads go on pinning memory.
+        recording = torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
+        try:
+            # A recording that fails does not switch back from its stream, so the outer block does.
+            with torch.cuda.stream(self._stream), recording:
+                losses = self._step(inputs)
+        except RuntimeError as error:
+            graph.reset()  # This frees its pool of memory.
+            cause = error.__context__ or error  # Ending a broken recording raises a second error.
+            self.problem = f"recording a step failed ({describe_error(cause)})"
+        else:
+            self._recorded = graph, inputs, losses
 
     @contextmanager
     def _on_recorded_stream(self) -> Iterator[None]:

@@ -43,8 +43,8 @@ class TrainingLoop:
     on_epoch: Callable[[Epoch], None]
     graphs: bool
     """Whether to replay the steps as CUDA graphs."""
-    host_waits: set[str] = field(default_factory=set, init=False)
-    """The operations that have kept a stage's step from being replayed."""
+    graph_problem: str = field(default="", init=False)
+    """What has kept a stage's step from being replayed."""
     _position: Position = field(init=False)
 
     def run(self) -> TrainingOutcome:
@@ -61,7 +61,7 @@ class TrainingLoop:
                 self._position = Position(stage=index, number=self._position.number)
             is_last = index == len(stages) - 1
             outcome = self._train_stage(training, self.trial.prune_below if is_last else ())
-            self.host_waits = training.host_waits or self.host_waits
+            self.graph_problem = training.graph_problem or self.graph_problem
         return outcome
 
     def _train_stage(

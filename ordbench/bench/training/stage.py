@@ -64,9 +64,9 @@ class StageTrainer:
         self._watch = Stopwatch()
 
     @property
-    def host_waits(self) -> set[str]:
-        """The operations that kept the step from being recorded as a CUDA graph."""
-        return self._step.waits if isinstance(self._step, GraphedStep) else set()
+    def graph_problem(self) -> str:
+        """Why the step could not be recorded as a CUDA graph, or empty text."""
+        return self._step.problem if isinstance(self._step, GraphedStep) else ""
 
     @property
     def resumables(self) -> list[Resumable]:

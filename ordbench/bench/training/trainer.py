@@ -152,10 +152,9 @@ class Trainer:
         try:
             outcome = loop.run()
         finally:
-            if loop.host_waits:  # Such steps ran as they do in the resident mode.
+            if loop.graph_problem:  # Such steps ran as they do in the resident mode.
                 self.options = replace(self.options, gpu_mode="resident")
-                why = f"a step waits for the GPU (in {', '.join(sorted(loop.host_waits))})"
-                self.notes = (passed_over("graphs", why),)
+                self.notes = (passed_over("graphs", loop.graph_problem),)
         if model.head.calibrates:
             self._scorer.calibrate(model, self.val)
             return replace(outcome, val=None)

@@ -62,5 +62,6 @@ class DeepGP(Head):
         return [*plain, *self.gp.parameter_groups()]
 
     def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
-        self._knows_prepared = False
+        """Read `prepared` now, since the next step may be recorded as a CUDA graph."""
         super()._load_from_state_dict(*arguments, **options)
+        self._knows_prepared = bool(self.prepared)
