@@ -40,16 +40,20 @@ _NODE_LOST = re.compile(r"node (has died|was terminated|is dead)|preempt", re.IG
 def run_trials(
     scheduler: Scheduler, config: WorkerConfig, scratch: Path, watch: ClusterWatch | None
 ) -> None:
-    """Train until the sweep is over. Tune stops while other drivers hold all that is left."""
+    """Train until the sweep is over. Tune stops while other drivers hold all that is left.
+
+    The trials that need a whole GPU get a round of Tune to themselves, when no other can start.
+    """
     pending = max(slots(config.resources), PENDING_ON_A_CLUSTER if config.options.address else 1)
-    resources = {"cpu": config.resources.cpus, "gpu": config.resources.gpus}
     for first in scheduler.claims():
+        alone = first.trial in scheduler.alone
+        resources = {"cpu": config.resources.cpus, "gpu": 1 if alone else config.resources.gpus}
         relay = _Relay(scheduler, lambda: watch.look(config.resources) if watch else None)
         with environment(_VARIABLES | {"TUNE_MAX_PENDING_TRIALS_PG": str(pending)}):
             tuner = tune.Tuner(
                 tune.with_resources(partial(train, worker=config), resources),
                 tune_config=tune.TuneConfig(
-                    search_alg=_ClaimSearcher(relay, first),
+                    search_alg=_ClaimSearcher(relay, first, alone),
                     scheduler=relay,
                     num_samples=-1,
                     reuse_actors=True,
@@ -122,17 +126,18 @@ class _Relay(FIFOScheduler):
 class _ClaimSearcher(Searcher):
     """Suggests to Tune the trials that our scheduler claims, beginning with `first`."""
 
-    def __init__(self, relay: _Relay, first: Claim) -> None:
+    def __init__(self, relay: _Relay, first: Claim, alone: bool) -> None:
         super().__init__(metric="fraction", mode="max")
         self._relay = relay
         self._first: Claim | None = first
+        self._alone = alone
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_relay"}
 
     def suggest(self, trial_id: str) -> Any:
         self._relay.pass_on()
-        claim = self._first or self._relay.scheduler.next()
+        claim = self._first or self._relay.scheduler.next(self._alone)
         self._first = None
         if claim is None:
             return None if self._relay.in_flight else Searcher.FINISHED

@@ -40,9 +40,11 @@ class Driver:
         self._known = ResultCache(store)
         self.left = planner.advance(self._known)
         # A resumed sweep keeps its thread count, since another would change the numbers.
+        # On a shared GPU it does not, as a whole GPU's cores would leave no room for neighbours.
+        shares_gpus = 0 < (options.gpus_per_trial or 0) < 1
         results = self._known.results.values()
         latest = max(results, key=lambda result: result.finished, default=None)
-        if latest and not options.cpus_per_trial:
+        if latest and not (options.cpus_per_trial or shares_gpus):
             options = replace(options, cpus_per_trial=latest.threads)
         self.options = options
         # From here on the store is known to work, so an outage is worth waiting for.
@@ -52,6 +54,7 @@ class Driver:
         )
         self.mirror = MirrorProcess(store, planner.plan.name, options.mlflow, observer.note)
         self.scheduler = Scheduler(planner, self._known, observer, self.mirror.changed)
+        self.scheduler.shares_gpus = shares_gpus and not options.in_process
 
     def run(self, executor: Executor) -> Report:
         """Train and report. If a trial or MLflow failed, raise StepError after the report."""

@@ -7,10 +7,10 @@ from functools import partial
 
 from ordbench.bench.resources.gpus import gpus_here
 from ordbench.bench.resources.run_options import RunOptions, TrialResources, no_node_fits
-from ordbench.bench.running.failures import failure_from
+from ordbench.bench.running.failures import drop_variables, failure_from, lacks_memory
 from ordbench.bench.running.preflight import BackboneCheck
 from ordbench.bench.running.scheduler import Scheduler
-from ordbench.bench.running.worker import WorkerConfig, score, work
+from ordbench.bench.running.worker import WorkerConfig, free_memory, score, work
 from ordbench.bench.store.cohort_job import CohortJob
 from ordbench.plugins.plugin import using_live_classes
 
@@ -22,7 +22,10 @@ class Executor(ExitStack):
     """
 
     first_error: Exception | None = None
-    """The first exception of a trial, if that was raised in this process."""
+    """The first exception of a trial, if that was raised in this process.
+
+    Its frames keep their variables for a debugger, until some trial runs out of memory.
+    """
 
     def connect(self, options: RunOptions) -> TrialResources:
         """Get ready to train, and return what each trial holds."""
@@ -48,6 +51,10 @@ class Executor(ExitStack):
                 raise
             except Exception as error:
                 self.first_error = self.first_error or error
+                if lacks_memory(error):
+                    drop_variables(error)
+                    drop_variables(self.first_error)
+                    free_memory()
                 scheduler.crashed(claim.trial, failure_from(error), "error")
             else:
                 scheduler.returned(claim.trial)

@@ -8,19 +8,29 @@ from ordbench.bench.store import Failure
 from ordbench.errors import InputError, StepError, TestSplitError, describe_error
 
 _NO_MEMORY = re.compile(
-    r"out of memory|OutOfMemoryError|can't allocate memory|not enough memory|_ALLOC_FAILED"
+    r"out of memory|MemoryError|can't allocate memory|not enough memory|_ALLOC_FAILED"
     r"|running low on memory",
 )
 _MEMORY_REMEDY = (
     "lower train.batch_size or the image size, or run fewer trials at once by raising "
-    "--gpus-per-trial or --cpus-per-trial"
+    "--cpus-per-trial"
 )
+
+
+def lacks_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(describe_error(error)))
+
+
+def drop_variables(error: BaseException | None) -> None:
+    """Empty the frames of an error and of those that led to it, as they keep tensors alive."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def failure_from(error: BaseException) -> Failure:
     trace = "".join(traceback.format_exception(error))
-    lacks_memory = isinstance(error, MemoryError) or _NO_MEMORY.search(describe_error(error))
-    if lacks_memory and not isinstance(error, TestSplitError):
+    if lacks_memory(error) and not isinstance(error, TestSplitError):
         return _out_of_memory("running out of memory", trace)
     reason = str(error) if isinstance(error, InputError | StepError) else describe_error(error)
     return Failure(reason=reason, traceback=trace, finished=time.time())

@@ -13,10 +13,11 @@ from ordbench.bench.store import Failure, Result
 from ordbench.bench.store.leases import Claim, Heartbeat, claim
 from ordbench.bench.store.selection import ResultCache, TrialsLeft
 
-Cause = Literal["error", "death", "node"]
-MOST_ATTEMPTS: dict[Cause, int] = {"error": 2, "death": 4, "node": 50}
+Cause = Literal["error", "memory", "death", "node"]
+MOST_ATTEMPTS: dict[Cause, int] = {"error": 2, "memory": 2, "death": 4, "node": 50}
 """An exception will usually come again, while a lost node is not the trial's fault. Ray often
-reports a lost node as a dead process, so deaths count only while the trial makes no progress."""
+reports a lost node as a dead process, so deaths count only while the trial makes no progress.
+A lack of memory counts apart from other errors, which may be what has left the memory full."""
 POLL_SECONDS = 2.0
 VISIBLE_SECONDS = 90.0
 """How long a result may take to show. By default NFS hides a new file for up to 60 s."""
@@ -38,12 +39,17 @@ class Scheduler:
         self.failures: dict[str, Failure] = {}
         self.devices: set[str] = set()
         """The devices that the user has been told of."""
+        self.shares_gpus = False
+        """Whether a trial holds only a part of a GPU."""
+        self.alone: set[str] = set()
+        """The trials that ran out of memory on a shared GPU, and from then on get a whole one."""
         self._warnings_given: set[str] = set()
         self._planner = planner
         self._known = known
         self._observer = observer
         self._store = known.store
         self._queue: deque[str] = deque()
+        self._alone_queue: deque[str] = deque()
         self._claims: dict[str, Claim] = {}
         self._held_elsewhere: set[str] = set()
         """The trials that other drivers hold."""
@@ -66,19 +72,23 @@ class Scheduler:
     def claims(self) -> Iterator[Claim]:
         """Yield trials until the sweep is over, and wait while other drivers hold all the rest."""
         while not self.is_over:
-            if held := self.next():
+            if held := self.next() or self.next(alone=True):
                 yield held
             elif not self.is_over:
                 time.sleep(POLL_SECONDS / 4)
 
-    def next(self) -> Claim | None:
-        """Claim the next trial, or return None if none can start just now."""
+    def next(self, alone: bool = False) -> Claim | None:
+        """Claim the next trial, or return None if none can start just now.
+
+        The trials that need a whole GPU are handed out only with `alone`, and no others then.
+        """
         for trial in list(self._awaited):
             self.returned(trial)
         if not self._queue:  # Planning only now lets the waves of all searches take turns.
             self._refill()
-        while self._queue:
-            trial = self._queue.popleft()
+        queue = self._alone_queue if alone else self._queue
+        while queue:
+            trial = queue.popleft()
             held = self._claims.get(trial) or claim(self._store, trial, self.heartbeat.driver)
             if held is None:
                 self._held_elsewhere.add(trial)
@@ -112,6 +122,7 @@ class Scheduler:
         elif self._claims[trial].is_superseded(self._store):
             del self._claims[trial]
             self._running.pop(trial, None)
+            self.alone.discard(trial)  # If it comes back, it does so through the usual queue.
             self._held_elsewhere.add(trial)
         elif time.monotonic() - since < VISIBLE_SECONDS:
             self._awaited[trial] = since
@@ -124,19 +135,30 @@ class Scheduler:
         if self._store.load_afresh(trial, Result):  # It died with its work done.
             self.returned(trial)
             return
+        title = self._placed[trial].title
+        if failure.out_of_memory and self.shares_gpus and trial not in self.alone:
+            # That may be a neighbour's doing, and must not decide a grid or a search.
+            self.alone.add(trial)
+            self._observer.note(f"{title} ran out of memory on a shared GPU, and will get its own.")
+            self._queue_again(trial)
+            return
+        if failure.out_of_memory and cause == "error":
+            cause = "memory"
         self._attempts[trial, cause] += 1
         if self._attempts[trial, cause] < MOST_ATTEMPTS[cause]:
-            if cause != "error":
-                title = self._placed[trial].title
+            if cause in ("death", "node"):
                 self._observer.note(f"{title} lost its process or its node, and goes on.")
-            self._running.pop(trial, None)
-            self._queue.appendleft(trial)
+            self._queue_again(trial)
             return
         self._store.save(trial, failure)
         self.failures[trial] = failure
         if failure.out_of_memory:
             self._known.too_large.add(trial)
         self._end(trial, failure)
+
+    def _queue_again(self, trial: str) -> None:
+        self._running.pop(trial, None)
+        (self._alone_queue if trial in self.alone else self._queue).appendleft(trial)
 
     def _end(self, trial: str, end: Result | Failure) -> None:
         if isinstance(end, Result):

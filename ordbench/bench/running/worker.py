@@ -115,5 +115,12 @@ def _trainer_options(config: WorkerConfig) -> Iterator[TrainerOptions]:
         )
     finally:
         if torch.cuda.is_initialized():  # The next trial here may share the GPU with others.
-            gc.collect()
-            torch.cuda.empty_cache()
+            free_memory()
+
+
+def free_memory() -> None:
+    """Free the tensors that only cycles of references hold, and return the GPU's cached memory."""
+    import torch
+
+    gc.collect()
+    torch.cuda.empty_cache()
