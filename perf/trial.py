@@ -95,7 +95,7 @@ def main(options: argparse.Namespace, store: Store) -> None:
     print(f"That is {median(ours) / median(bare):.2f} times the bare loop.")
     print("Our seconds:", ", ".join(f"{k} {s / len(trials):.3f}" for k, s in phases.items()))
     if options.profile:
-        pstats.Stats(profile).sort_stats("cumulative").print_stats(70)
+        pstats.Stats(profile).sort_stats("tottime").print_stats(40)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ from ordbench.files import Record, parse_record
 
 MAX_TIME_SHARE = 0.1
 """The fraction of a trial's time that its checkpoints may take."""
+HISTORY_SECONDS = 1.0
+"""The least time between two writes of the history, as a write outlasts the quickest epochs."""
 
 
 class Resumable(Protocol):
@@ -81,6 +83,7 @@ class Checkpoints:
         self.start, self._tensors = self._load() or (_at_the_start(threads), {})
         self.history = self.start.history
         self._began_at = self._saved_at = self._last_epoch_at = time.monotonic()
+        self._history_saved_at = self._began_at
         self._seconds_saving = self._last_save_seconds = 0.0
 
     @property
@@ -99,9 +102,14 @@ class Checkpoints:
             self.history = self.start.history
 
     def record(self, epoch: Epoch) -> None:
-        """Add an epoch to the trial's history, and store that."""
+        """Add an epoch to the trial's history, and store that if it is due."""
         self.history = History(started=self.history.started, epochs=(*self.history.epochs, epoch))
+        if time.monotonic() - self._history_saved_at >= min(HISTORY_SECONDS, self._interval):
+            self.save_history()
+
+    def save_history(self) -> None:
         self._store.save(self._trial, self.history)
+        self._history_saved_at = time.monotonic()
 
     def restore(self, model: Model, resumables: Sequence[Resumable]) -> Tensors:
         """Load the checkpoint, if there is one, and return the weights of its best epoch."""

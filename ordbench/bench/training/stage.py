@@ -106,7 +106,10 @@ class StageTrainer:
 
     def steps(self, seed: int) -> Iterator[Tensor]:
         """Make one epoch's steps, and yield the losses of each."""
-        torch.manual_seed(seed)  # For dropout.
+        # For dropout. `torch.manual_seed` would spend a millisecond on devices that are not used.
+        torch.default_generator.manual_seed(seed)
+        if self._train.device.type == "cuda":
+            torch.cuda.manual_seed_all(seed)
         self._in_training_mode()
         for number, batch in enumerate(self._batches(seed)):
             for loss in self._losses:

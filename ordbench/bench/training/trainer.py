@@ -69,7 +69,7 @@ class Trainer:
             self._build()
             self._random_state = torch.get_rng_state()
         self.checkpoints.require_layers_of(self.model)
-        store.save(trial.id, self.checkpoints.history)
+        self.checkpoints.save_history()
 
     def fit(self, on_epoch: Callable[[Epoch], None] = lambda epoch: None) -> TrainingOutcome:
         """Leave the model at its best validation epoch. Raise FloatingPointError if it diverges."""
@@ -152,6 +152,7 @@ class Trainer:
         try:
             outcome = loop.run()
         finally:
+            self.checkpoints.save_history()
             if loop.graph_problem:  # Such steps ran as they do in the resident mode.
                 self.options = replace(self.options, gpu_mode="resident")
                 self.notes = (passed_over("graphs", loop.graph_problem),)

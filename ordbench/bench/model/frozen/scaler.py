@@ -33,4 +33,4 @@ class FeatureScaler(nn.Module):
         self.sd.copy_(sd.masked_fill(is_constant, 1))
 
     def forward(self, features: Tensor) -> Tensor:
-        return (features - self.mean) / self.sd
+        return (features - self.mean).div_(self.sd)
