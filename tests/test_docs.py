@@ -42,6 +42,7 @@ def sweep_name(text):
     return re.search(r"(?m)^name: (.*)|^# (\w+)\.yaml$", text)[0].split()[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", SWEEPS, ids=sweep_name)
 def test_sweep_files_plan(text, folder, dataset):
     (folder / "s.yaml").write_text(re.sub(r"path: [\w./]+", f"path: {dataset.folder}", text))

@@ -28,6 +28,7 @@ def prepared(cli, tmp_path):
     return prepare
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "trials"),
     [("vargas", 2 * 5 * ((27 + 1) + (9 + 1))), ("liu", 9 * (5 + 20 + 5))],

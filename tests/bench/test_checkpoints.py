@@ -50,6 +50,7 @@ def outcome(store, trial):
     return curve, [store.files.read(f"trials/{trial.id}/{name}") for name in names]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", VARIANTS.values(), ids=VARIANTS)
 def test_a_trial_cut_off_after_every_epoch_ends_as_an_undisturbed_one(tmp_path, dataset, layer):
     trial = first_trial(tmp_path, dataset, layer, train=FEW_STEPS)

@@ -88,6 +88,7 @@ def test_a_sweeps_own_test_images_repeat_its_predictions_and_its_tables(store, d
     assert pd.read_csv(Path(again.folder, "overlap.csv")).empty
 
 
+@pytest.mark.slow
 def test_each_fold_repeats_its_own_test_images_and_counts_as_seeds_elsewhere(tmp_path, folded):
     store = train(tmp_path, folded, train={"epochs": 1, "batch_size": 32})
     assert set(evaluate(store, folded).summary.over) == {"folds"}

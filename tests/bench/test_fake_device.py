@@ -70,6 +70,7 @@ def train_and_predict(head):
             assert {output.device for output in outputs if output is not None} == {DEVICE}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "options"), list(variants()))
 def test_a_head_stays_on_the_device(name, options):
     train_and_predict(create_head(name, 6, COUNTS, **options))
@@ -155,6 +156,7 @@ def _unfused(monkeypatch):
     monkeypatch.setattr(optimiser, "_torch_optimiser", unfused)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_unfused")
 @pytest.mark.parametrize("resident", [False, True], ids=["plain", "resident"])
 @pytest.mark.parametrize("layer", LAYERS.values(), ids=LAYERS)

@@ -61,6 +61,7 @@ def losses(trial, dataset, folder, device="cpu", **options):
     return [epoch.loss for epoch in store.load(trial.id, History).epochs]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", LAYERS.values(), ids=LAYERS)
 def test_steps_need_no_host_and_replay_as_they_run(tmp_path, dataset, device, layer):
     train = {"epochs": 2, "lr": 1e-3} | layer.get("train", {})
@@ -265,6 +266,7 @@ def test_each_second_of_a_trial_counts_for_the_phase_that_spent_it(tmp_path, dat
     }
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_counts_the_images_that_each_loop_trains_on(
     tmp_path, device, monkeypatch
 ):

@@ -41,6 +41,7 @@ def report(plan, store):
     return files["report.md"], *(pd.read_csv(io.StringIO(files[f"{n}.csv"])) for n in names)
 
 
+@pytest.mark.slow
 def test_each_image_is_tested_once_over_the_folds(finished, folded):
     plan, store = finished
     trials = [entry.candidates[0].trials[0] for entry in plan.entries if entry.method == "softmax"]

@@ -258,6 +258,7 @@ def undisturbed():
     return []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", STATES.values(), ids=STATES)
 def test_torchs_state_leaks_neither_in_nor_out(dataset, undisturbed, monkeypatch, state):
     undisturbed[:] = undisturbed or use_the_api(dataset, "plain", nullcontext())

@@ -77,6 +77,7 @@ def undisturbed(tmp_path_factory, dataset):
     return path, store.plan("tiny")
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.integers(0, 1000), st.integers(1, 6))
 def test_no_order_of_finishing_or_restart_changes_a_search(undisturbed, seed, workers):

@@ -39,6 +39,7 @@ def trainer(trial, dataset, store):
     return lambda *arguments, **layer: Trainer(trial(*arguments, **layer), dataset, store)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("head", HEADS.entries)
 def test_every_head_trains_and_its_stored_weights_give_its_stored_predictions(

@@ -133,6 +133,7 @@ def test_bad_input_gives_one_message_and_leaves_nothing(cli, tmp_path, dataset, 
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "sweep.yaml"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sweep", ["tiny", "sweep.yaml"])
 def test_report_needs_neither_the_images_nor_torch(tmp_path, monkeypatch, dataset, store, sweep):
     shards = shutil.copytree(dataset.folder, tmp_path / "shards")

@@ -21,6 +21,7 @@ def train(head, features, ranks, steps, rate=0.05):
     return head.eval()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

@@ -42,7 +42,8 @@ def variants():
                 with suppress(InputError):  # Some apply only beside another option.
                     if config.parse({key: value}).changed():
                         options = SMALL.get(name, {}) | {key: value}
-                        yield pytest.param(name, options, id=f"{name}-{key}={value}")
+                        title = f"{name}-{key}={value}"
+                        yield pytest.param(name, options, id=title, marks=pytest.mark.slow)
 
 
 @st.composite
@@ -61,6 +62,7 @@ def test_every_head_conforms(name, options):
     check_head(name, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HEADS.entries)
 @settings(max_examples=120)
 @given(

@@ -120,6 +120,7 @@ WITH_PROBABILITIES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", [*WITH_PROBABILITIES, "adjacent.py:Adjacent"])
 def test_the_docs_short_loss_trains_every_head_with_probabilities(folder, dataset, store, head):
     assert len(FILES["annealed.py"].splitlines()) < 15

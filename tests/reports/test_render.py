@@ -50,6 +50,7 @@ def svg_texts(content):
     return {text.strip() for text in ElementTree.fromstring(content).itertext()}
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_markdown_and_csv(files):
     page = MarkdownIt().enable(["table", "strikethrough"]).render(files["report.md"])
     assert {*NAMES, TASK} <= set(texts(page))
