@@ -33,7 +33,7 @@ _WRONG_PATH = (
 
 
 class Options:
-    """The base of dataclasses whose fields with a help text are a command's options."""
+    """The base of dataclasses whose fields are a command's options."""
 
 
 @dataclass(frozen=True)
@@ -152,12 +152,11 @@ def options_of(function: Callable[..., Any]) -> dict[str, Option]:
             continue
         kind, only = records[name]
         for field in dataclasses.fields(kind):
-            as_keyword = Parameter(
-                field.name, Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type
-            )
-            is_taken = field.name not in parameters and (only is None or field.name in only.names)
-            if is_taken and (option := _option(as_keyword, name)).help:
-                options[field.name] = option
+            if field.name not in parameters and (only is None or field.name in only.names):
+                keyword = Parameter(
+                    field.name, Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type
+                )
+                options[field.name] = _option(keyword, name)
     return options
 
 

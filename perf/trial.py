@@ -30,8 +30,8 @@ from ordbench.bench.training.trainer import Trainer
 from ordbench.bench.trial import TrainSettings
 from ordbench.data.manifest import Dataset
 from ordbench.process import collect_less_often, keep_freed_memory
+from perf.linear_probe import DINO
 
-DINO = {"name": "transformers", "model": "facebook/dinov2-small", "pooling": "cls_mean"}
 Split = tuple[torch.Tensor, torch.Tensor]
 
 

@@ -40,7 +40,7 @@ class RepositoryConfig(Backbone.Config):
         """Return `owner/name@commit`."""
         name = self.hub_name()
         assert name is not None
-        return f"{name.partition('@')[0]}@{self.commit or commit_of(name)}"
+        return f"{name_and_revision(name)[0]}@{self.commit or commit_of(name)}"
 
     def pinned(self) -> Self:
         """Add the commit that the model's name stands for now, unless the name holds it."""

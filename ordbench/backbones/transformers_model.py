@@ -94,7 +94,8 @@ class TransformersModel(Backbone):
         self._pooling = config.pooling
         self._image_size = image_size
         self._init_options = _pooler_options(self._model_class, config.pooling == "pooler")
-        self._forward_parameters = set(inspect.signature(self._model_class.forward).parameters)
+        forward = inspect.signature(self._model_class.forward)
+        self._interpolates_positions = "interpolate_pos_encoding" in forward.parameters
 
         scaling = config.processing or described
         self._channels = scaling.get("channels", [0, 1, 2])
@@ -148,7 +149,7 @@ class TransformersModel(Backbone):
 
     def _forward_options(self, images: Tensor) -> dict[str, Any]:
         options: dict[str, Any] = {}
-        if "interpolate_pos_encoding" in self._forward_parameters:
+        if self._interpolates_positions:
             options["interpolate_pos_encoding"] = True
         if self._config.model_type == "vit_mae" and self._config.mask_ratio == 0 and self._patch:
             # It sorts the patches by this, and would otherwise shuffle them in every call.

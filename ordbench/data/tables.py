@@ -18,6 +18,8 @@ from ordbench.errors import InputError
 CountKnown = Callable[[list[str]], int]
 IsData = Callable[[list[str]], bool]
 TITLE_ROWS = 20
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
+"""The cells, in lower case, that stand for no value."""
 
 
 @dataclass(frozen=True)

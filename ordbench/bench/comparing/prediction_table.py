@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ordbench.bench.comparing.column_names import USUAL_NAMES
 from ordbench.bench.comparing.sheet import Sheet
 from ordbench.bench.comparing.tidying import splits
 from ordbench.bench.comparing.true_ranks import true_ranks
@@ -18,7 +17,6 @@ from ordbench.reports.results import Label, Run, Scored, by_key
 from ordbench.scoring.metrics import METRICS, score_all
 from ordbench.scoring.predictions import Predictions
 
-PREDICTED = USUAL_NAMES["predicted"]
 _TitledRows = tuple[str, NDArray[np.intp]]
 """A run's title, and its rows sorted by image."""
 

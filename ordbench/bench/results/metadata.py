@@ -14,13 +14,12 @@ from ordbench.data.image_names import NameIndex, folded
 from ordbench.data.importers.label_tables.columns import require_column
 from ordbench.data.listing import SPLIT_NAMES, Split, split_named
 from ordbench.data.table_files import BROKEN_ARCHIVE, frame_as_csv
-from ordbench.data.tables import Table, bare_name, clean_id, read_table
+from ordbench.data.tables import MISSING, Table, bare_name, clean_id, read_table
 from ordbench.errors import InputError, some, unknown
 from ordbench.files import user_path
 from ordbench.reports.results import Results, Scored, Task, by_key
 
 MOST_LEVELS = 30
-_NO_LEVEL = {"", "na", "n/a", "#n/a", "nan", "null"}
 Metadata: TypeAlias = str | Path | pd.DataFrame
 
 
@@ -154,7 +153,7 @@ def _levels(lines: Mapping[str, Sequence[int]], column: pd.Series, place: str) -
     spellings: dict[str, str] = {}
     levels: dict[str, str] = {}
     for image, found in lines.items():
-        texts = (clean_id(cells[line]) for line in found if cells[line].lower() not in _NO_LEVEL)
+        texts = (clean_id(cells[line]) for line in found if cells[line].lower() not in MISSING)
         values = {spellings.setdefault(plain_spelling(text), text) for text in texts}
         if len(values) > 1:
             raise InputError(f"{place}: lines {some(found)} give {image} different values.")

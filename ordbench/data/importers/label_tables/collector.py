@@ -12,10 +12,9 @@ from ordbench.data.image_files import without_originals
 from ordbench.data.importers.label_tables.columns import LabelTable
 from ordbench.data.importers.label_tables.finder import Finder
 from ordbench.data.listing import Item, Listing, Split
-from ordbench.data.tables import clean_id
+from ordbench.data.tables import MISSING, clean_id
 from ordbench.errors import InputError, count, several_readings, some
 
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|Err:\d+")
 
 

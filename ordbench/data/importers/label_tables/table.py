@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ordbench.data.importers.label_tables.collector import MISSING, Collector
+from ordbench.data.importers.label_tables.collector import Collector
 from ordbench.data.importers.label_tables.columns import LabelTable, read_label_table
 from ordbench.data.importers.label_tables.finder import Finder
 from ordbench.data.importers.split_names import (
@@ -18,6 +18,7 @@ from ordbench.data.importers.split_names import (
 from ordbench.data.listing import LATER, SPLIT_NAMES, SPLITS, Listing, Split
 from ordbench.data.options import ImportOptions
 from ordbench.data.table_files import table_name
+from ordbench.data.tables import MISSING
 from ordbench.errors import InputError, some, unknown
 
 
