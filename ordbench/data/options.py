@@ -1,5 +1,6 @@
 """The options of `ordbench shard`, which say how to list, frame and split a source's images."""
 
+import glob
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -33,6 +34,11 @@ def parse_size(size: str | int | tuple[int, int]) -> tuple[int, int]:
         f"--size: give a side from 1 to {LARGEST_SIDE}, or a height and a width as in 64x128 "
         f"(got {size!r})"
     )
+
+
+def exclude_flags(*names: str) -> list[str]:
+    """Write the flags that leave out these files or folders, even if their names hold * ? or [."""
+    return [word for name in names for word in ("--exclude", glob.escape(name))]
 
 
 def _paths_or_frame(given: object) -> list[Any]:

@@ -229,3 +229,9 @@ def test_a_split_whose_table_has_no_labels_can_be_left_out(shard, tmp_path):
         )
     (without,) = readings(shard, match="4 further images")
     assert per_rank(without) == [4, 4, 4]
+
+
+def test_the_advised_exclusion_works_for_a_name_with_brackets(shard, twelve, tmp_path):
+    write_table(tmp_path / "in/labels.csv", twelve[:9])
+    write_table(tmp_path / "in/more [v2].csv", twelve[9:])
+    assert per_rank(next(readings(shard, match="3 further images"))) == [3, 3, 3]

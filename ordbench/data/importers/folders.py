@@ -22,7 +22,7 @@ from ordbench.data.importers.split_names import (
     with_path_splits,
 )
 from ordbench.data.listing import LATER, Item, Listing, files_under
-from ordbench.data.options import ImportOptions
+from ordbench.data.options import ImportOptions, exclude_flags
 from ordbench.errors import InputError, count, several_readings, some
 
 _RANK = re.compile(r"(?i)(score|grade|stage|level|class|rank|label|severity|kl|age)[ _-]?\d+")
@@ -54,7 +54,7 @@ def read_level(source: Path, options: ImportOptions, files: Sequence[str]) -> tu
     if split_level is not None and (lost := [i.image for i in items if i.split not in kept]):
         folder = folder_at(lost[0], split_level)
         problem = f"the split {folder} has {count(len(lost), 'image')}, but no rank folders"
-        raise several_readings(problem, {"without it, as it has no labels": ["--exclude", folder]})
+        raise several_readings(problem, {"without it, as it has no labels": exclude_flags(folder)})
     items = ranked
     warnings = []
     if rest := sorted(set(files) - {item.image for item in items}):

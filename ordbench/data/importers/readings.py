@@ -20,7 +20,7 @@ from ordbench.data.importers.label_tables.finder import Finder
 from ordbench.data.importers.label_tables.side_tables import with_side_tables
 from ordbench.data.importers.label_tables.table import are_batches, listing_of, splits_of_tables
 from ordbench.data.listing import Item, Listing
-from ordbench.data.options import ImportOptions
+from ordbench.data.options import ImportOptions, exclude_flags
 from ordbench.errors import InputError, count, several_readings, some
 
 
@@ -167,7 +167,7 @@ class _Folder:
         if len(further) <= len(other.images) / 2:
             return
         problem = f"{other.path.name} names {count(len(further), 'further image')}"
-        without = ["--exclude", other.path.relative_to(self.finder.source).as_posix()]
+        without = exclude_flags(other.path.relative_to(self.finder.source).as_posix())
         readings = {f"only the {count(len(listing.items), 'image')} of {paths[0].name}": without}
         if other.error:
             problem += ", but has no label column of a known name"

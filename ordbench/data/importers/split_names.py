@@ -14,7 +14,7 @@ from ordbench.data.listing import (
     splits_among,
     words_of,
 )
-from ordbench.data.options import ImportOptions
+from ordbench.data.options import ImportOptions, exclude_flags
 from ordbench.errors import InputError, count, several_readings, some
 
 MOST_SPLIT_NAMES = 12
@@ -74,8 +74,7 @@ def split_readings(
     pairs = (word for name in told for word in ("--splits", f"{name}={guessed[name]}"))
     readings = {meaning: [*flags, *pairs]}
     if kind == "folders" and "train" in known.values():
-        excluded = (re.sub(r"[*?[]", r"[\g<0>]", name) for name in others)
-        readings[f"without {some(others)}"] = [w for name in excluded for w in ("--exclude", name)]
+        readings[f"without {some(others)}"] = exclude_flags(*others)
     anew = f"all {count(sum(names.values()), 'image')} are pooled and split anew"
     readings[anew] = [*flags, "--partitions", "1"]
     return readings

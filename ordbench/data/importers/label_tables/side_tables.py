@@ -6,7 +6,7 @@ from dataclasses import replace
 from ordbench.data.importers.label_tables.discovery import FoundTable
 from ordbench.data.importers.split_names import named_splits
 from ordbench.data.listing import Listing, Split
-from ordbench.data.options import ImportOptions
+from ordbench.data.options import ImportOptions, exclude_flags
 from ordbench.data.table_files import table_name
 from ordbench.errors import several_readings, some
 
@@ -40,7 +40,7 @@ def _with_splits(listing: Listing, tables: Sequence[FoundTable], options: Import
             split = row.split or named.get(table_name(found.path))
             if given.setdefault(row.image, (split, row.fold)) != (split, row.fold):
                 readings = {"all images are split anew": ["--partitions", "1"]}
-                readings[f"without {found.path.name}"] = ["--exclude", found.path.name]
+                readings[f"without {found.path.name}"] = exclude_flags(found.path.name)
                 raise several_readings(f"the tables give {row.image} two splits", readings)
             items[row.image] = replace(items[row.image], split=split, fold=row.fold)
     if not given:
