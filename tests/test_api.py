@@ -238,3 +238,13 @@ def test_a_script_with_its_own_class_gets_the_same_scores_without_ray_as_with_it
     (tmp_path / "script.py").unlink()
     grades = ordbench.predict(tmp_path / "model", tmp_path / "in", trust_code=True)
     assert len(grades) == 90
+
+
+@pytest.mark.parametrize("empty", ["", []])
+def test_an_empty_list_of_main_tasks_or_metrics_overrides_the_sweeps(dataset, store, empty):
+    sweep = sweep_of(dataset, softmax="softmax")
+    sweep["report"] |= {"main_tasks": ["grey"], "main_metrics": ["mae"]}
+    store.save_plan(plan_sweep(sweep))
+    report = ordbench.report("tiny", store.location, main_tasks=empty, main_metrics=empty)
+    assert report.built.analysis.results.settings.main_tasks == ()
+    assert report.built.analysis.results.settings.main_metrics == ()

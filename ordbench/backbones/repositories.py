@@ -66,9 +66,10 @@ def commit_of(repository: str) -> str:
 
 def read_config(repository: str | Path) -> dict[str, Any]:
     """Read config.json from a folder, which is given as a Path, or from the Hub."""
+    file = _config_file(repository)
     try:
-        return dict(json.loads(_config_file(repository).read_bytes()))
-    except (OSError, json.JSONDecodeError, UnicodeDecodeError, TypeError) as error:
+        return dict(json.loads(file.read_bytes()))
+    except (OSError, ValueError, TypeError, RecursionError) as error:
         raise _unreadable(repository, error) from None
 
 

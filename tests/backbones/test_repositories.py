@@ -165,3 +165,10 @@ def test_dinov2_gives_the_features_that_transformers_does():
     torch.testing.assert_close(backbone(images), expected, rtol=0, atol=1e-3)
     with pytest.raises(InputError, match="use the backbone `transformers`"):
         create_backbone("timm", (56, 56), model="hf-hub:facebook/dinov2-small")
+
+
+@pytest.mark.parametrize("text", ["{", '"vit"', "[1]"])
+def test_a_config_that_is_no_json_object_is_named(tmp_path, text):
+    (tmp_path / "config.json").write_text(text)
+    with pytest.raises(InputError, match=r"config\.json of .* cannot be read"):
+        create_backbone("timm", (32, 32), model=f"local-dir:{tmp_path}")

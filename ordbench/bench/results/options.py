@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from ordbench.arguments import GivenAs, Location, Names, Options, Repeated, split_at_commas
+from ordbench.arguments import GivenAs, Location, Options, Repeated, split_at_commas
 from ordbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ Focus = Annotated[
 Pairs = Annotated[str | None, "Which methods are compared within a task: baseline or all."]
 Margin = Annotated[float | None, "A difference within this is too small to matter."]
 Figures = Annotated[bool | None, "Draw figures."]
+_COMMAS = GivenAs(str | Sequence[Any], split_at_commas)
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,12 @@ class ReportOptions(Options):
     ] = None
     images: Annotated[bool | None, "Show test images, which may be private."] = None
     figures: Figures = None
-    main_tasks: Annotated[Names, "The tasks of the main table, as a,b."] = ()
+    main_tasks: Annotated[Sequence[Any] | None, _COMMAS, "The tasks of the main table, as a,b."] = (
+        None
+    )
     main_metrics: Annotated[
-        Sequence[MetricChoice],
-        GivenAs(str | Sequence[Any], split_at_commas),
-        "The metrics of the main table, as a,b.",
-    ] = ()
+        Sequence[MetricChoice] | None, _COMMAS, "The metrics of the main table, as a,b."
+    ] = None
     by: Annotated[
         Repeated, "Score each level of this column of --metadata, and test the gaps. Repeatable."
     ] = ()

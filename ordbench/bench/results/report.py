@@ -117,10 +117,10 @@ def with_options(plan: Plan, options: ReportOptions) -> tuple[Plan, list[ChosenM
         return str(written)
 
     named = {key: getattr(options, key, None) for key in ReportSettings.model_fields}
-    named["main_tasks"] = options.main_tasks or None
     if options.metric is not None:
         named["metric"] = name_of(options.metric, "--metric")
-    named["main_metrics"] = [name_of(m, "--main-metrics") for m in options.main_metrics] or None
+    if options.main_metrics is not None:
+        named["main_metrics"] = [name_of(m, "--main-metrics") for m in options.main_metrics]
     settings = overridden(plan.report, named)
     tasks = dict.fromkeys(entry.task for entry in plan.entries)
     for task in (task for task in settings.main_tasks if task not in tasks):
