@@ -79,7 +79,7 @@ class Model(nn.Module):
     def fit_scaler(self, train: SplitImages, batch_size: int) -> None:
         """Measure the training split's features, if the model standardises them."""
         if self.scaler:
-            self.scaler.fit(map(self._unscaled_features, train.in_order(batch_size)))
+            self.scaler.fit(map(self.backbone_features, train.in_order(batch_size)))
 
     def training_features(self, images: Tensor) -> Tensor:
         """Compute the head's input for images that are already augmented."""
@@ -87,9 +87,10 @@ class Model(nn.Module):
 
     def features(self, images: Tensor) -> Tensor:
         """Resize and crop stored images for evaluation, and compute the head's input."""
-        return self._scaled(self._unscaled_features(images))
+        return self._scaled(self.backbone_features(images))
 
-    def _unscaled_features(self, images: Tensor) -> Tensor:
+    def backbone_features(self, images: Tensor) -> Tensor:
+        """Resize and crop stored images for evaluation, and compute the backbone's own output."""
         images = self.augment.for_evaluation(images)
         return embed_over_flips(self.backbone, images, self.augment, self.precision)
 
