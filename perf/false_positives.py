@@ -1,6 +1,6 @@
 """How often each test finds a difference between two methods that are equally good.
 
-    python -m perf.false_positives [--repeats 2000] [--seeds 5]
+    python -m perf.false_positives [--repeats 2000] [--seeds 5] [--unpaired]
 
 Both methods are drawn from one model, so every metric has the same true value for both and each
 p below 0.05 is a false positive. The manual describes the model and gives the table.
@@ -13,7 +13,8 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 from scipy.special import expit, ndtri
 
-from ordbench.reports.analysis.comparison import on_one_split
+from ordbench.reports.analysis.comparison import on_one_split, without_pairs
+from ordbench.reports.analysis.outcomes import Outcome
 from ordbench.reports.stats import LEVEL
 from ordbench.reports.stats.differences import Difference, paired_t
 from ordbench.reports.stats.pooling import random_effects
@@ -27,7 +28,8 @@ RANK_FRACTIONS = np.array([0.39, 0.18, 0.26, 0.13, 0.04])
 CUTS = ndtri(RANK_FRACTIONS.cumsum()[:-1])
 NOISES = {"steady": (0.15, 0.01), "noisy": (0.35, 0.05)}
 """The SD of a seed's own error on an image, and of its shift of all images."""
-
+RUNS = ((1, 1), (1, 5), (3, 5))
+"""The two methods' numbers of runs, for the tests without pairs."""
 
 VALIDATION_FRACTION = 0.3
 """As in RetinaMNIST, which has 120 validation images beside 400 test images."""
@@ -53,15 +55,23 @@ SCORERS = METRICS | {"auc_2": AucScorer.at(2), "auc_4": AucScorer.at(4), "MacroF
 
 
 def draw(
-    rng: np.random.Generator, images: int, seeds: int, noise: str, effect: float = 0
+    rng: np.random.Generator,
+    images: int,
+    seeds: int,
+    noise: str,
+    effect: float = 0,
+    shifts: bool = True,
 ) -> list[list[Predictions]]:
     """Draw a new test set with two images per patient, and two methods' runs on it.
 
-    The first method's own errors are e^effect times the second's.
+    The first method's own errors are e^effect times the second's. Without `shifts`, not only the
+    methods but all their fitted models are equally good.
     """
     ids = np.arange(images)
     group = ids // 2
     seed_sd, shift_sd = NOISES[noise]
+    if not shifts:
+        shift_sd = 0
 
     def correlated(*shape: int) -> np.ndarray:
         """Draw standard normals, with a correlation of 0.6 between a patient's images."""
@@ -132,6 +142,35 @@ def false_positives(
     return {name: hits / repeats for name, hits in rejections.items()}
 
 
+def unpaired_false_positives(
+    metrics: Sequence[str],
+    images: int,
+    noise: str,
+    repeats: int,
+    runs: Sequence[tuple[int, int]] = RUNS,
+) -> dict[str, np.ndarray]:
+    """Return each metric's (len(runs), 2) rates for methods with these numbers of runs.
+
+    In the first column the fitted models are equally good, and in the second only the methods are.
+    A test with one run on either side claims its level only for the first.
+    """
+    rng = np.random.default_rng([images, list(NOISES).index(noise), 2])
+    most = np.max(runs, 0)
+    rejections = {name: np.zeros((len(runs), 2)) for name in metrics}
+    for _ in range(repeats):
+        for column, shifts in enumerate((False, True)):
+            methods = draw(rng, images, most.max(), noise, shifts=shifts)
+            for name in metrics:
+                metric = SCORERS[name]
+                a, b = (
+                    [Outcome(metric(p), resampled=metric.resampled(p)) for p in own[:count]]
+                    for own, count in zip(methods, most, strict=True)
+                )
+                tests = (without_pairs(metric, a[:m], b[:n], images // 2) for m, n in runs)
+                rejections[name][:, column] += [test.p < LEVEL for test in tests]
+    return {name: hits / repeats for name, hits in rejections.items()}
+
+
 def over_data_sets(
     counts: Sequence[int], effect_sd: float, repeats: int, seeds: int = 5
 ) -> tuple[list[float], float]:
@@ -159,6 +198,18 @@ def over_data_sets(
     return rates, float(np.sqrt(max(np.mean(differences**2 - variances), 0)))
 
 
+def print_unpaired(metrics: Sequence[str], repeats: int) -> None:
+    cases = [(images, noise) for noise in NOISES for images in (60, 400, 4000)]
+    with ProcessPoolExecutor() as pool:
+        calls = [pool.submit(unpaired_false_positives, metrics, *case, repeats) for case in cases]
+    print("| Metric | Runs |", " | ".join(f"{images:,}, {noise}" for images, noise in cases), "|")
+    print("|---" * (2 + len(cases)) + "|")
+    for name in metrics:
+        for row, (m, n) in enumerate(RUNS):
+            cells = ["{:.1%} ({:.1%})".format(*call.result()[name][row]) for call in calls]
+            print(f"| `{name}` | {m} against {n} |", " | ".join(cells), "|")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--repeats", type=int, default=2000)
@@ -166,8 +217,12 @@ def main() -> None:
     rows = [*SCORERS, KAPPA_RULE]
     parser.add_argument("--metrics", nargs="+", default=rows, choices=rows)
     parser.add_argument("--data-sets", nargs="*", type=float, default=EFFECT_SDS, metavar="SD")
+    parser.add_argument("--unpaired", action="store_true", help="one run, or unequal numbers")
     options = parser.parse_args()
     cases = [(images, noise) for noise in NOISES for images in (400, 4000)]
+    if options.unpaired:
+        print_unpaired([name for name in options.metrics if name in SCORERS], options.repeats)
+        return
     with ProcessPoolExecutor() as pool:
         calls = [
             pool.submit(false_positives, options.metrics, *case, options.repeats, options.seeds)

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
 from typing import Any
 
 from ordbench.reports.results import Question
@@ -17,13 +16,13 @@ MOST_NAMES = 8
 
 
 def number(value: float, sign: str = "") -> str:
-    """Write three decimals, or one significant digit if a small value would look like zero."""
+    """Write three decimals, or four if a small value would look like zero. Zero has no sign."""
     if math.isnan(value):
         return UNDEFINED
-    value = round(value, 12) + 0.0  # Without rounding noise, or a minus on zero.
-    if 0 < abs(value) < 0.0005:
-        return f"{Decimal(f'{value:.1g}'):{sign}f}"
-    return f"{value:{sign}.3f}"
+    for decimals in (3, 4):
+        if round(value, decimals) != 0:
+            return f"{value:{sign}.{decimals}f}"
+    return "0.000"
 
 
 def signed(value: float) -> str:

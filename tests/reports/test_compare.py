@@ -204,8 +204,8 @@ def test_identical_predictions_get_no_p_value_but_count_in_the_family(compare):
 @pytest.mark.parametrize(
     ("frame", "note"),
     [
-        (PREDICTIONS.query("seed == 0"), "a test needs two seeds"),
-        (PREDICTIONS.query("(seed < 2) == (method == 'clm')"), "no seed has a score for both"),
+        (SCORES.query("seed == 0"), "a test needs two seeds"),
+        (SCORES.query("(seed < 2) == (method == 'softmax')"), "no seed has a score for both"),
         (PREDICTIONS.assign(group="one"), "a test needs two groups of test images"),
         (SCORES.assign(qwk=SCORES.seed / 10 + (SCORES.method == "clm") * 0.3), "zero variance"),
     ],

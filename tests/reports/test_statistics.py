@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
+from ordbench.reports.analysis.comparison import without_pairs
+from ordbench.reports.analysis.outcomes import Outcome
 from ordbench.reports.analysis.ranking import PostHoc, Ranking
 from ordbench.reports.stats.differences import (
     Difference,
@@ -20,7 +22,7 @@ from ordbench.reports.stats.power import detectable_gap, seeds_needed
 from ordbench.reports.stats.ranking import friedman, tasks_needed, wilcoxon
 from ordbench.scoring.metrics import METRICS
 from ordbench.scoring.scorers import bootstrap_draws
-from perf.false_positives import draw, false_positives
+from perf.false_positives import draw, false_positives, unpaired_false_positives
 
 SEEDS = st.integers(0, 999)
 DIFFERENCES = st.builds(
@@ -91,6 +93,42 @@ def test_the_test_keeps_its_level_where_the_seed_only_test_does_not():
     for ours, seeds_only in false_positives(["qwk", "mae"], 400, "steady", 300).values():
         assert 0.015 < ours < 0.075
         assert seeds_only > 0.15
+
+
+def test_the_tests_without_pairs_keep_their_level():
+    """A short run of the simulation, whose standard error is 1.5 points."""
+    rates = unpaired_false_positives(["qwk"], 200, "steady", 200)["qwk"]
+    assert rates.mean() > 0.02
+    assert rates.max() < 0.09
+
+
+def outcomes(metric, runs):
+    return [Outcome(metric(run), resampled=metric.resampled(run)) for run in runs]
+
+
+@pytest.mark.parametrize("runs", [1, 4])
+def test_one_run_against_any_number_is_the_t_test_over_the_groups_errors(runs):
+    a, b = draw(np.random.default_rng(0), 80, runs, "noisy")
+    mae = METRICS["mae"]
+    found = without_pairs(mae, outcomes(mae, a[:1]), outcomes(mae, b), 40)
+    errors = [np.mean([abs(p.rank - p.predicted) for p in side], 0) for side in (a[:1], b)]
+    expected = stats.ttest_rel(*(each.reshape(40, 2).mean(1) for each in errors))
+    assert found.p == pytest.approx(expected.pvalue)
+    assert [found.lo, found.hi] == pytest.approx(list(expected.confidence_interval()))
+
+
+def test_without_pairs_the_variance_is_that_of_the_runs_covariances():
+    a, b = draw(np.random.default_rng(0), 400, 5, "steady")
+    mae = METRICS["mae"]
+    found = without_pairs(mae, outcomes(mae, a[:3]), outcomes(mae, b), 200)
+    errors = np.array([abs(p.rank - p.predicted).reshape(200, 2).mean(1) for p in (*a[:3], *b)])
+    cov = np.cov(errors) / 200
+    np.fill_diagonal(cov, np.nan)
+    shared = np.nanmean(cov[:3, :3]) + np.nanmean(cov[3:, 3:]) - 2 * cov[:3, 3:].mean()
+    scores = errors.mean(1)
+    assert found.var_test == pytest.approx(shared)
+    assert found.var_seed == pytest.approx(scores[:3].var(ddof=1) / 3 + scores[3:].var(ddof=1) / 5)
+    assert found.df_seed == 2
 
 
 @pytest.mark.parametrize("shape", [(4,), (2, 3), (2, 2, 3, 2)])

@@ -6,7 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from ordbench.built_ins import SOURCES
 from ordbench.errors import count
 from ordbench.reports.analysis.analysis import Analysis
-from ordbench.reports.analysis.comparison import CORRECTED_T, PAIRED_T, SEEDS_AND_GROUPS
+from ordbench.reports.analysis.comparison import (
+    CORRECTED_T,
+    GROUPS,
+    PAIRED_T,
+    SEEDS_AND_GROUPS,
+    UNPAIRED,
+)
 from ordbench.reports.content import training_text
 from ordbench.reports.content.references import cite
 from ordbench.reports.results import Method, Recipe, Results, by_key
@@ -21,6 +27,18 @@ _TESTS = {
         f"{cite('obuchowski1995')}, with the critical value for unequal variances "
         f"{cite('cochran1957')}. This seeds-and-groups test covers the randomness of training and "
         "the sampling of the test set, but not the choice of settings or of the training split."
+    ),
+    UNPAIRED: (
+        "Where two methods had different seeds, runs were not paired. The variance of the "
+        "difference was the sum of each method's variance over seeds and a jackknife variance over "
+        f"the groups of test images {cite('obuchowski1995')}, with the critical value for unequal "
+        f"variances {cite('cochran1957')}."
+    ),
+    GROUPS: (
+        "Where a method had one run, the difference of the mean scores was tested by a t-test with "
+        "a jackknife variance over the groups of test images. It covers the sampling of the test "
+        "set but not the randomness of training, and so is about these fitted models, not about "
+        "the methods."
     ),
     CORRECTED_T: (
         "On several folds, the seeds of each fold were averaged, and differences were paired by "
@@ -172,12 +190,16 @@ def _grouped(texts: Mapping[str, str]) -> Iterator[tuple[str, str]]:
 def _statistics(analysis: Analysis) -> Iterator[str]:
     question = analysis.results.question
     over = dict.fromkeys("folds" if task.is_folded else "seeds" for task in analysis.results.tasks)
-    yield f"We report the mean and sample SD of the test scores over {' or '.join(over)}."
+    if any(len(method.headline) > 1 for task in analysis.tasks for method in task.methods):
+        yield f"We report the mean and sample SD of the test scores over {' or '.join(over)}."
+    else:
+        yield "We report the test scores of one run per method."
     if tests := analysis.tests_used:
         who = "every other" if question.pairs == "all" else question.baseline
         yield f"Each method was compared with {who} on {spelt_out(question.metric, question)}."
         yield from (text for test, text in _TESTS.items() if test in tests)
-        if SEEDS_AND_GROUPS in tests and not question.scorers[question.metric].smooth:
+        resamples = tests & {SEEDS_AND_GROUPS, UNPAIRED, GROUPS}
+        if resamples and not question.scorers[question.metric].smooth:
             yield (
                 f"As the metric may not be smooth, a cluster bootstrap with {RESAMPLES} draws took "
                 "the jackknife's place, and its estimate of the bias widened the interval."

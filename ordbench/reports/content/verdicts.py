@@ -49,7 +49,7 @@ def verdict_table(
     """Tabulate a Holm family, given by the names of its rows. `unit` says what was paired."""
     header = ["method", unit, "difference", "95% interval", "p", "Holm p", "verdict"]
     rows = [
-        [label, str(c.pairs), *estimate_cells(c.difference), p_value(c.p_holm), c.verdict]
+        [label, str(c.pairs), *estimate_cells(c.difference), p_value(c.p_holm), c.shown_verdict]
         for label, c in family.items()
     ]
     if len(family) > 1:
@@ -58,7 +58,8 @@ def verdict_table(
         header.append("with one decoder")
         for row, c in zip(rows, family.values(), strict=True):
             again = c.shared
-            row.append(f"{again.verdict} ({signed(again.difference.diff)})" if again else UNDEFINED)
+            cell = again and f"{again.shown_verdict} ({signed(again.difference.diff)})"
+            row.append(cell or UNDEFINED)
         rule = task.best_rule(task.question.metric)
         note += f" The decoders differ, so the test is repeated with the {rule} rule for both."
     return Table(title, header, rows, (0, *range(6, len(header))), note.strip(), name=name)
@@ -72,9 +73,11 @@ def shared_decoder_cells(c: Comparison) -> list[Any]:
 
 
 def csv_note(c: Comparison) -> str:
-    if not c.rests_on_decoder:
-        return c.note
-    why = (
-        "the gap is the decoder's" if c.only_decoder_differs else "the decoder decides the verdict"
-    )
-    return f"{c.note}; {why}" if c.note else why
+    notes = [c.note]
+    if c.is_of_fitted_models:
+        notes.append("holds for these fitted models only")
+    if c.rests_on_decoder and c.only_decoder_differs:
+        notes.append("the gap is the decoder's")
+    elif c.rests_on_decoder:
+        notes.append("the decoder decides the verdict")
+    return "; ".join(filter(None, notes))

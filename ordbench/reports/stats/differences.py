@@ -1,6 +1,7 @@
 """Tests of the difference between two methods, and Holm's correction for several."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -78,7 +79,8 @@ class Difference:
 def seeds_and_groups(differences: ArrayLike, left_out: ArrayLike) -> Difference:
     """Test a difference against both the seeds' spread and the test set's sampling error.
 
-    The variance is Obuchowski and Rockette's, with seeds as readers.
+    The variance is Obuchowski and Rockette's, with seeds as readers. With one seed it is the plain
+    jackknife's, and the test is about these fitted models, not about the methods that made them.
 
     Args:
         differences: (S,), one per seed.
@@ -110,13 +112,36 @@ def _with_test_variance(
     over_seeds = paired_t(differences)
     values = np.asarray(resampled, float)
     seeds = len(values)
-    if seeds < 2 or groups < 2 or not np.isfinite(values).all():
+    if groups < 2 or not np.isfinite(values).all():
         return Difference(over_seeds.diff)
     centred = values - values.mean(1, keepdims=True)
+    if seeds == 1:
+        var_test = scale * float(np.square(centred).sum())
+        return Difference(over_seeds.diff, 0.0, var_test, groups - 1, groups - 1)
     # The off-diagonal's sum, without forming the S × S matrix.
     products = float(np.square(centred.sum(0)).sum() - np.square(centred).sum())
     var_test = max(scale * products / (seeds * (seeds - 1)), 0.0)
     return Difference(over_seeds.diff, over_seeds.var_seed, var_test, seeds - 1, groups - 1)
+
+
+def unpaired(of_means: Difference, methods: Sequence[tuple[Difference, Difference]]) -> Difference:
+    """Do the seeds-and-groups test for two methods whose runs form no pairs.
+
+    The part of the test variance that a method's runs do not share is also in their spread over
+    the seeds, so it is taken out. The method with fewer runs gives the degrees of freedom.
+
+    Args:
+        of_means: The difference of the two mean scores, tested as a single run's.
+        methods: For each method, its scores tested over seeds and groups, and their mean tested
+            as a single run's.
+    """
+    unshared = sum(mean.var_test - scores.var_test for scores, mean in methods)
+    return replace(
+        of_means,
+        var_seed=sum(scores.var_seed for scores, _ in methods),
+        var_test=max(of_means.var_test - unshared, 0.0),
+        df_seed=min(scores.df_seed for scores, _ in methods),
+    )
 
 
 def corrected_t(differences: ArrayLike, test_over_train: float) -> Difference:

@@ -7,8 +7,10 @@ from typing import Any
 from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
 from ordbench.reports.analysis.comparison import (
     CORRECTED_T,
+    GROUPS,
     PAIRED_T,
     SEEDS_AND_GROUPS,
+    UNPAIRED,
     Comparison,
     against,
 )
@@ -28,9 +30,35 @@ MOST_DRAWN_PAIRS = 15
 """With more pairs than this, only those with the baseline are drawn."""
 _TESTS = {
     SEEDS_AND_GROUPS: "The seeds-and-groups test, paired by seed.",
+    UNPAIRED: "The seeds-and-groups test without pairs, where the methods' seeds differ.",
+    GROUPS: "With one run on either side, a test over the test groups, about these fitted models.",
     CORRECTED_T: "The corrected t-test, paired by fold.",
     PAIRED_T: "The paired t-test over seeds, which holds for this test set only.",
 }
+
+
+def _findings(analysis: Analysis) -> Iterator[str]:
+    """Say which verdicts leave out the randomness of training."""
+    tested = [(t, c) for t in analysis.tasks for c in t.every_comparison if c.difference.tested]
+    limited = [(task, c) for task, c in tested if c.is_of_fitted_models]
+    if not limited:
+        return
+    single = dict.fromkeys(
+        method.name
+        for task, c in limited
+        for method in task.methods
+        if method.name in (c.a, c.b) and len(method.headline) == 1
+    )
+    who = f"{listed(list(single), MOST_NAMES)} {'have' if len(single) > 1 else 'has'} one run"
+    if all(len(method.headline) == 1 for task in analysis.tasks for method in task.methods):
+        who = "Each method has one run"
+    which = "the verdicts" if len(limited) == len(tested) else "the verdicts that involve one run"
+    if analysis.every_pooled:
+        which += " within a task"
+    yield (
+        f"{who}, so only the test groups are resampled, and {which} are about these fitted "
+        "models, not about the methods. Training again, or another reader, may give others."
+    )
 
 
 def _tables(task: TaskAnalysis) -> Iterator[Table]:
@@ -117,12 +145,13 @@ def _pairwise_csv(analysis: Analysis) -> Rows:
                 *(task.name, question.metric, c.a, c.b, d.diff, d.lo, d.hi, d.p, c.p_holm),
                 *(c.test if d.tested else "none", c.verdict, c.pairs, verdicts.csv_note(c)),
                 *(question.margin, c.p_equivalent, d.var_seed, d.var_test, detectable_gap(d)),
-                *([None, None] if task.is_folded else with_more_seeds),
+                *([None, None] if task.is_folded or c.test == GROUPS else with_more_seeds),
                 *verdicts.shared_decoder_cells(c),
             ]
 
 
 TOPIC = Topic(
+    findings=_findings,
     tables=_tables,
     terminal=lambda task: (table for table in _tables(task) if len(table.rows) <= LONG_TABLE),
     csv={"pairwise": _pairwise_csv},

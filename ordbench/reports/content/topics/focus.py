@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ordbench.reports.analysis.analysis import Analysis
-from ordbench.reports.analysis.comparison import Comparison
+from ordbench.reports.analysis.comparison import IDENTICAL, Comparison
 from ordbench.reports.analysis.families import BEST_RIVAL
 from ordbench.reports.content.topic import Topic
 from ordbench.reports.content.verdicts import RELATIONS, caveat_if_decided
@@ -13,6 +13,7 @@ from ordbench.reports.wording import MOST_NAMES, estimate, listed, p_clause, sig
 
 _RELATIONS = RELATIONS | {
     "inconclusive": "too close to tell from",
+    "identical": "identical to",
     "untested": "not tested against",
 }
 
@@ -30,7 +31,10 @@ def _findings(analysis: Analysis) -> Iterator[Bullets]:
 
 def _against_each(rivals: Sequence[Comparison]) -> str:
     names = by_key(
-        (c.finding, f"{c.b} ({signed(c.difference.diff)}{caveat_if_decided(c)})") for c in rivals
+        ("identical", c.b)
+        if c.note == IDENTICAL
+        else (c.finding, f"{c.b} ({signed(c.difference.diff)}{caveat_if_decided(c)})")
+        for c in rivals
     )
     first, *others = (
         f"{words} {listed(names[finding], MOST_NAMES)}"
@@ -46,6 +50,8 @@ def _against_best(c: Comparison | None) -> str:
     rival = f"{c.b}, its best rival on validation,"
     if c.b == BEST_RIVAL:
         rival = "the rival that is best on validation in each fold,"
+    if c.note == IDENTICAL:
+        return f"Against {rival} its predictions are identical."
     verdict = "too close to tell" if c.finding == "inconclusive" else c.finding
     p = f", Holm {p_clause(c.p_holm)}" if c.difference.tested else f"; {c.note}"
     return f"Against {rival} it is {verdict} ({estimate(c.difference)}{p}){caveat_if_decided(c)}."

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ordbench.reports.analysis.analysis import TaskAnalysis
-from ordbench.reports.analysis.comparison import SEEDS_AND_GROUPS, Comparison
+from ordbench.reports.analysis.comparison import GROUPS, PAIRED_T, Comparison
 from ordbench.reports.content.topic import Topic
 from ordbench.reports.content.verdicts import named_pairs, row_name
 from ordbench.reports.stats import LEVEL
@@ -35,7 +35,11 @@ def advice(pairs: Sequence[Comparison], task: TaskAnalysis) -> Iterator[str]:
         )
     if task.is_folded:
         return
-    rest = [c for c in pairs if c not in lost_to_holm]
+    rest = [c for c in pairs if c not in lost_to_holm and c.test != GROUPS]
+    single = [c for c in pairs if c not in lost_to_holm and c.test == GROUPS]
+    if sizes := [(c, growth) for c in single if (growth := _growth(c)) <= MOST_GROWTH]:
+        each = listed([f"about {n} times as many for {named([c])}" for c, n in sizes], MOST_NAMES)
+        yield f"If the observed gaps are real, more test groups could settle them: {each}."
     needed = [(c, seeds_needed(c.difference, abs(c.difference.diff))) for c in rest]
     if reachable := [(c, seeds) for c, seeds in needed if c.pairs < seeds <= MOST_GROWTH * c.pairs]:
         each = listed([f"about {seeds} for {named([c])}" for c, seeds in reachable], MOST_NAMES)
@@ -48,8 +52,14 @@ def advice(pairs: Sequence[Comparison], task: TaskAnalysis) -> Iterator[str]:
         )
 
 
+def _growth(comparison: Comparison) -> float:
+    """Say how many times as many test groups would detect the observed gap of two fitted models."""
+    d = comparison.difference
+    return math.ceil((detectable_gap(d) / d.diff) ** 2) if d.diff else math.inf
+
+
 def _table(task: TaskAnalysis) -> Iterator[Table]:
-    if not (tested := [c for c in task.comparisons if c.difference.tested]):
+    if not (tested := [c for c in task.comparisons if c.difference.tested and c.test != GROUPS]):
         return
     note = "Such a gap is detected four times in five, at p < 0.05 before Holm's correction."
     columns = {"method": [row_name(c, task) for c in tested]}
@@ -60,7 +70,7 @@ def _table(task: TaskAnalysis) -> Iterator[Table]:
         columns["now"] = now
         for n in (2 * len(task.seeds), 4 * len(task.seeds)):
             columns[f"{n} seeds"] = [number(detectable_gap(c.difference, n)) for c in tested]
-        if tested[0].test == SEEDS_AND_GROUPS:
+        if tested[0].test != PAIRED_T:
             columns["unlimited seeds"] = [_limit(c) for c in tested]
         columns["seeds for the observed gap"] = [_seeds(c, abs(c.difference.diff)) for c in tested]
         if margin := task.question.margin:
