@@ -1,13 +1,13 @@
-"""The commands that write a report: on a sweep, on another cohort, or on another tool's table."""
+"""The commands that write a report: on a sweep, on another cohort, or on another tool's results."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from ordbench.api.parameters import DEFAULT_STORE, PRINTING, Observed, StoredSweep, StorePath
-from ordbench.arguments import Location, Only, Repeated, command
+from ordbench.arguments import GivenAs, Location, Only, Repeated, command
 from ordbench.bench.comparing.options import CompareOptions
 from ordbench.bench.resources.run_options import RunOptions
-from ordbench.bench.results.options import PathOrFrame, ReportOptions
+from ordbench.bench.results.options import ReportOptions
 from ordbench.bench.running.progress import Observer
 
 if TYPE_CHECKING:
@@ -64,15 +64,18 @@ def evaluate(
 @command
 def compare(
     table: Annotated[
-        PathOrFrame, "A table with one row per run or per prediction, such as a tracker's export."
+        Any,
+        GivenAs(list[str] | Any),
+        "Tables with one row per run or per prediction, or .npz and .npy files. NAME=FILE names a "
+        "file's method. In Python, also a dict of each method's arrays.",
     ],
     *,
     options: CompareOptions,
 ) -> "Report":
-    """Apply the same statistics to another tool's results."""
-    from ordbench.bench.comparing.report import report_of_table
+    """Apply the same statistics to anyone's predictions or scores."""
+    from ordbench.bench.comparing.report import report_of_given
 
-    return report_of_table(table, options)
+    return report_of_given(table, options)
 
 
 def _asked_report(

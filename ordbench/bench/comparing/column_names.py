@@ -18,6 +18,8 @@ USUAL_NAMES = {
     "predicted": ("predicted", "prediction", "pred", "y_pred"),
 }
 """By role, the first name that a table has counts."""
+OUTPUT_PREFIXES = ("log_p", "p", "prob", "logit", "logits")
+"""As in p_0, p_1 and so on, with one column per rank."""
 _SETTING = re.compile(r"(?i)(params?|config|tags|user_attrs|hparams)[./_](.*[./])?")
 _SCORE = re.compile(r"(?i)(metrics|summary|values)[./_]")
 

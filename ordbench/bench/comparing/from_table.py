@@ -4,33 +4,32 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-import ordbench
 from ordbench.bench.comparing import tidying
+from ordbench.bench.comparing.assembly import assemble
 from ordbench.bench.comparing.column_names import USUAL_NAMES, metric_name, without_prefix
+from ordbench.bench.comparing.joining import joined
 from ordbench.bench.comparing.options import CompareOptions
 from ordbench.bench.comparing.prediction_table import PredictionRows
 from ordbench.bench.comparing.run_keys import RowsByRun, RunKey, rows_by_run, warn_if_unpaired
 from ordbench.bench.comparing.run_states import STATES, require_known_states, unfinished_rows
 from ordbench.bench.comparing.sheet import Sheet
+from ordbench.bench.comparing.sources import Source, report_name, sources_of
 from ordbench.bench.comparing.tasks import build_task
+from ordbench.bench.results.metadata import with_levels
 from ordbench.data.tables import bare_name
-from ordbench.errors import InputError, count, unknown
+from ordbench.errors import InputError, count, some
 from ordbench.reports.analysis.grids import METHOD
-from ordbench.reports.results import Method, Question, Results, Run, Task
-from ordbench.reports.settings import DEFAULT_MARGIN
-from ordbench.scoring.metrics import METRICS, built_in_metric
+from ordbench.reports.results import Results, Run
 from ordbench.scoring.scorers import Scorer
 
 
 @dataclass(frozen=True)
 class _Finished:
-    """The finished runs of a table, with their scores."""
+    """The finished runs of a table, with their scores or their predictions."""
 
     runs: dict[RunKey, Run]
     metric: str
@@ -39,11 +38,15 @@ class _Finished:
     """The metrics that were computed from predictions, if there are any."""
     described: Mapping[str, list[str]] = field(default_factory=dict)
     """Sentences about each task's test images."""
+    levels: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Each test image's name, and its cells in the columns of `by`."""
 
 
-def read_results(path: Path | pd.DataFrame, options: CompareOptions) -> Results:
-    """Read a table's file, or a DataFrame as if it had been saved as CSV."""
-    sheet, has_predictions = _tidy_sheet(path, options)
+def read_results(table: object, options: CompareOptions) -> Results:
+    """Read one table or several: files, or DataFrames as if they had been saved as CSV."""
+    options.refuse_array_options()
+    sources = sources_of(table)
+    sheet, has_predictions = _tidy_sheet(sources, options)
     every_row = rows_by_run(sheet, options.factors)
     states = unfinished_rows(sheet)
     require_known_states(sheet, options.finished)
@@ -57,43 +60,62 @@ def read_results(path: Path | pd.DataFrame, options: CompareOptions) -> Results:
     for key, block in every_row.items():
         run = finished.runs.get(key) or _unfinished_run(key, states[block[-1]])
         by_task[key.task][key] = replace(run, dataset=data_sets[codes[block[0]]])
-    report_name = path.stem if isinstance(path, Path) else "results"
+    name = report_name(sources)
     tasks = [
         build_task(
-            name or report_name,
+            task or name,
             runs,
-            finished.described.get(name, []),
+            finished.described.get(task, []),
             options.test_over_train,
             is_named_by_level=_is_named_by_level(sheet, options),
+            are_numbered=sheet.are_runs_numbered,
         )
-        for name, runs in by_task.items()
+        for task, runs in by_task.items()
     ]
-    question = _question(tasks, finished.metric, options, METRICS | dict(finished.scorers))
-    if question.pairs == "baseline":
-        tasks = [_with_method(task, question.baseline) for task in tasks]
-    provenance = {
-        "Source": f"{Path(sheet.name).name}, with {count(len(sheet.frame), 'row')} used",
+    files = some([source.path.name if source.path else "the DataFrame" for source in sources], 20)
+    source = {
+        "Source": f"{files}, with {count(len(sheet.frame), 'row')} used",
         "SHA-256": sheet.sha256,
-        "Not known": "how these runs were trained, and how their settings were chosen",
-        "Reported with": f"ordbench {ordbench.__version__}",
     }
-    metrics = list(finished.scorers) or [finished.metric]
-    caveats = [*sheet.caveats, *warn_if_unpaired(every_row)]
-    return Results(report_name, question, tasks, metrics, provenance=provenance, caveats=caveats)
+    results = assemble(name, tasks, finished.metric, finished.scorers, options, source)
+    unpaired = () if has_predictions else warn_if_unpaired(every_row)
+    results = replace(results, caveats=[*sheet.caveats, *unpaired])
+    if not options.by:
+        return results
+    if options.metadata is not None:
+        return with_levels(results, options.metadata, options.by_names, options.image_col)
+    return with_levels(results, finished.levels, options.by_names)
 
 
-def _tidy_sheet(path: Path | pd.DataFrame, options: CompareOptions) -> tuple[Sheet, bool]:
-    """Read the rows that count. Say whether they are predictions, and not runs."""
+def _read(source: Source, options: CompareOptions, is_alone: bool) -> Sheet:
     usual = [name for names in USUAL_NAMES.values() for name in names]
-    expected = [*usual, *options.factors, *options.columns.values(), options.metric]
-    sheet = replace(Sheet.read(path, expected), named=options.columns, scored_split=options.split)
-    for role in options.columns:
+    expected = [*usual, *options.factors, *options.columns.values(), options.metric, "p_0", "p_1"]
+    sheet = Sheet.read(source.content, expected)
+    # Among several tables, a flag names the column of those that have it.
+    named = {
+        role: name
+        for role, name in options.columns.items()
+        if is_alone or sheet.find(name) is not None
+    }
+    sheet = replace(sheet, named=named, scored_split=options.split)
+    for role in named:
         sheet.role(role)  # This refuses a column that the table lacks.
     sheet = tidying.final_rows(sheet, options.factors)
-    if not options.factors:
-        sheet = tidying.with_a_method_column(sheet, options.metric)
+    if options.factors or source.method:
+        return sheet
+    return tidying.with_a_method_column(sheet, options.metric, options.by_names)
+
+
+def _tidy_sheet(sources: Sequence[Source], options: CompareOptions) -> tuple[Sheet, bool]:
+    """Read the rows that count. Say whether they are predictions, and not runs."""
+    sheets = [_read(source, options, is_alone=len(sources) == 1) for source in sources]
+    for role in options.columns.keys() - {role for sheet in sheets for role in sheet.named}:
+        raise InputError(f"no table has a column {options.columns[role]!r}. Check --{role}-col.")
+    is_plain = len(sources) == 1 and sources[0].method is None
+    sheet = sheets[0] if is_plain else joined(sheets, sources, options)
     score = sheet.score(options.metric)
-    has_predictions = sheet.role("predicted") is not None and score is None
+    has_outputs = sheet.output_prefixes or (options.scores and sheet.find("score") is not None)
+    has_predictions = bool(sheet.role("predicted") is not None or has_outputs) and score is None
     names = map(sheet.find, options.factors) if options.factors else [sheet.role("method")]
     if keys := [column for column in (*names, sheet.role("seed")) if column is not None]:
         sheet = tidying.identified_rows(sheet, keys, score)
@@ -103,8 +125,8 @@ def _tidy_sheet(path: Path | pd.DataFrame, options: CompareOptions) -> tuple[She
 
 
 def _from_predictions(sheet: Sheet, rows: RowsByRun, options: CompareOptions) -> _Finished:
-    metric = metric_name(options.metric) if isinstance(options.metric, str) else options.metric
-    predictions = PredictionRows(sheet, metric, options.ranks)
+    options.require_methods(dict.fromkeys(key.name for key in rows))
+    predictions = PredictionRows(sheet, rows, options)
     runs = {key: predictions.run(key.run(), rows[key], key.task, key.title) for key in rows}
     if options.test_over_train is None and predictions.folds_share_images():
         raise InputError(
@@ -112,12 +134,15 @@ def _from_predictions(sheet: Sheet, rows: RowsByRun, options: CompareOptions) ->
             "Give --test-over-train, the number of test images per training image. If each "
             "fold numbers its images anew, that is 1 / (folds − 1)."
         )
-    return _Finished(runs, predictions.metric, predictions.metrics, predictions.described)
+    levels = predictions.levels(options.by_names) if options.metadata is None else pd.DataFrame()
+    return _Finished(runs, predictions.metric, predictions.metrics, predictions.described, levels)
 
 
 def _from_scores(sheet: Sheet, rows: RowsByRun, options: CompareOptions) -> _Finished:
     if not isinstance(options.metric, str):
         raise InputError(f"{sheet.name} has no predictions to score. Give a column as the metric.")
+    for name in (name for name in ("decoder", "by", "logits", "scores") if getattr(options, name)):
+        raise InputError(f"--{name} needs predictions, but {sheet.name} has one row per run.")
     metric = metric_name(options.metric)
     if (test_column := sheet.score(options.metric)) is None:
         remedy = "Give --metric one of these, or give predictions as image, rank and predicted."
@@ -152,34 +177,3 @@ def _is_named_by_level(sheet: Sheet, options: CompareOptions) -> bool:
     factors = [sheet.header[sheet.require(name)] for name in options.factors]
     is_only_factor = [bare_name(without_prefix(factor)) for factor in factors] == [METHOD]
     return is_only_factor and f"{factors[0]}=" not in f"{options.baseline} {options.focus}"
-
-
-def _with_method(task: Task, name: str) -> Task:
-    """Add a method without runs, unless the task has it."""
-    if any(method.name == name for method in task.methods):
-        return task
-    return replace(task, methods=[Method(name, []), *task.methods])
-
-
-def _question(
-    tasks: Sequence[Task], metric: str, options: CompareOptions, scorers: Mapping[str, Scorer]
-) -> Question:
-    names = dict.fromkeys(method.name for task in tasks for method in task.methods)
-    for flag, name in (("--baseline", options.baseline), ("--focus", options.focus)):
-        if name is not None and name not in names:
-            raise InputError(f"{flag}: {unknown('method', name, names)}")
-    higher = options.higher_is_better
-    if higher is None:
-        if (known := scorers.get(metric) or built_in_metric(metric)) is None:
-            raise InputError(
-                f"{metric} is not a built-in metric, so say which way is better: "
-                "--higher-is-better or --lower-is-better."
-            )
-        higher = known.higher_is_better
-    pairs = options.pairs or ("baseline" if options.baseline is not None else "all")
-    is_grid_only = len(options.factors) > 1 and options.baseline is None and options.pairs is None
-    # A metric of unknown scale has no default margin.
-    margin = options.margin or (DEFAULT_MARGIN if metric in scorers else None)
-    baseline = options.baseline or next(iter(names))
-    family: Any = "none" if is_grid_only else pairs
-    return Question(metric, higher, baseline, family, margin, focus=options.focus, scorers=scorers)

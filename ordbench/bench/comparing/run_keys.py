@@ -30,6 +30,11 @@ class RunKey(NamedTuple):
     seed: Label
 
     @property
+    def name(self) -> str:
+        """What --logits and --scores call its method. In a grid without methods, its levels."""
+        return self.method or " ".join(level for _, level in self.setting)
+
+    @property
     def title(self) -> str:
         levels = (level for _, level in self.setting)
         return ", ".join(filter(None, (self.method, *levels, f"seed {self.seed}")))
@@ -50,7 +55,7 @@ def rows_by_run(sheet: Sheet, factors: Sequence[str]) -> RowsByRun:
     needs_method = not columns or METHOD in sheet.named
     method = sheet.require_role(METHOD) if needs_method else sheet.find(METHOD)
     task = _task_column(sheet)
-    seed = _seed_column(sheet)
+    seed = seed_column(sheet)
     parts = [
         sheet.names(None if task in columns else task, str, _SUMMARIES),
         sheet.names(None if method in columns else method, str, ["total"]),
@@ -95,7 +100,7 @@ def _task_column(sheet: Sheet) -> int | None:
     return column if len(data_sets) > 1 else None
 
 
-def _seed_column(sheet: Sheet) -> int | None:
+def seed_column(sheet: Sheet) -> int | None:
     column = sheet.role("seed")
     if sheet.find("trial") is not None and "seed" not in sheet.named:
         # In our own files, a fresh seed is paired by the seed that it replaces: its replicate.

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ordbench.bench.comparing.column_names import USUAL_NAMES, without_prefix
+from ordbench.bench.comparing.column_names import OUTPUT_PREFIXES, USUAL_NAMES, without_prefix
 from ordbench.data.table_files import frame_as_csv, open_bytes
 from ordbench.data.tables import bare_name, read_table
 from ordbench.errors import InputError, shown, unknown
@@ -38,6 +38,8 @@ class Sheet:
     scored_split: str = "test"
     caveats: Sequence[str] = ()
     """What was assumed or left out in reading it."""
+    are_runs_numbered: bool = False
+    """Whether its seeds only count each method's files, so that a lacking one is no lost run."""
 
     @classmethod
     def read(cls, path: Path | pd.DataFrame, expected: Collection[str]) -> Self:
@@ -171,8 +173,15 @@ class Sheet:
         texts = [t for t in self.labels(column, required=False)[1] if t.lower() not in _NO_VALUE]
         return sum(bool(re.match(r"[-+−]?[.,]?\d", text)) for text in texts) > len(texts) / 2
 
-    def line(self, row: int) -> int:
-        return int(self.frame.index[row])
+    @property
+    def output_prefixes(self) -> list[str]:
+        """The kinds of columns, such as p_0 and p_1, that hold one value per rank."""
+        return [prefix for prefix in OUTPUT_PREFIXES if self.find(f"{prefix}_0") is not None]
+
+    def line(self, row: int) -> str:
+        """Give a row's line, and its file if several are joined."""
+        place = self.frame.index[row]
+        return f"{place[1]} of {place[0]}" if isinstance(place, tuple) else str(place)
 
     def error(self, row: int | NDArray[np.bool_], column: int, problem: str) -> InputError:
         """Build the error for one cell. Given a mask of rows, it names the first."""

@@ -13,17 +13,26 @@ def build_task(
     name: str,
     runs: Mapping[RunKey, Run],
     data: Sequence[str],
-    test_over_train: float | None,
-    is_named_by_level: bool,
+    test_over_train: float | None = None,
+    is_named_by_level: bool = False,
+    are_numbered: bool = False,
 ) -> Task:
-    """Build a task. Each setting of a grid is a method, since no validation chose among them."""
-    seeds = _ordered(key.seed for key in runs)
+    """Build a task. Each setting of a grid is a method, since no validation chose among them.
+
+    If the runs `are_numbered` by their order, and not by real seeds, none can be missing.
+    """
     folds = _ordered(key.fold for key in runs)
-    slots = {(key.fold, key.seed) for key in runs}
     filled = by_key(((key.task, key.method, key.setting), (key.fold, key.seed)) for key in runs)
+    # Predictions under one seed, such as a human reader's, are all that this method has.
+    seeds_of = by_key(((key.task, key.method, key.setting), key.seed) for key in runs)
+    predicting = {key[:3] for key, run in runs.items() if run.predictions("test")}
+    alone = {name for name in predicting if are_numbered or len(set(seeds_of[name])) == 1}
+    seeded = [own for name, own in filled.items() if name not in alone]
+    slots = {slot for own in seeded for slot in own}
+    seeds = _ordered(seed for _, seed in slots)
     # A run is missing only if the methods share their seeds: most or one of them have them all.
-    are_most_filled = 2 * len(runs) > len(filled) * len(slots)
-    share_seeds = are_most_filled or any(len(own) == len(slots) for own in filled.values())
+    are_most_filled = 2 * sum(map(len, seeded)) > len(seeded) * len(slots)
+    share_seeds = are_most_filled or any(len(own) == len(slots) for own in seeded)
     if not share_seeds or len(slots) < len(seeds) * len(folds):
         by_fold = by_key(((key.method, key.setting, key.fold), key.seed) for key in runs)
         seeds = max(map(_ordered, by_fold.values()), key=len)
@@ -31,7 +40,10 @@ def build_task(
     methods = []
     grids: dict[str, list[Run]] = defaultdict(list)
     for (task, method, setting), own in filled.items():
-        expected = sorted(slots if share_seeds else own, key=lambda slot: [*map(_sort_key, slot)])
+        planned = slots if share_seeds else set(own)
+        if (task, method, setting) in alone:
+            planned = {(fold, seed) for fold in folds for _, seed in own}
+        expected = sorted(planned, key=lambda slot: [*map(_sort_key, slot)])
         keys = [RunKey(task, method, setting, fold, seed) for fold, seed in expected]
         cell = [runs.get(key) or key.run("missing", reason="not in the file") for key in keys]
         title = setting[0][1] if is_named_by_level else describe_setting(dict(setting))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ordbench.bench.comparing.column_names import sounds_like_a_metric
+from ordbench.bench.comparing.column_names import OUTPUT_PREFIXES, sounds_like_a_metric
 from ordbench.bench.comparing.run_states import unfinished_rows
 from ordbench.bench.comparing.sheet import Sheet
 from ordbench.data.listing import split_named
@@ -36,13 +36,14 @@ def final_rows(sheet: Sheet, factors: Sequence[str]) -> Sheet:
     return replace(sheet, frame=sheet.frame[kept])
 
 
-def with_a_method_column(sheet: Sheet, metric: str) -> Sheet:
+def with_a_method_column(sheet: Sheet, metric: str, by: Sequence[str]) -> Sheet:
     """Stack a table that has one column of scores, or of predicted ranks, for each method."""
     usual = (sheet.role("method"), sheet.role("predicted"), sheet.score(metric))
-    if any(column is not None for column in usual):
+    has_outputs = any(sheet.find(f"{p}_{k}") is not None for p in OUTPUT_PREFIXES for k in (0, 1))
+    if has_outputs or any(column is not None for column in usual):
         return sheet
     roles = ("task", "seed", "fold", "split", "image", "group", "label")
-    found = (*map(sheet.role, roles), sheet.find("dataset"))
+    found = (*map(sheet.role, roles), *map(sheet.find, ("dataset", *by)))
     keys = list(dict.fromkeys(column for column in found if column is not None))
     others = (i for i, name in enumerate(sheet.header) if name and not _NOTES.fullmatch(name))
     methods = [i for i in others if i not in keys]
@@ -113,7 +114,7 @@ def identified_rows(sheet: Sheet, keys: Sequence[int], score: int | None) -> She
     kept = has_result | is_named
     if kept.all() or not kept.any():
         return sheet
-    lines = sheet.frame.index[~kept].tolist()
+    lines = [sheet.line(row) for row in np.flatnonzero(~kept).tolist()]
     caveat = (
         f"Left out {count(len(lines), 'row')} with neither a result nor a full name of its run: "
         f"line {some(lines)}."

@@ -12,8 +12,11 @@ _JOINED = ("rank_y", "rank_x")
 """What pandas calls the columns after a join of two tables that both have `rank`."""
 
 
-def true_ranks(sheet: Sheet, predicted: int) -> tuple[int, NDArray[np.float64]]:
+def true_ranks(sheet: Sheet, predicted: int | None) -> tuple[int, NDArray[np.float64]]:
     """Return the column of the true ranks, and those ranks on the scale of `predicted`."""
+    if predicted is None:
+        labels = sheet.require_role("label")
+        return labels, sheet.numbers(labels)
     candidates = map(sheet.find, ("rank", *reversed(_JOINED)))
     names = next((c for c in candidates if _repeats_predictions(sheet, c, predicted)), None)
     others = (sheet.find(name) for name in (*USUAL_NAMES["label"], *_JOINED))
