@@ -27,7 +27,7 @@ class Figure:
 class Section:
     title: str
     blocks: "Sequence[Block]"
-    """A string is a paragraph. A section within a section is one that the page can fold away."""
+    """A string is a paragraph. The page can fold an inner section away, if that has a title."""
     is_open: bool = True
     is_a_row: bool = False
     """Whether its blocks stand side by side without the title, where the page is wide enough."""

@@ -36,7 +36,7 @@ class MethodRow(BaseModel, frozen=True):
             if c.a == method.name:
                 d = c.difference
                 numbers |= {"diff": d.diff, "lo": d.lo, "hi": d.hi, "p_holm": c.p_holm}
-                verdict = c.verdict + decoder_caveat(c)
+                verdict = c.shown_verdict + decoder_caveat(c)
         return cls(
             task=task.name,
             method=method.name,

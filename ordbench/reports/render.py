@@ -46,7 +46,8 @@ def render(analysis: Analysis, with_figures: bool = True, shown: Analysis | None
     name = " on ".join(filter(None, (analysis.results.name, analysis.results.cohort)))
     sections = layout.for_a_page(shown, FigureWriter(with_figures))
     texts = layout.csv_files(analysis) | dict(analysis.results.more_files)
-    texts |= table_files(sections) | methods_files(layout.methods_paragraphs(shown))
+    texts |= table_files(layout.for_latex(shown, sections))
+    texts |= methods_files(layout.methods_paragraphs(shown))
     texts |= {
         OVERVIEW: Overview.of(analysis).to_bytes().decode(),
         "report.md": markdown_page(name, sections),

@@ -11,6 +11,7 @@ from ordbench.settings import Settings
 
 Pairs = Literal["baseline", "all"]
 DEFAULT_MARGIN = 0.01
+DEFAULT_SENSITIVITY = 0.9
 MetricName = Any
 """A name, or a mapping of a plug-in's name and options. Planning checks it, and stores its name."""
 
@@ -39,6 +40,10 @@ class ReportSettings(Settings):
     """Decodes the saved outputs again. Epochs and settings stay as they were chosen."""
     coverage: float = Field(0.9, gt=0, lt=1)
     """The coverage that the conformal rank intervals are set for."""
+    refer: int | None = None
+    """Also judges each method as a test for this rank or higher, counting ranks from 0."""
+    sensitivity: float = Field(DEFAULT_SENSITIVITY, gt=0, le=1)
+    """The sensitivity on validation that the thresholds of `refer` are set for."""
     figures: bool = True
     images: bool = False
     """Whether to show test images, which may be private."""
@@ -57,6 +62,15 @@ class ReportSettings(Settings):
     @property
     def named_metrics(self) -> list[Any]:
         return [*([] if self.metric is None else [self.metric]), *self.main_metrics]
+
+    def check_referral(self, ranks: int) -> None:
+        """Refuse a `refer` that does not cut a scale of this many ranks in two."""
+        if self.refer is None and self.sensitivity != DEFAULT_SENSITIVITY:
+            problem = "applies only with refer, the lowest rank that is to be referred"
+            raise SettingError(("sensitivity",), problem)
+        if self.refer is not None and not 0 < self.refer < ranks:
+            problem = f"should be a rank from 1 to {ranks - 1}, counting from 0 (got {self.refer})"
+            raise SettingError(("refer",), problem)
 
     def check_names(self, **known: Collection[str]) -> None:
         """Refuse a name that is not among the `known` methods, tasks or metrics."""

@@ -17,6 +17,8 @@ class Cell:
     """The best is shown in bold, and the second in italics."""
     mark: str = ""
     """Shown as a superscript."""
+    below: str = ""
+    """Shown in small type below the text, or else after it."""
 
 
 @dataclass(frozen=True)

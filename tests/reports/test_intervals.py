@@ -8,10 +8,12 @@ from scipy.special import expit
 from scipy.stats import binomtest, t
 from sklearn import metrics
 
+from ordbench.reports.analysis.intervals import resample_all
 from ordbench.reports.stats import referral
 from ordbench.reports.stats.means import mean_score
 from ordbench.scoring.metrics import METRICS
 from ordbench.scoring.predictions import Predictions
+from perf import coverage
 
 CUTS = np.array([-1.0, 0.5, 2.0])
 
@@ -42,6 +44,18 @@ def test_an_interval_stays_within_the_range_of_its_score():
     assert mean_score(METRICS["accuracy"], [nearly_right]).hi == 1
     assert mean_score(METRICS["qwk"], [nearly_right]).hi == 1
     assert mean_score(METRICS["mae"], [nearly_right]).lo == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_resampling_by_confusion_cells_equals_resampling_by_images(seed):
+    run = graded(seed, images=12 + 30 * seed, per_group=1 + seed)
+    for name, values in resample_all(METRICS, run).items():
+        np.testing.assert_allclose(values, METRICS[name].resampled(run), err_msg=name)
+
+
+def test_the_intervals_hold_the_true_value_about_95_times_in_100():
+    rates = coverage.coverage("5 seeds, 400 images", ["qwk", "accuracy"], repeats=200)
+    assert all(0.9 <= rate < 1 for rate in rates.values()), rates
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -67,22 +67,31 @@ def test_it_opens_with_findings_and_ends_with_methods_and_their_sources(finished
     assert "Nadeau" not in methods
 
 
-def test_the_main_table_has_places_marks_cost_and_the_floor(finished):
+def cells_of(page, title):
+    rows = page.partition(f"### {title}")[2].split("\n\n")[1].splitlines()[2:]
+    return {row.split(" | ")[0][2:]: row.removesuffix(" |").split(" | ")[1:] for row in rows}
+
+
+def test_the_main_table_has_places_marks_intervals_and_the_floor(finished):
     page, table = report(*finished)
-    rows = (
-        page.partition("\n## eyes")[2]
-        .partition("### Test scores")[2]
-        .split("\n\n")[1]
-        .splitlines()[2:]
-    )
-    cells = {row.split(" | ")[0][2:]: row.split(" | ")[1:] for row in rows}
+    cells = cells_of(page, "Test scores on eyes")
     scores = table("summary").query("metric == 'qwk'").sort_values("mean", ascending=False)
-    best, second = (f"{s.mean:.3f} ± {s.sd:.3f}" for s in list(scores.itertuples())[:2])
-    assert cells[scores.method.iloc[0]][:2] == ["3 of 3", rf"**{best}** \*"]
-    assert cells[scores.method.iloc[1]][1].startswith(f"*{second}*")
-    assert cells["gp"][-2] == "93,000"
+    best, second = list(scores.itertuples())[:2]
+    interval = rf"\[{best.lo:.3f}, {best.hi:.3f}\]"
+    assert cells[best.method][0] == rf"**{best.mean:.3f} ± {best.sd:.3f}** \* {interval}"
+    assert cells[second.method][0].startswith(f"*{second.mean:.3f} ± {second.sd:.3f}*")
     truth = ordbench.load_predictions("made-up", finished[1].location, method="gp")["rank"]
-    assert cells["(constant floor)"][1:3] == ["0.000", f"{truth.mean():.3f}"]
+    assert cells["(constant floor)"][:2] == ["0.000", f"{truth.mean():.3f}"]
+
+
+def test_a_single_tasks_scores_stand_once_on_the_page_and_with_their_cost_in_latex(finished):
+    files = build_report(gather(*finished), with_figures=False).files
+    page = files["report.md"]
+    assert page.count(cells_of(page, "Test scores on eyes")["gp"][0]) == 1
+    runs, _, parameters, _ = cells_of(page, "Final runs")["gp"]
+    assert (runs, parameters) == ("3 of 3", "93,000")
+    assert "accuracy" in files["tables/eyes-scores.tex"]
+    assert "93,000" in files["tables/eyes-scores.tex"]
 
 
 def test_only_a_grids_first_seeds_enter_its_anova(finished):
@@ -258,7 +267,7 @@ def test_the_findings_name_the_method_that_validation_chooses_whatever_its_test_
         store.save(trial.id, result.model_copy(update={"val": result.val | {"qwk": 1.0}}))
     page, table = report(plan, store, metric="mae")
     mae = table("summary").set_index(["method", "metric"])["mean"]["softmax", "mae"]
-    assert f"Validation chooses softmax, by its qwk. Its mean test mae is {mae:.3f}." in page
+    assert f"Validation chooses softmax, by its qwk. Its mean test mae is {mae:.3f} (95%" in page
     assert "gp has the lowest mean test mae" in page
     store.forget(trial.id, Result)
     assert "Validation chooses" not in report(plan, store)[0]

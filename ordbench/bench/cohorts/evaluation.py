@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ordbench.bench.cohorts.results import is_scored, on_cohort
 from ordbench.bench.export.saving import training_set
 from ordbench.bench.resources.gpus import for_gpus_here
 from ordbench.bench.resources.run_options import RunOptions
 from ordbench.bench.results.more_scores import require_code
+from ordbench.bench.results.pictures import read_pictures
 from ordbench.bench.results.report import Report, ReportRequest, scored_results, write_report
 from ordbench.bench.running.executor import Executor
 from ordbench.bench.running.progress import Observer
@@ -54,6 +56,9 @@ class Evaluation:
         if left:
             self._score(left, executor, options, observer)
         results = on_cohort(results, self.store, every, overlaps, self.allow_leakage)
+        if self.plan.report.images:
+            pictures = partial(read_pictures, self.dataset)
+            results = replace(results, tasks=[replace(t, pictures=pictures) for t in results.tasks])
         return write_report(results, self.store, self.request, self.dataset.manifest.digest[:20])
 
     def _results(self) -> Results:

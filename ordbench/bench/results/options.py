@@ -47,7 +47,15 @@ class ReportOptions(Options):
     coverage: Annotated[
         float | None, "How often a conformal rank interval should hold the true rank."
     ] = None
-    images: Annotated[bool | None, "Show test images, which may be private."] = None
+    refer: Annotated[
+        int | None, "Also judge each method as a test for this rank or higher, counting from 0."
+    ] = None
+    sensitivity: Annotated[
+        float | None, "The sensitivity on validation that --refer aims for; by default 0.9."
+    ] = None
+    images: Annotated[
+        bool | None, "Show test images, such as those graded worst. They may be private."
+    ] = None
     figures: Figures = None
     main_tasks: Annotated[Sequence[Any] | None, _COMMAS, "The tasks of the main table, as a,b."] = (
         None

@@ -27,7 +27,9 @@ def with_pictures(results: Results, plan: Plan, required: bool) -> Results:
     for task in results.tasks:
         try:
             if trials := task_trials(plan, task.name):
-                task = replace(task, pictures=partial(_read, _open(plan, trials[0].dataset)))
+                task = replace(
+                    task, pictures=partial(read_pictures, _open(plan, trials[0].dataset))
+                )
         except (InputError, OSError) as error:
             if required:
                 raise InputError(f"--images needs the data set of {task.name}: {error}") from None
@@ -43,7 +45,7 @@ def _open(plan: Plan, digest: str) -> Dataset:
     return dataset
 
 
-def _read(dataset: Dataset, images: Sequence[str]) -> dict[str, NDArray[np.uint8]]:
+def read_pictures(dataset: Dataset, images: Sequence[str]) -> dict[str, NDArray[np.uint8]]:
     """Read the images with tarfile, since importing WebDataset would load torch."""
     wanted = set(images)
     ids = dataset.index().images

@@ -121,7 +121,7 @@ def with_options(plan: Plan, options: ReportOptions) -> tuple[Plan, list[ChosenM
         named["metric"] = name_of(options.metric, "--metric")
     if options.main_metrics is not None:
         named["main_metrics"] = [name_of(m, "--main-metrics") for m in options.main_metrics]
-    settings = overridden(plan.report, named)
+    settings = overridden(plan.report, named, scales)
     tasks = dict.fromkeys(entry.task for entry in plan.entries)
     for task in (task for task in settings.main_tasks if task not in tasks):
         raise InputError(f"--main-tasks: {unknown('task', task, tasks)}")
@@ -136,10 +136,15 @@ def _is_other_code(metric: ChosenMetric, plan: Plan) -> bool:
     return len({plugin and plugin.digest for plugin in plugins}) > 1
 
 
-def overridden(settings: ReportSettings, flags: Mapping[str, Any]) -> ReportSettings:
-    """Apply the flags that are not None to a report's settings."""
+def overridden(
+    settings: ReportSettings, flags: Mapping[str, Any], scales: Sequence[int] = ()
+) -> ReportSettings:
+    """Apply the flags that are not None to a report's settings, for scales of so many ranks."""
     given = {name: value for name, value in flags.items() if value is not None}
     try:
-        return ReportSettings.parse(settings.changed() | given)
+        changed = ReportSettings.parse(settings.changed() | given)
+        if scales:
+            changed.check_referral(min(scales))
+        return changed
     except SettingError as error:
         raise InputError(f"{flag_of(error.key[0])}: {error.problem}") from None

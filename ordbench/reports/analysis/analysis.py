@@ -14,7 +14,8 @@ from ordbench.reports.analysis.grids import Grid, analyse_grids
 from ordbench.reports.analysis.outcomes import OutcomeReader
 from ordbench.reports.analysis.ranking import Ranking, rank_methods
 from ordbench.reports.analysis.rescoring import best_rule, floor_runs, with_decoder
-from ordbench.reports.results import Question, Results, Run, Task
+from ordbench.reports.results import Label, Method, Question, Results, Run, Task
+from ordbench.reports.stats.means import Estimate
 
 T = TypeVar("T")
 
@@ -50,6 +51,29 @@ class TaskAnalysis(Task):
     def validation_metric(self) -> str:
         """The metric that chose epochs and settings, or the tested one if that is not known."""
         return self.results.selected_by or self.question.metric
+
+    @property
+    def chosen(self) -> dict[Label, Method]:
+        """The method that validation chooses in each fold. It is empty unless every fold has one.
+
+        Each fold chooses for itself, as its test images validate in the others. Without validation
+        scores, the author's own method stands in.
+        """
+        metric, scorers = self.validation_metric, self.question.scorers
+        if metric not in scorers:
+            return {}
+        focus = next((m for m in self.methods if m.name == self.question.focus), None)
+        best = {
+            fold: self.best_on_validation(metric, fold, scorers) or focus for fold in self.folds
+        }
+        chosen = {fold: method for fold, method in best.items() if method}
+        return chosen if len(chosen) == len(best) else {}
+
+    def mean_score(self, method: Method, metric: str) -> Estimate:
+        """Return a method's mean test score, with its interval if it has one."""
+        found = self.diagnostics[method.name].intervals.by_metric.get(metric)
+        mean = self.summarise(method.headline, "test", metric).mean
+        return Estimate(mean, found.lo, found.hi) if found else Estimate(mean)
 
     def best_rule(self, metric: str) -> str:
         """Name the decoder that `auto` stands for under a metric."""

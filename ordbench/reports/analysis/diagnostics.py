@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ordbench.reports.analysis import rescoring
+from ordbench.reports.analysis.intervals import Intervals, OneTestSet, mean_intervals
 from ordbench.reports.analysis.outcomes import OutcomeReader, RunOutcomes, Side, digest
 from ordbench.reports.results import Method, Question, Run, Scores, Task
 from ordbench.scoring.confusion import confusion_matrix
@@ -36,6 +37,7 @@ class Diagnostics:
 
     rule: str
     """What turned the runs' outputs into ranks. It is empty if only the ranks are known."""
+    intervals: Intervals
     derived: Mapping[str, Sequence[Run]]
     """Copies of the runs with other scores, by the `variant` of derived.csv.
 
@@ -93,6 +95,7 @@ def diagnose(
     risks = [read.risk for read in runs if read.risk is not None]
     diagnostics = Diagnostics(
         rule=" or ".join(dict.fromkeys(rules)),
+        intervals=mean_intervals(task, question, method, _one_test_set(method, runs, reader)),
         derived=dict(derived) if all(run.test for run in method.headline) else {},
         ensemble_rule=ensemble_rule,
         confusion=_sum(confusion_matrix(read.test) for read in runs) if has_one_scale else None,
@@ -174,11 +177,24 @@ def _rule(method: Method, members: Sequence[_ReadRun]) -> str:
     recipe = members[0].run.recipe
     if recipe and (recipe.built_in_rule or recipe.shared_rule != OWN):
         return recipe.rule
+    if (rule := members[0].run.decoder.rule) != OWN:  # `compare` has decoded them.
+        return rule
     if (found := recognised_rule([member.test for member in members])) != OWN:
         return found
     if recipe:
         return recipe.rule
     return "" if members[0].test.log_probs is None else f"{method.name}'s own"
+
+
+def _one_test_set(
+    method: Method, runs: Sequence[_ReadRun], reader: OutcomeReader
+) -> OneTestSet | None:
+    outcomes = [read.outcomes.reported for read in runs]
+    test_sets = {outcome.images for outcome in outcomes}
+    if len(runs) < len(method.headline) or len(test_sets) != 1:
+        return None
+    groups = reader.group_numbers.get(test_sets.pop())
+    return None if groups is None else OneTestSet([read.test for read in runs], outcomes, groups)
 
 
 def _can_be_joined(members: Sequence[_ReadRun]) -> bool:

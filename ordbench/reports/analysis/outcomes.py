@@ -61,7 +61,8 @@ class OutcomeReader:
     def __init__(self, task: Task, question: Question) -> None:
         self._task = task
         self._question = question
-        self._group_numbers: dict[bytes, NDArray[np.intp]] = {}
+        self.group_numbers: dict[bytes, NDArray[np.intp]] = {}
+        """By `Outcome.images`, for a task with one split."""
         self._folds_seen: set[Label] = set()
         self.true_ranks: dict[object, int] = {}
 
@@ -71,12 +72,15 @@ class OutcomeReader:
             self.true_ranks.update(zip(test.image.tolist(), test.rank.tolist(), strict=True))
         name = self._question.metric
         metric = self._question.scorers[name]
-        reported = self._outcome(run.test.get(name), test, run.resampled(name))
+        images = digest(test.image, test.group, test.rank)
+        if not self._task.is_folded and images not in self.group_numbers:
+            self.group_numbers[images] = test.group_numbers  # Sorting text takes longest of all.
+        reported = self._outcome(run.test.get(name), images, test, run.resampled(name))
         has_outputs = test.log_probs is not None or test.score is not None
         if not metric.needs_probabilities:
             again = rescoring.refitted(run, rescoring.best_rule(self._task, metric), val)(test)
             if not np.array_equal(again.predicted, test.predicted):
-                shared = self._outcome(score_all(again, {name: metric})[name], again)
+                shared = self._outcome(score_all(again, {name: metric})[name], images, again)
                 return RunOutcomes(reported, shared, has_outputs and metric.can_run)
         return RunOutcomes(reported, reported, has_outputs)
 
@@ -93,18 +97,15 @@ class OutcomeReader:
         )
 
     def _outcome(
-        self, score: float | None, test: Predictions, resampled: Floats | None = None
+        self, score: float | None, images: bytes, test: Predictions, resampled: Floats | None = None
     ) -> Outcome:
         metric = self._question.scorers[self._question.metric]
-        images = digest(test.image, test.group, test.rank)
         if metric.needs_probabilities and test.log_probs is None:
             return Outcome(score, images)
         answers = digest(*metric.outputs_used(test))
         if self._task.is_folded:
             return Outcome(score, images, answers)
-        if images not in self._group_numbers:  # Sorting text takes longer than all the rest.
-            self._group_numbers[images] = test.group_numbers
-        groups = self._group_numbers[images]
+        groups = self.group_numbers[images]
         if resampled is None:
             resampled = metric.resampled(replace(test, group=groups))
         return Outcome(score, images, answers, int(groups.max()) + 1, resampled)

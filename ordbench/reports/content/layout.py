@@ -10,6 +10,7 @@ from ordbench.reports.content.topic import Part, Topic
 from ordbench.reports.content.topics import (
     data_shares,
     differences,
+    errors,
     fairness,
     focus,
     grids,
@@ -19,6 +20,7 @@ from ordbench.reports.content.topics import (
     pooled,
     power,
     ranking,
+    referral,
     scores,
     subgroups,
     task_findings,
@@ -42,10 +44,12 @@ TOPICS = (
     data_shares.TOPIC,
     ranking.TOPIC,
     task_findings.TOPIC,
+    referral.TOPIC,
     subgroups.TOPIC,
     notes.TOPIC,
     other_scores.TOPIC,
     training.TOPIC,
+    errors.TOPIC,
     uncertainty.TOPIC,
     latent.TOPIC,
     training.SETTINGS_TOPIC,
@@ -55,7 +59,7 @@ FINDINGS, ALL_TASKS, METHODS = "Findings", "All tasks", "Methods"
 
 
 def for_a_page(analysis: Analysis, writer: FigureWriter) -> list[Section]:
-    """Put the main table and the forest plot first, and fold the detail away."""
+    """Put the main table, the forest plot and the findings first, and fold the detail away."""
     sections = [_opening(analysis, writer)]
     if len(analysis.tasks) > 1:
         parts = (part for topic in _topics(analysis) for part in topic.across_tasks(analysis))
@@ -63,6 +67,15 @@ def for_a_page(analysis: Analysis, writer: FigureWriter) -> list[Section]:
     if task_findings.has_task_sections(analysis):
         sections += [_task(task, analysis, writer) for task in analysis.tasks]
     return [*sections, _methods(analysis)]
+
+
+def for_latex(analysis: Analysis, page: Sequence[Section]) -> list[Section]:
+    """Add the full table of a single task, which on the page would repeat the main table."""
+    task, *others = analysis.tasks
+    if others:
+        return list(page)
+    full = _named(scores.in_full(task), task.key or task.name)
+    return [*page, Section(task.name, [full])]
 
 
 def for_a_terminal(analysis: Analysis) -> list[Section]:
@@ -133,11 +146,13 @@ def _opening(analysis: Analysis, writer: FigureWriter) -> Section:
     """Put each warning's first sentence above the main table, and its other sentences below."""
     warnings = _warnings(analysis)
     forest = writer(pooled.forest_plots(analysis)[0])
+    findings = Section("", _not_empty(_findings(analysis)))
+    confusion = errors.confusion_table(analysis.tasks[0]) if len(analysis.tasks) == 1 else ()
     blocks: list[Block] = [
         Bullets([warning[0] for warning in warnings], urgent=True),
         Section("", [scores.main_table(analysis), *forest], is_a_row=True),
         Bullets([text for warning in warnings for text in warning[1:]], urgent=True),
-        *_findings(analysis),
+        Section("", [findings, *confusion], is_a_row=True),
     ]
     return Section(FINDINGS, _not_empty(blocks))
 
@@ -174,14 +189,17 @@ def _blocks(
         if isinstance(part, Plots):
             yield from writer(part, task or "")
         elif isinstance(part, Table) and part.rows:
-            prefix = "" if task is None else f"{slug(task) or 'task'}-"
-            table = replace(part, name=prefix + part.name)
+            table = part if task is None else _named(part, task)
             if len(table.rows) > LONG_TABLE:
                 yield Section(f"{table.title} ({len(table.rows):,} rows)", [table], is_open=False)
             else:
                 yield table
         else:
             yield from _not_empty([part])
+
+
+def _named(table: Table, task: str) -> Table:
+    return replace(table, name=f"{slug(task) or 'task'}-{table.name}")
 
 
 def _not_empty(blocks: Iterable[Block]) -> Sequence[Block]:

@@ -4,15 +4,24 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ordbench.reports.analysis import intervals
 from ordbench.reports.analysis.analysis import TaskAnalysis
 from ordbench.reports.analysis.comparison import against
-from ordbench.reports.results import Label, Results, Run, Scored, Task
+from ordbench.reports.results import Label, Method, Results, Run, Scored, Task
+from ordbench.reports.stats import NO_SPREAD
+from ordbench.reports.stats.means import Estimate
 from ordbench.reports.tables import UNDEFINED, Cell, Table
 from ordbench.reports.wording import number, with_arrow
 from ordbench.scoring.metrics import HEADLINE_METRICS
 
 MARKS = {"better": "*", "worse": "†", "equivalent": "≈"}
 FLOOR = "(constant floor)"
+_COVERED = {
+    intervals.SEEDS_AND_GROUPS: "over seeds and test groups",
+    intervals.GROUPS: "for a single run, over the test groups alone",
+    intervals.FOLDS: "over the folds, allowing for their overlap",
+    intervals.SEEDS: "over the seeds, for this test set only",
+}
 Columns = dict[str, Sequence[str | Cell]]
 """Each column's cells by its heading."""
 
@@ -26,6 +35,8 @@ class Row:
     is_floor: bool = False
     mark: str = ""
     """Shows the verdict against the baseline, beside the tested metric."""
+    method: Method | None = None
+    """The method whose final runs these are. Its means are shown with their intervals."""
 
 
 def method_rows(task: TaskAnalysis) -> list[Row]:
@@ -35,13 +46,19 @@ def method_rows(task: TaskAnalysis) -> list[Row]:
         for c in against(task.question.baseline, task.comparisons)
         if c.verdict in MARKS
     }
-    rows = [Row([m.name], m.headline) for m in task.contenders] + floor_rows(task)
+    rows = [Row([m.name], m.headline, method=m) for m in task.contenders] + floor_rows(task)
     return [replace(row, mark=marks.get(row.labels[0], "")) for row in rows]
 
 
 def floor_rows(task: TaskAnalysis) -> list[Row]:
     rows = [Row([m.name], m.headline, is_floor=True) for m in task.methods if m.is_floor]
     return rows + ([Row([FLOOR], task.floor, is_floor=True)] if task.floor else [])
+
+
+def floor_score(task: TaskAnalysis, split: Scored, metric: str) -> float:
+    """Return the constant floor's mean score, or NaN if there is none."""
+    means = (task.summarise(row.runs, split, metric).mean for row in floor_rows(task))
+    return next((mean for mean in means if not math.isnan(mean)), math.nan)
 
 
 def variant_rows(task: TaskAnalysis, variant: str, *scores: str) -> list[list[str]]:
@@ -67,7 +84,10 @@ def metric_columns(task: TaskAnalysis, rows: Sequence[Row], metrics: Sequence[st
 
 
 def column(task: TaskAnalysis, rows: Sequence[Row], split: Scored, metric: str) -> list[Cell]:
-    """Make a metric's cells. The best two go by the printed digits, so equal ones look alike."""
+    """Make a metric's cells. The best two go by the printed digits, so equal ones look alike.
+
+    A score that is no better than the floor's is never marked as one of them.
+    """
     means = [task.summarise(row.runs, split, metric).mean for row in rows]
     printed = {
         index: task.question.sign(metric) * float(number(mean))
@@ -80,10 +100,42 @@ def column(task: TaskAnalysis, rows: Sequence[Row], split: Scored, metric: str) 
         Cell(mean_and_sd(task, row.runs, split, metric), mark=row.mark if is_tested else "")
         for row in rows
     ]
+    floor = task.question.sign(metric) * floor_score(task, split, metric)
     for index, score in printed.items():
-        if score > ordered[-1] and score in ordered[:2]:
+        is_above_floor = not task.question.sign(metric) * means[index] <= floor + NO_SPREAD
+        if score > ordered[-1] and score in ordered[:2] and is_above_floor:
             cells[index] = replace(cells[index], place="best" if score == ordered[0] else "second")
+    for index, row in enumerate(rows):
+        if row.method and split == "test":
+            cells[index] = replace(cells[index], below=_ends(task.mean_score(row.method, metric)))
     return cells
+
+
+def _ends(estimate: Estimate) -> str:
+    return "" if math.isnan(estimate.lo) else f"[{number(estimate.lo)}, {number(estimate.hi)}]"
+
+
+def with_interval(estimate: Estimate) -> str:
+    """Write a mean and its interval for a table."""
+    return f"{number(estimate.mean)} {_ends(estimate)}".strip()
+
+
+def with_bounds(estimate: Estimate) -> str:
+    """Write a mean and its interval for a sentence."""
+    bounds = f" (95% interval {number(estimate.lo)} to {number(estimate.hi)})"
+    return number(estimate.mean) + ("" if math.isnan(estimate.lo) else bounds)
+
+
+def covered(tasks: Sequence[TaskAnalysis]) -> list[str]:
+    """List what the intervals of the tasks' mean scores cover."""
+    found = (task.diagnostics[m.name].intervals for task in tasks for m in task.contenders)
+    kinds = {each.covers for each in found if each.by_metric}
+    return [kind for kind in _COVERED if kind in kinds]
+
+
+def interval_note(tasks: Sequence[TaskAnalysis]) -> str:
+    kinds = "; ".join(_COVERED[kind] for kind in covered(tasks))
+    return kinds and f"In brackets, the 95% interval {kinds}."
 
 
 def mean_and_sd(

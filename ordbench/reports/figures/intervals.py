@@ -18,6 +18,7 @@ VERDICTS: dict[str, dict[str, Any]] = {
     "worse": {"color": ORANGE, "marker": "s"},
     "equivalent": {"color": GREEN, "marker": "D"},
     "inconclusive": {"color": GREY, "marker": "o", "markerfacecolor": "white"},
+    "identical": {"color": GREY, "marker": "x"},
 }
 COLOURS = "Blue is better, orange worse, green equivalent and white inconclusive."
 
@@ -41,7 +42,7 @@ def draw_intervals(
         points = [
             (row, c.difference.diff, c.difference.lo, c.difference.hi)
             for row, c in enumerate(rows)
-            if c and c.verdict == verdict
+            if c and c.shown_verdict == verdict
         ]
         if points:
             y, diff, lo, hi = np.array(points).T
@@ -58,5 +59,5 @@ def verdict_legend(figure: "Plot", handles: Mapping[str, "Line2D"], left: float)
     """Put the legend below the x label, centred under panels that start `left` inches in."""
     shown = [handles[verdict] for verdict in VERDICTS if verdict in handles]
     below = (0.5 + left / 2 / figure.get_figwidth(), -0.03 / figure.get_figheight())
-    figure.legend(handles=shown, loc="lower center", bbox_to_anchor=below, ncols=4, handletextpad=0)
+    figure.legend(handles=shown, loc="lower center", bbox_to_anchor=below, ncols=5, handletextpad=0)
     figure.texts[0].set_y(0.32 / figure.get_figheight())

@@ -29,7 +29,9 @@ class Estimate:
         return cls(found.diff, found.lo, found.hi)
 
     def within(self, lowest: float, highest: float) -> Self:
-        """Cut the interval off where the score's own range ends."""
+        """Cut the interval off where the score's range ends. A percentage lies outside that."""
+        if not lowest <= self.mean <= highest:
+            return self
         lo, hi = np.clip([self.lo, self.hi], lowest, highest).tolist()
         return replace(self, lo=lo, hi=hi)
 
@@ -47,14 +49,12 @@ def over_seeds_and_groups(
         groups: The number of test groups.
         smooth: As `Scorer.smooth`.
     """
-    values, draws = np.asarray(scores, float), np.asarray(resampled, float)
-    if len(values) == 1:  # Its covariance with a copy of itself is its variance.
-        values, draws = values.repeat(2), draws.repeat(2, 0)
     if smooth:
-        return differences.seeds_and_groups(values, draws)
+        return differences.seeds_and_groups(scores, resampled)
+    draws = np.asarray(resampled, float)
     defined = np.isfinite(draws).all(0)  # A draw may lack a rank that a user's metric needs.
     kept = draws[:, defined] if defined.mean() >= FEWEST_DEFINED_DRAWS else draws
-    return differences.seeds_and_bootstrap(values, kept, groups)
+    return differences.seeds_and_bootstrap(scores, kept, groups)
 
 
 def mean_score(metric: Scorer, runs: Sequence[Predictions]) -> Estimate:

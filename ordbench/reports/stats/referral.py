@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from ordbench.reports.settings import DEFAULT_SENSITIVITY
 from ordbench.reports.stats import LEVEL
 from ordbench.reports.stats.differences import Difference
 from ordbench.reports.stats.means import Estimate, over_seeds_and_groups
 from ordbench.scoring.predictions import Predictions
 from ordbench.scoring.scorers import Floats
 
-DEFAULT_SENSITIVITY = 0.9
 RATES = ("sensitivity", "specificity", "ppv", "npv")
 
 

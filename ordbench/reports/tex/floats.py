@@ -90,7 +90,7 @@ def _by_columns(table: Table, room: int) -> Iterator[Table]:
 def _by_rows(table: Table) -> Iterator[Table]:
     first = lines = 0
     for index, row in enumerate(table.cells):
-        height = max(_lines(cell.text) for cell in row)
+        height = max(_lines(cell.text) + bool(cell.below) for cell in row)
         if lines and lines + height > ROWS_PER_PAGE:
             yield replace(table, rows=table.rows[first:index], footer_rows=0)
             first, lines = index, 0
@@ -104,7 +104,9 @@ def _lines(text: str) -> int:
 
 def _width(table: Table, column: int) -> int:
     """Estimate a column's width in letters, with long texts and headings wrapped."""
-    longest = max((len(row[column].text) for row in table.cells), default=0)
+    longest = max(
+        (len(t) for row in table.cells for t in (row[column].text, row[column].below)), default=0
+    )
     heading = min(len(table.header[column]), WIDEST_HEADING)
     words = (min(len(word), LONGEST_WORD) for word in table.header[column].split())
     return max(min(longest, WIDEST_TEXT), heading, *words)
@@ -113,7 +115,7 @@ def _width(table: Table, column: int) -> int:
 def _tabular(table: Table) -> str:
     sides = ["l" if i in table.text_columns else "r" for i in range(len(table.header))]
     widths = [_width(table, column) for column in range(len(sides))]
-    rows = [" & ".join(map(_cell, row)) + r" \\" for row in table.cells]
+    rows = [_row(row) for row in table.cells]
     if 0 < table.footer_rows < len(rows):
         rows[-table.footer_rows] = "\\midrule\n" + rows[-table.footer_rows]
     headings = (_wrapped(*each, "b") for each in zip(table.header, widths, sides, strict=True))
@@ -156,6 +158,13 @@ def _wrapped(text: str, letters: int, side: str, baseline: str) -> str:
     longest = max(min(len(word), LONGEST_WORD) for word in text.split() or [""])
     width = max(0.52 * letters, 0.8 * longest)
     return rf"\parbox[{baseline}]{{{width:.1f}em}}{{\{aligned}\strut {breakable(text)}\strut}}"
+
+
+def _row(cells: Sequence[Cell]) -> str:
+    lines = [[_cell(cell) for cell in cells]]
+    if any(cell.below for cell in cells):
+        lines.append([cell.below and rf"{{\scriptsize {escape(cell.below)}}}" for cell in cells])
+    return "\n".join(" & ".join(line) + r" \\" for line in lines)
 
 
 def _cell(cell: Cell) -> str:

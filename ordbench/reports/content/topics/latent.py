@@ -31,6 +31,10 @@ SAMPLED_IMAGES = 300
 DRAWN_INTERVALS = 50
 PICTURES_PER_ROW = 15
 MOST_PICTURED_RANKS = 12
+GP_VARIANCE = (
+    "A GP's variance grows with an image's distance from the bulk of the training images' latents. "
+    "It is often largest on easy images, and is no measure of doubt."
+)
 _FIRST_RUN = " Each panel shows the method's first run."
 
 
@@ -111,9 +115,10 @@ def latent_means(task: TaskAnalysis) -> Iterator[Drawing]:
     axes[0].set(xticks=ticks, xticklabels=labels, xlim=(-0.5, len(names) - 0.5))
     caption = (
         "Evenly spaced test images of each true rank: blue dots are correct predictions and "
-        "orange crosses wrong ones. Bars are 95% credible intervals, for heads with a latent "
-        "variance; dotted lines are the thresholds."
+        "orange crosses wrong ones. Dotted lines are the thresholds."
     )
+    if any(test.variance is not None for _, test in shown.values()):
+        caption += f" Bars span 1.96 standard deviations of the latent each way. {GP_VARIANCE}"
     yield Drawing("latent", "Latent means and thresholds", caption + _FIRST_RUN + omitted, figure)
 
 

@@ -16,6 +16,7 @@ from ordbench.reports.analysis.diagnostics import (
 from ordbench.reports.content.decoder_findings import decoded_by
 from ordbench.reports.content.score_cells import (
     headline_metrics,
+    interval_note,
     mean_and_sd,
     method_rows,
     metric_columns,
@@ -44,7 +45,8 @@ def _other_metrics(task: TaskAnalysis) -> Iterator[Table]:
         for first in range(0, len(names), METRICS_PER_TABLE):
             columns = metric_columns(task, rows, names[first : first + METRICS_PER_TABLE])
             heading = f"{title}, continued" if first else title
-            yield score_table("more-scores", heading, ["method"], rows, columns, note)
+            full_note = f"{note} {interval_note([task])}".strip()
+            yield score_table("more-scores", heading, ["method"], rows, columns, full_note)
 
 
 def _under_best_rules(task: TaskAnalysis) -> Table:

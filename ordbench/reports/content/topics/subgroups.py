@@ -12,13 +12,14 @@ from ordbench.reports.analysis.subgroups import (
     analyse_subgroups,
 )
 from ordbench.reports.content.references import cite
+from ordbench.reports.content.score_cells import with_interval
 from ordbench.reports.content.topic import Topic
 from ordbench.reports.csv_files import Rows
 from ordbench.reports.document import Bullets
 from ordbench.reports.results import by_key
-from ordbench.reports.stats.differences import Difference
+from ordbench.reports.stats.means import Estimate
 from ordbench.reports.tables import Table
-from ordbench.reports.wording import interval, listed, number, p_value, signed, slug, with_arrow
+from ordbench.reports.wording import interval, listed, p_value, signed, slug, with_arrow
 
 MOST_GAPS = 6
 
@@ -45,7 +46,7 @@ def _finding(task: TaskAnalysis, found: Subgroups) -> str:
     elif by_verdict["inconclusive"]:
         text = f"no gap in {metric} is clear, which does not show that there is none."
     else:
-        text = "no gap could be tested, as that needs two seeds and two large enough levels."
+        text = "no gap could be tested, as that needs two large enough levels."
     if small := [level.name for level in found.levels if level.is_small]:
         text += f" Too small to rely on, with under {FEWEST_GROUPS} groups: {listed(small)}."
     if found.without_level:
@@ -63,7 +64,9 @@ def _score_table(task: TaskAnalysis, found: Subgroups) -> Table:
     metrics = dict.fromkeys(score.metric for score in found.scores)
     header = ["method", found.column, "images", "groups"]
     header += [with_arrow(metric, task.question) for metric in metrics]
-    cells = by_key(((s.method, s.level), _with_interval(s.estimate)) for s in found.scores)
+    cells = by_key(
+        ((s.method, s.level), with_interval(Estimate.of(s.estimate))) for s in found.scores
+    )
     rows = [
         [method, _flagged(level), f"{level.images:,}", f"{level.groups:,}", *scores]
         for (method, level), scores in cells.items()
@@ -95,6 +98,8 @@ def _gap_table(task: TaskAnalysis, found: Subgroups) -> Table:
         "The seeds-and-groups test, with Holm's correction over one method's pairs. A gap may come "
         "from a level's mix of ranks, as kappa falls when the ranks vary less."
     )
+    if any(score.seeds == 1 for score in found.scores):
+        note += " For a method with one run, the test is about that fitted model."
     if found.gap_metric != question.metric:
         note += (
             f" Gaps in {question.name_of(question.metric)} are not tested, since its value may "
@@ -106,11 +111,6 @@ def _gap_table(task: TaskAnalysis, found: Subgroups) -> Table:
 
 def _flagged(level: Level) -> str:
     return f"{level.name} (small)" if level.is_small else level.name
-
-
-def _with_interval(estimate: Difference) -> str:
-    bounds = f" [{number(estimate.lo)}, {number(estimate.hi)}]" if estimate.tested else ""
-    return number(estimate.diff) + bounds
 
 
 def _scores_csv(analysis: Analysis) -> Rows:

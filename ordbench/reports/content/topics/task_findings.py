@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from ordbench.errors import count
 from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
-from ordbench.reports.analysis.comparison import Comparison
+from ordbench.reports.analysis.comparison import IDENTICAL, Comparison
+from ordbench.reports.content.floor_findings import below_the_floor
+from ordbench.reports.content.score_cells import with_bounds
 from ordbench.reports.content.topic import Topic
 from ordbench.reports.content.topics import fairness, grids, notes, power
 from ordbench.reports.content.verdicts import decoder_caveat, named_pairs
@@ -21,6 +23,7 @@ _COUNTED_AS = {
     "worse": "worse",
     "equivalent": "equivalent",
     "inconclusive": "too close to tell",
+    IDENTICAL: "identical",
     "untested": "without a test",
 }
 
@@ -55,6 +58,7 @@ def in_full(task: TaskAnalysis) -> Iterator[str]:
     question = task.question
     yield from _choice_of_validation(task)
     yield from _best_test_score(task)
+    yield from below_the_floor(task)
     family = task.comparisons
     if question.pairs == "all":
         family = [c.swapped() if c.verdict == "worse" else c for c in family]
@@ -66,7 +70,11 @@ def in_full(task: TaskAnalysis) -> Iterator[str]:
     if undecided := by_finding["inconclusive"]:
         yield " ".join(power.advice(undecided, task))
     for reason, group in by_key((c.note, c) for c in by_finding["untested"]).items():
-        yield f"No test of {named_pairs(group, task)}: {reason}."
+        if reason == IDENTICAL:
+            pairs = listed([f"{c.a} and {c.b}" for c in group], MOST_NAMES)
+            yield f"These give identical predictions, so there is nothing to test: {pairs}."
+        else:
+            yield f"No test of {named_pairs(group, task)}: {reason}."
     yield from fairness.sentences(task)
     yield from (grids.effects(grid, task) for grid in task.grids)
     yield from notes.lost_and_collapsed(task)
@@ -75,7 +83,7 @@ def in_full(task: TaskAnalysis) -> Iterator[str]:
 def _in_brief(task: TaskAnalysis) -> str:
     """Sum up a task in one line, for a report with too many comparisons to name."""
     sentences = [f"{task.name}:", *_best_test_score(task)]
-    counts = Counter(c.finding for c in task.comparisons)
+    counts = Counter(IDENTICAL if c.note == IDENTICAL else c.finding for c in task.comparisons)
     subject = f"Against {task.question.baseline}"
     if task.question.pairs == "all":
         subject = "Pairs of methods"
@@ -84,6 +92,7 @@ def _in_brief(task: TaskAnalysis) -> str:
         sentences.append(f"{subject}: {listed(tally)}.")
     if changing := sum(c.rests_on_decoder for c in task.comparisons):
         sentences.append(f"One decoder for all would change {changing} of these.")
+    sentences += below_the_floor(task)
     return " ".join([*sentences, *fairness.sentences(task), *notes.lost_and_collapsed(task)])
 
 
@@ -101,24 +110,25 @@ def _choice_of_validation(task: TaskAnalysis) -> Iterator[str]:
     best_on_val = on_val.pop(best.name, math.nan)
     tied = [name for name, mean in on_val.items() if math.isclose(mean, best_on_val)]
     tie = f", in a tie with {listed(tied)}" if tied else ""
-    if not math.isnan(mean := task.summarise(best.headline, "test", question.metric).mean):
+    if not math.isnan((score := task.mean_score(best, question.metric)).mean):
         yield (
             f"Validation chooses {best.name}, by its {question.name_of(selected_by)}{tie}. "
-            f"Its mean test {question.name_of(question.metric)} is {number(mean)}."
+            f"Its mean test {question.name_of(question.metric)} is {with_bounds(score)}."
         )
 
 
 def _best_test_score(task: TaskAnalysis) -> Iterator[str]:
     metric = task.question.metric
     sign = task.question.sign(metric)
-    means = {m.name: task.summarise(m.headline, "test", metric).mean for m in task.methods}
-    means = {name: mean for name, mean in means.items() if not math.isnan(mean)}
+    scores = {method.name: task.mean_score(method, metric) for method in task.methods}
+    means = {name: score.mean for name, score in scores.items() if not math.isnan(score.mean)}
     metric = task.question.name_of(metric)
     if not means:
         yield f"No method has a mean test {metric}."
         return
     if len(means) == 1:
-        yield from (f"{name} has a mean test {metric} of {number(m)}." for name, m in means.items())
+        (name,) = means
+        yield f"{name} has a mean test {metric} of {with_bounds(scores[name])}."
         return
     best = number(sign * max(sign * mean for mean in means.values()))
     leaders = [name for name, mean in means.items() if number(mean) == best]

@@ -13,6 +13,7 @@ from ordbench.reports.analysis.diagnostics import (
 from ordbench.reports.content.references import cite
 from ordbench.reports.content.score_cells import mean_and_sd, variant_rows
 from ordbench.reports.content.topic import Part, Topic
+from ordbench.reports.content.topics.latent import GP_VARIANCE
 from ordbench.reports.figures import canvas
 from ordbench.reports.figures.canvas import BLUE, LIGHT, ORANGE, panels, per_method
 from ordbench.reports.figures.writing import Drawing, Plots
@@ -94,9 +95,12 @@ def error_against_coverage(task: TaskAnalysis) -> Iterator[Drawing]:
 def _error_detection(task: TaskAnalysis) -> Table:
     rows = variant_rows(task, ERROR_AUC, "auc_variance", "auc_probability")
     header = ["method", "latent variance ↑", "1 − probability of the prediction ↑"]
-    note = "The chance that the value is larger for a wrong test prediction than for a correct one."
+    note = (
+        "The chance that the value is larger for a wrong test prediction than for a correct one. "
+        f"Guessing gives 0.5. {GP_VARIANCE}"
+    )
     title = "Finding a method's errors, as an AUC"
-    return Table(title, header, rows, note=f"{note} Guessing gives 0.5.", name="error-detection")
+    return Table(title, header, rows, note=note, name="error-detection")
 
 
 def _rank_intervals(task: TaskAnalysis) -> Table:

@@ -1,0 +1,44 @@
+"""Says where no method does better than always predicting one rank."""
+
+import math
+from collections.abc import Iterator
+
+from ordbench.reports.analysis.analysis import TaskAnalysis
+from ordbench.reports.content.score_cells import floor_score, headline_metrics
+from ordbench.reports.wording import number
+
+
+def below_the_floor(task: TaskAnalysis) -> Iterator[str]:
+    """Write one finding for each shown metric in which the floor is at least as good as all."""
+    question = task.question
+    for metric in dict.fromkeys((*task.results.main_metrics, *headline_metrics(task.results))):
+        sign = question.sign(metric)
+        means = {m.name: task.summarise(m.headline, "test", metric).mean for m in task.contenders}
+        scored = (name for name, mean in means.items() if not math.isnan(mean))
+        best_first = sorted(scored, key=lambda name: -sign * means[name])
+        floor = floor_score(task, "test", metric)
+        if not best_first or not sign * round(means[best_first[0]] - floor, 12) <= 0:
+            continue
+        best = best_first[0]
+        who = "No method is better" if len(means) > 1 else f"{best} is no better"
+        whose = f"the best, {best}," if len(means) > 1 else "it"
+        finding = (
+            f"{who} than the constant floor in {question.name_of(metric)}: {whose} has "
+            f"{number(means[best])}, and the floor {number(floor)}."
+        )
+        yield " ".join([finding, *_with_the_best_rule(task, metric, best_first)])
+
+
+def _with_the_best_rule(task: TaskAnalysis, metric: str, methods: list[str]) -> Iterator[str]:
+    """Give the score under the rule that suits the metric, for the first method that can use it."""
+    rule = task.best_rule(metric)
+    for name in methods:
+        found = task.diagnostics[name]
+        score = task.summarise(found.derived.get(rule, ()), "test", metric).mean
+        if not math.isnan(score):
+            if found.rule != rule:
+                yield (
+                    f"Decoded by the {rule} rule, which suits {task.question.name_of(metric)}, "
+                    f"{name} would have {number(score)}."
+                )
+            return
