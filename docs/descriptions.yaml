@@ -8,6 +8,7 @@ top level:
   seeds: Each setting trains once per seed
   folds: The folds to run, from 0. By default all. A task may set it too
   head: "`name` and [its options](components.md#heads)"
+  feature_method: "`name` and [its options](components.md#feature-methods). By default, or with `name: null`, there is none"
   backbone: "`name` and [its options](components.md#backbones). By default `small_cnn`"
   grid: "[Lists of values](../guides/sweeps.md#try-a-grid) to try"
   space: "[Ranges](../guides/sweeps.md#search-with-optuna) for a search"
@@ -48,7 +49,9 @@ data.augment:
   custom: "[Your own augmentation](../guides/plugins.md#an-augmentation), which comes last"
 
 train:
-  epochs: The epochs of each stage. The best validation epoch is kept, and the earliest in a tie
+  epochs: >-
+    The best validation epoch is kept, and the earliest in a tie. A feature method divides them between
+    its stages, but with a head's `training: separate` each stage has them all
   patience: Stop after this many epochs without a better validation score
   batch_size: An epoch has ⌊training images ÷ batch size⌋ steps
   sampling: >-
@@ -148,8 +151,30 @@ loss cdw_ce: {alpha: The exponent α}
 loss slace: {alpha: The sharpness α}
 loss co2: {hinge_weight: The weight λ, delta: The margin δ}
 
+feature method rank_n_contrast:
+  temperature: The temperature τ
+  views: The views of each image in the first stage. Without random augmentation the default is 1
+  share: The first stage's share of the epochs
+  head_rate_factor: Multiplies the head's rate in the second stage, which is short
+feature method cloc:
+  weight: Multiplies the term
+  share: The share of the epochs in which the margins are learned
+feature method poe:
+  kl_weight: The weight α
+  ordinal_weight: The weight β
+  margin: The margin δ
+  distance: The distance D between two Gaussians
+  draws: How many draws the head's loss is averaged over
+feature method ordinal_entropy: {weight: Multiplies the term}
+feature method ranksim: {weight: The weight γ, interpolation: The step λ of the gradient}
+feature method mixup:
+  alpha: "The weight w is drawn from Beta(α, α)"
+  partners: "`near` prefers partners of a similar rank, as C-Mixup does"
+  bandwidth: "The width h for `near`, in ranks"
+
 every backbone:
   frozen: Fix the weights and the batch statistics
+  neck: "With `frozen`, the widths of a [trainable MLP](../concepts/feature-methods.md#the-neck) on the features, such as `[256]`"
   weights: >-
     A `.safetensors` file or a saved state dict to start from, relative to the sweep file. It has to
     fill the backbone exactly, apart from a timm classifier and prefixes such as `module.`

@@ -15,13 +15,13 @@ from pydantic.fields import FieldInfo
 
 import ordbench
 from ordbench.backbones import BACKBONES, Backbone
-from ordbench.bench.planning.searching.space import ON_FROZEN_FEATURES
+from ordbench.bench.planning.searching.space import ON_FROZEN_FEATURES, WITH_A_NECK
 from ordbench.bench.planning.setting import DataSettings
 from ordbench.bench.planning.sweep import SearchSettings, Select, TopLevel
 from ordbench.bench.trial import TrainSettings
 from ordbench.cli.commands import app
 from ordbench.data.loading.augment import PRESETS, Augment
-from ordbench.heads import HEADS, LOSSES, Head
+from ordbench.heads import FEATURE_METHODS, HEADS, LOSSES, Head
 from ordbench.heads.options import LossOptions
 from ordbench.registry import PluginRegistry
 from ordbench.reports.settings import ReportSettings
@@ -149,8 +149,9 @@ def spaces_table() -> str:
     spaces = {
         "Every head that trains": Head.search_space,
         "The same, on standardised frozen features": ON_FROZEN_FEATURES,
+        "The same, with a neck": WITH_A_NECK,
     }
-    for registry in (HEADS, LOSSES):
+    for registry in (HEADS, LOSSES, FEATURE_METHODS):
         for name in registry.entries:
             ranges = registry.load(name).search_space.items()
             spaces[f"`{name}`"] = {k: v for k, v in ranges if v != Head.search_space.get(k)}
@@ -173,6 +174,10 @@ def components_page() -> list[str]:
         "[Losses](../concepts/losses.md) has the formulas.",
         names_table("losses"),
         *own_options(LOSSES),
+        "## Feature methods",
+        "[Feature methods](../concepts/feature-methods.md) has the formulas.",
+        names_table("feature_methods"),
+        *own_options(FEATURE_METHODS),
         "## Backbones",
         names_table("backbones"),
         "Every backbone takes these options:",

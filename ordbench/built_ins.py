@@ -1,4 +1,4 @@
-"""The built-in heads, losses and backbones. Reports and `ordbench list` read them without torch.
+"""The built-in components. Reports and `ordbench list` read them without torch.
 
 Each entry gives the class, a description, and the key of its source in references.bib.
 """
@@ -70,6 +70,28 @@ LOSSES = {
 }
 """The modules are in `ordbench.heads.losses`."""
 
+FEATURE_METHODS = {
+    "rank_n_contrast": Entry(
+        "rank_n_contrast:RankNContrast",
+        "Orders the features by contrast, and then trains the head on them",
+        "zha2023",
+    ),
+    "cloc": Entry(
+        "cloc:CLOC", "A contrastive hinge with a learned margin between ranks", "pitawela2025"
+    ),
+    "poe": Entry("poe:POE", "Gaussian features, whose distances follow the ranks", "li2021"),
+    "ordinal_entropy": Entry(
+        "ordinal_entropy:OrdinalEntropy",
+        "Draws each rank's features together, and pushes distant ranks apart",
+        "zhang2023",
+    ),
+    "ranksim": Entry(
+        "ranksim:RankSim", "Asks an image's neighbours to be in the order of ranks", "gong2022"
+    ),
+    "mixup": Entry("mixup:Mixup", "Trains on blends of two images", "zhang2018"),
+}
+"""The modules are in `ordbench.heads.feature_methods`."""
+
 BACKBONES = {
     "small_cnn": Entry("small_cnn:SmallCNN", "A plain net, quick on a CPU"),
     "maxpool_cnn": Entry(
@@ -82,10 +104,11 @@ BACKBONES = {
 }
 """The modules are in `ordbench.backbones`."""
 
+_BY_KIND = {"head": HEADS, "loss": LOSSES, "feature_method": FEATURE_METHODS, "backbone": BACKBONES}
 SOURCES = {
     (kind, name): entry.source
-    for kind, entries in {"head": HEADS, "loss": LOSSES, "backbone": BACKBONES}.items()
+    for kind, entries in _BY_KIND.items()
     for name, entry in entries.items()
     if entry.source
-}
+} | {("partners", "near"): "yao2022"}
 """What reports cite. Any option of a head may be added by its value, as ("link", "probit")."""

@@ -91,10 +91,13 @@ class PluginRegistry(Registry[type[T]]):
 
     base: str
     """The class that every component extends, as `module:name`."""
+    required: tuple[str, ...] = ()
+    """The methods that a component has to define, besides the abstract ones."""
 
     @property
     def plural(self) -> str:
-        return self.kind + ("es" if self.kind.endswith("s") else "s")
+        """Its name in entry points and in `ordbench list`."""
+        return self.kind.replace(" ", "_") + ("es" if self.kind.endswith("s") else "s")
 
     def component(
         self, written: object, locate: Callable[[object], Located] | None = None
@@ -175,8 +178,8 @@ class PluginRegistry(Registry[type[T]]):
         base = pkgutil.resolve_name(self.base)
         if not (isinstance(cls, type) and issubclass(cls, base)):
             raise InputError(f"{name} has to be a subclass of {self.base.replace(':', '.')}")
-        if inspect.isabstract(cls):
-            missing = sorted(getattr(cls, "__abstractmethods__", ()))
+        lacking = [m for m in self.required if inspect.unwrap(getattr(cls, m)) is getattr(base, m)]
+        if missing := sorted([*getattr(cls, "__abstractmethods__", ()), *lacking]):
             raise InputError(f"{name} has to define {' and '.join(missing)}")
         if not issubclass(cls.Config, base.Config):  # type: ignore[attr-defined]
             raise InputError(f"{name}.Config has to be a subclass of {base.__name__}.Config")

@@ -8,12 +8,14 @@ from typing import Any
 
 from ordbench.backbones import BACKBONES, Backbone
 from ordbench.backbones import conformance as backbone_rules
-from ordbench.conformance import Finding
+from ordbench.conformance import Finding, run_checks
 from ordbench.data.loading import conformance as augmentation_rules
+from ordbench.data.loading.augment import Augment
 from ordbench.data.loading.user_augmentation import AUGMENTATIONS, Augmentation
 from ordbench.errors import InputError, unknown
-from ordbench.heads import HEADS, LOSSES, Head, OrdinalLoss
+from ordbench.heads import FEATURE_METHODS, HEADS, LOSSES, FeatureMethod, Head, OrdinalLoss
 from ordbench.heads import conformance as head_rules
+from ordbench.heads.feature_methods import conformance as feature_method_rules
 from ordbench.heads.losses import conformance as loss_rules
 from ordbench.registry import PluginRegistry, names_code
 from ordbench.scoring import conformance as metric_rules
@@ -22,7 +24,7 @@ from ordbench.scoring.user_metrics import METRIC_PLUGINS, Metric
 
 __tracebackhide__ = True  # pytest then points at the caller's line.
 _REGISTRIES: tuple[PluginRegistry[Any], ...]
-_REGISTRIES = (HEADS, BACKBONES, LOSSES, METRIC_PLUGINS, AUGMENTATIONS)
+_REGISTRIES = (HEADS, BACKBONES, LOSSES, FEATURE_METHODS, METRIC_PLUGINS, AUGMENTATIONS)
 
 
 def check_head(head: str | type[Head], /, **options: Any) -> None:
@@ -32,7 +34,7 @@ def check_head(head: str | type[Head], /, **options: Any) -> None:
         head: A name or class, as `create_head` takes it.
         **options: The head's options, as in a sweep file.
     """
-    _assert_passed(head_rules.check(head, **options))
+    _assert_passed(_head_findings(head, options))
 
 
 def check_backbone(
@@ -53,6 +55,11 @@ def check_loss(loss: str | type[OrdinalLoss], /, **options: Any) -> None:
     _assert_passed(loss_rules.check(loss, **options))
 
 
+def check_feature_method(method: str | type[FeatureMethod], /, **options: Any) -> None:
+    """Raise an AssertionError that names each rule that a feature method breaks."""
+    _assert_passed(feature_method_rules.check(method, **options))
+
+
 def check_metric(metric: str | type[Metric], /, **options: Any) -> None:
     """Raise an AssertionError that names each rule that a metric breaks."""
     _assert_passed(metric_rules.check(metric, **options))
@@ -69,7 +76,7 @@ def check_augmentation(
 
 
 def kind_of(name: str | type) -> str:
-    """Say whether a name or class is a head, backbone, loss, metric or augmentation."""
+    """Say whether a name or class is a head, a backbone or another kind of component."""
     if isinstance(name, str) and not names_code(name):
         # Where two registries have a name, the first one wins.
         known = {key: each.kind for each in reversed(_REGISTRIES) for key in each.descriptions()}
@@ -94,8 +101,20 @@ def findings(
         return backbone_rules.check(name, image_size, **options)
     if kind == "augmentation":
         return augmentation_rules.check(name, image_size, **options)
-    rules = {"head": head_rules, "loss": loss_rules, "metric": metric_rules}[kind]
-    return rules.check(name, **options)
+    if kind == "head":
+        return _head_findings(name, options)
+    rules = {"feature method": feature_method_rules, "loss": loss_rules, "metric": metric_rules}
+    return rules[kind].check(name, **options)
+
+
+def _head_findings(head: str | type[Head], options: Mapping[str, Any]) -> Iterator[Finding]:
+    def names_valid_augmentations(build: head_rules.Build) -> None:
+        """This rule stands here, as heads know nothing of augmentations."""
+        for stage in build([20] * 3).stages():
+            Augment().for_stage(stage.augment)
+
+    checks = (*head_rules.CHECKS, names_valid_augmentations)
+    return run_checks(checks, head_rules.builder(head, **options))
 
 
 def _assert_passed(findings: Iterable[Finding]) -> None:

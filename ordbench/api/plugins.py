@@ -24,7 +24,7 @@ def check(
         int, Interval(ge=1, le=4096), "The side of the images for a backbone or an augmentation."
     ] = 128,
 ) -> list["Finding"]:
-    """Run the conformance suite on a head, loss, metric, backbone or augmentation."""
+    """Run the checks on a head, loss, feature method, metric, backbone or augmentation."""
     from ordbench.testing import findings, kind_of
 
     kind = "backbone" if backbone else kind_of(name)
@@ -33,12 +33,12 @@ def check(
 
 @command
 def components(
-    kind: Annotated[str, "heads, losses, backbones, metrics or formats."],
+    kind: Annotated[str, "heads, losses, feature_methods, backbones, metrics or formats."],
 ) -> dict[str, str]:
-    """List the heads, losses, backbones, metrics or import formats."""
+    """List the heads, losses, feature methods, backbones, metrics or import formats."""
     from ordbench.backbones import BACKBONES
     from ordbench.data.importers import FORMATS
-    from ordbench.heads import HEADS, LOSSES
+    from ordbench.heads import FEATURE_METHODS, HEADS, LOSSES
 
     if kind == "metrics":
         from ordbench.scoring.user_metrics import metric_descriptions
@@ -47,6 +47,7 @@ def components(
     registries: dict[str, Any] = {
         "heads": HEADS,
         "losses": LOSSES,
+        "feature_methods": FEATURE_METHODS,
         "backbones": BACKBONES,
         "formats": FORMATS,
     }

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ordbench import built_ins
+from ordbench.errors import InputError
 from ordbench.registry import PluginRegistry, in_package
 
 if TYPE_CHECKING:
@@ -29,7 +30,10 @@ def create_backbone(
         **options: The backbone's options, as in a sweep file.
     """
     backbone = BACKBONES.load(name)
-    built = assemble(backbone, image_size, backbone.Config.parse(options).resolved_from(Path()))
+    config = backbone.Config.parse(options)
+    if config.neck_widths:
+        raise InputError("a neck is built by a sweep's trials, and is no part of the backbone.")
+    built = assemble(backbone, image_size, config.resolved_from(Path()))
     if problem := built.size_problem():
         warnings.warn(f"The backbone does not fit: {problem}", stacklevel=2)
     return built

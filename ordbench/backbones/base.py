@@ -1,17 +1,31 @@
 """The base class of backbones."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import torch
+from pydantic import BeforeValidator, Field, model_serializer, model_validator
 from torch import Tensor, nn
 
 from ordbench.backbones.blocks import Blocks, is_weight_layer, split_where
 from ordbench.backbones.weights import load_exactly, read_weights
-from ordbench.errors import InputError, count
+from ordbench.errors import InputError, count, shown
 from ordbench.settings import Settings
+
+MOST_NECK_LAYERS = 16
+
+
+def _as_widths(written: Any) -> Any:
+    if not isinstance(written, list | tuple) or any(type(width) is not int for width in written):
+        raise ValueError(f"expected a list of widths such as [256], not {shown(written)}")
+    if len(written) > MOST_NECK_LAYERS:
+        raise ValueError(f"a neck has at most {MOST_NECK_LAYERS} layers, not {len(written)}")
+    return written
+
+
+_NECK = BeforeValidator(_as_widths)
 
 
 class Backbone(nn.Module):
@@ -26,6 +40,26 @@ class Backbone(nn.Module):
         frozen: bool = False
         weights: str | None = None
         """A local file of weights to start from."""
+        neck: Annotated[tuple[Annotated[int, Field(ge=1, le=16_384)], ...], _NECK] = ()
+        """The widths of a trainable MLP that a trial puts on a frozen backbone's features."""
+
+        @property
+        def neck_widths(self) -> tuple[int, ...]:
+            """`neck`, unless a subclass has an option of its own by that name."""
+            return self.neck if _NECK in type(self).model_fields["neck"].metadata else ()
+
+        @model_validator(mode="after")
+        def _neck_applies(self) -> Self:
+            if self.neck_widths:
+                self.only_with("neck", frozen=True)
+            return self
+
+        @model_serializer(mode="wrap")
+        def _without_unused_neck(self, write: Callable[[Any], dict[str, Any]]) -> Any:
+            values = write(self)
+            if self.neck == ():
+                values.pop("neck", None)
+            return values
 
         def resolved_from(self, folder: Path) -> Self:
             """Write out what a model's name or folder stands for now. Paths start at `folder`."""

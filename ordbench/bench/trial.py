@@ -25,7 +25,7 @@ Precision = Literal["float32", "bfloat16"]
 
 class TrainSettings(Settings):
     epochs: PositiveInt = 20
-    """The epochs of each stage."""
+    """The epochs of each stage, unless it asks for only a share of them."""
     batch_size: PositiveInt = 64
     sampling: Literal["auto", "plain", "balanced", "every_rank"] = "plain"
     """`auto` is what the head asks for."""
@@ -73,9 +73,10 @@ class Trial(Record):
     """The validation metric that picks the best epoch."""
     head: str
     backbone: str
-    """`head` and `backbone` are built-in names, or the names of plug-in classes."""
+    feature_method: str | None = None
+    """These three are built-in names, or the names of plug-in classes."""
     options: dict[str, dict[str, Any]]
-    """All settings of `augment`, `backbone`, `head`, `train` and any `metric`, defaults too."""
+    """All settings of `augment`, `train` and each component, defaults too."""
     revisions: dict[str, int]
     read: Literal["cache", "stream"] = "cache"
     """Part of the id, since streaming gives other batches."""
@@ -84,7 +85,7 @@ class Trial(Record):
     views: int = 0
     """How many augmented copies of each training image have their features cached."""
     plugins: dict[str, Plugin] = Field(default_factory=dict)
-    """The user's classes, under `head`, `backbone`, `loss`, `metric` or `augmentation`."""
+    """The user's classes by their kind, such as `head`, `loss` or `feature_method`."""
     weights_digest: str | None = None
     """The digest of the file that the backbone starts from."""
     final: bool = True
@@ -110,13 +111,16 @@ class Trial(Record):
         return "features" in self.revisions
 
     def for_prediction(self) -> Self:
-        """Leave out the plug-ins that only training calls, so that predicting runs less code."""
-        plugins = {k: p for k, p in self.plugins.items() if k not in ("metric", "augmentation")}
+        """Leave out the parts that only training calls, so that predicting runs less code."""
+        for_training = ("metric", "augmentation", "feature_method")
+        plugins = {k: p for k, p in self.plugins.items() if k not in for_training}
         options = self.options | {"augment": self.options["augment"] | {"custom": None}}
         if "head" not in plugins and "loss" in plugins:
             del plugins["loss"]
             options["head"] = {k: v for k, v in options["head"].items() if k != "loss"}
-        return self.model_copy(update={"plugins": plugins, "options": options})
+        return self.model_copy(
+            update={"plugins": plugins, "options": options, "feature_method": None}
+        )
 
     @classmethod
     def identify(cls, options: dict[str, Settings], **fields: Any) -> Self:

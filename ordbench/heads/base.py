@@ -1,5 +1,7 @@
 """The base class of heads. N is the number of images, D of features and K of ranks."""
 
+import inspect
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from ordbench.errors import InputError
 from ordbench.heads.config import HeadConfig
 from ordbench.heads.guards import at_least_float32, guard
 from ordbench.heads.losses import Loss
+from ordbench.heads.monitored import Monitored
 from ordbench.settings import Settings
 from ordbench.settings import Space as Space
 
@@ -70,27 +73,76 @@ class Update:
 
 
 @dataclass(frozen=True)
+class Batch:
+    """What a training step gets. With V views, it has V · N rows, one view after another."""
+
+    inputs: Tensor
+    """The augmented (N, 3, H, W) images, or a frozen backbone's cached features."""
+    ranks: Tensor
+    embed: nn.Module
+    """Takes inputs to the head's features. It has no gradient where the backbone is not updated."""
+    views: int = 1
+
+
+@dataclass(frozen=True)
 class Stage:
-    """A run of epochs in which each batch gets all `updates` in turn. Its best epoch is kept."""
+    """A run of epochs in which each batch gets all `updates` in turn."""
 
     updates: Sequence[Update]
     batches: Literal["plain", "balanced", "every_rank"] = "plain"
     """How batches are drawn when `train.sampling` is `auto`."""
     stand_in: "Head | None" = None
-    """A submodule that gives this stage's loss and predictions, only to train the backbone."""
+    """A submodule that gives this stage's loss and any predictions, only to train the backbone."""
+    views: int = 1
+    """How many times a batch holds each image, augmented afresh each time."""
+    share: float = 1.0
+    """The fraction of `train.epochs` that the stage runs for."""
+    rate_factor: float = 1.0
+    """Multiplies all learning rates."""
+    augment: str | Mapping[str, Any] | None = None
+    """Takes the place of `data.augment`, apart from that key's `resize` and `crop`."""
+    keep: Literal["best", "last"] = "best"
+    """Which epoch's weights go on. A stage that is not scored keeps its last."""
+    is_scored: bool = True
+    """Whether each epoch is scored on validation. A stand-in without `predict` turns this off."""
+    calls_prepare: bool = True
+    """Whether the head's `prepare` runs before the stage."""
+    step: "Callable[[Head, Batch], Tensor] | None" = None
+    """Takes the place of the head's `training_step`, as a feature method's step does."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.views, int) or self.views < 1:
+            raise InputError(f"a stage needs a whole number of views from 1 (got {self.views!r})")
+        if not (0 < self.share < math.inf and 0 < self.rate_factor < math.inf):
+            raise InputError("a stage's share and rate_factor have to be above 0")
+        if self.keep not in ("best", "last"):
+            raise InputError(f"a stage keeps its 'best' or its 'last' epoch (got {self.keep!r})")
+        if self.stand_in is not None and not self.stand_in.defines("predict"):
+            object.__setattr__(self, "is_scored", False)
+        if not self.is_scored:
+            object.__setattr__(self, "keep", "last")
 
     @classmethod
-    def pretraining(cls, stand_in: "Head") -> Self:
-        """Make a stage that trains the backbone under the head `stand_in`."""
-        return cls([Update(stand_in.parameter_groups())], stand_in=stand_in)
+    def pretraining(cls, stand_in: "Head", **options: Any) -> Self:
+        """Make a stage that trains the backbone under `stand_in`. `options` are other fields."""
+        return cls([Update(stand_in.parameter_groups())], stand_in=stand_in, **options)
+
+    @property
+    def trains_backbone(self) -> bool:
+        return any(update.backbone for update in self.updates)
+
+    def loss(self, head: "Head", batch: Batch) -> Tensor:
+        """Return the scalar loss that this stage of `head` has on a batch."""
+        trained = head if self.stand_in is None else self.stand_in
+        return self.step(trained, batch) if self.step else trained.training_step(batch)
 
 
-class Head(nn.Module, ABC):
+class Head(Monitored, ABC):
     """Turns a backbone's features into a loss and a prediction.
 
-    Subclasses define `loss` and `predict`. The other members are hooks with defaults. In every
-    subclass, the methods that take features run in float32 or better with autocast off, and `loss`
-    refuses a rank outside the scale.
+    Subclasses define `loss` and `predict`, though a stand-in may leave out `predict`. The other
+    members are hooks with defaults. In every subclass, the methods that take features run in
+    float32 or better with autocast off, and `loss` refuses a rank outside the scale.
     """
 
     revision: ClassVar[int] = 1
@@ -136,9 +188,18 @@ class Head(nn.Module, ABC):
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
         """Return the scalar loss for (N, D) `features` and their (N,) true `ranks`."""
 
-    @abstractmethod
     def predict(self, features: Tensor) -> Prediction:
         """Predict a rank for each row of the (N, D) `features`."""
+        raise NotImplementedError(f"{type(self).__name__} has to define predict")
+
+    def training_step(self, batch: Batch) -> Tensor:
+        """Return the scalar loss of a batch. The trainer then updates the weights."""
+        return self.loss(batch.embed(batch.inputs), batch.ranks)
+
+    @classmethod
+    def defines(cls, method: str) -> bool:
+        """Say whether this class has a method of its own in place of `Head`'s."""
+        return inspect.unwrap(getattr(cls, method)) is not getattr(Head, method)
 
     def forward(self, features: Tensor) -> Prediction:
         return self.predict(features)

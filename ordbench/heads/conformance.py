@@ -1,27 +1,28 @@
 """The rules that every head keeps, built-in or not. Each check is named for its rule."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ordbench.conformance import Finding, copy_state, require, run_checks
+from ordbench.conformance import copy_state, require
 from ordbench.heads import HEADS, create_head
-from ordbench.heads.base import Head, Prediction
+from ordbench.heads.base import Head, Prediction, Stage
+from ordbench.heads.made_up_steps import made_up_steps, stray_stand_in
 
 Build = Callable[[Sequence[int]], Head]
 """Builds a new head for WIDTH features from rank counts."""
 WIDTH = 8
 
 
-def check(name: str | type[Head], /, **options: Any) -> Iterator[Finding]:
-    """Run every check. Raise InputError for an unknown name or a wrong option."""
+def builder(name: str | type[Head], /, **options: Any) -> Build:
+    """Return what the checks take. Raise InputError for an unknown name or a wrong option."""
     head = HEADS.load(name)
     head.Config.parse(options)
-    return run_checks(CHECKS, partial(create_head, head, WIDTH, **options))
+    return partial(create_head, head, WIDTH, **options)
 
 
 def check_batch(head: Head, features: Tensor, ranks: Tensor, case: str = "") -> None:
@@ -40,6 +41,29 @@ def check_batch(head: Head, features: Tensor, ranks: Tensor, case: str = "") -> 
         finite = tensor.grad is None or tensor.grad.isfinite().all()
         require(finite, f"the gradient of {name} is not finite{case}")
     _check_prediction(prediction, len(features), head.num_ranks, case)
+
+
+def check_steps(
+    head: Head, stages: Sequence[Stage], ranks: Tensor, case: str, scale: float = 1
+) -> None:
+    """Check a step of each update, on images or else on the features that a backbone has cached."""
+    try:
+        steps = list(made_up_steps(head, stages, WIDTH, ranks, (3, 32, 32), scale))
+    except Exception as on_images:
+        try:
+            steps = list(made_up_steps(head, stages, WIDTH, ranks, (WIDTH,), scale))
+        except Exception:
+            raise on_images from None
+    for step in steps:
+        require(step.loss.isfinite(), f"a training step's loss is {step.loss.item()}{case}")
+        require(step.loss.requires_grad, f"a training step's loss has no gradient{case}")
+        own = (tensor for group in step.update.parameters for tensor in group.tensors)
+        tensors = [step.backbone.layer.weight, *(t for t in own if t.requires_grad)]
+        gradients = torch.autograd.grad(step.loss, tensors, allow_unused=True)
+        reaches_backbone = gradients[0] is not None or not step.update.backbone
+        require(reaches_backbone, f"no gradient reaches batch.embed{case}, so no backbone learns")
+        is_finite = all(g is None or g.isfinite().all() for g in gradients)
+        require(is_finite, f"a training step's gradient is not finite{case}")
 
 
 def _check_prediction(prediction: Prediction, images: int, num_ranks: int, case: str) -> None:
@@ -143,11 +167,24 @@ def updates_each_parameter(build: Build) -> None:
         require(id(tensor) in updated or not tensor.requires_grad, f"no stage updates {name}")
 
 
+def makes_a_step_in_each_stage(build: Build) -> None:
+    for case, ranks, scale in (
+        ("", torch.arange(12) % 4, 1),
+        (" for a batch of one rank", torch.ones(6).long(), 1),
+        (" for a batch of all different ranks", torch.arange(4), 1),
+        (" for equal features", torch.arange(12) % 4, 0),
+    ):
+        head = build([24] * 4)
+        stages = head.stages()
+        require(not (problem := stray_stand_in(head, stages)), problem)
+        check_steps(head, stages, ranks, case, scale)
+
+
 def learns_in_a_loop_that_calls_no_hook(build: Build) -> None:
     head = _trained(build, steps=80)
     if not list(head.parameters()):  # A baseline such as `constant` need not learn.
         return
-    features, ranks = _separable()
+    features, ranks = separable()
     prediction = head.predict(features)
     error = (prediction.rank - ranks).abs().float().mean()
     require(error < 0.6, f"on ranks that a line separates, the MAE is still {error:.2f}")
@@ -167,6 +204,7 @@ CHECKS = (
     is_restored_by_its_state_dict,
     repeats_itself_for_one_torch_seed,
     updates_each_parameter,
+    makes_a_step_in_each_stage,
     learns_in_a_loop_that_calls_no_hook,
 )
 
@@ -175,7 +213,7 @@ def _features(images: int) -> Tensor:
     return 2 * torch.rand(images, WIDTH) - 1
 
 
-def _separable() -> tuple[Tensor, Tensor]:
+def separable() -> tuple[Tensor, Tensor]:
     """Draw features that lie along one direction in the order of their four ranks."""
     ranks = torch.arange(96) % 4
     direction = torch.arange(WIDTH) % 2 - 0.5
@@ -184,7 +222,7 @@ def _separable() -> tuple[Tensor, Tensor]:
 
 def _trained(build: Build, steps: int = 2) -> Head:
     head = build([24] * 4)
-    features, ranks = _separable()
+    features, ranks = separable()
     if parameters := list(head.parameters()):
         optimizer = torch.optim.Adam(parameters, 0.03)
         for _ in range(steps):

@@ -12,6 +12,7 @@ from ordbench.heads import HEADS
 from tests.support import first_trial
 
 FEW_STEPS = {"epochs": 3, "batch_size": 48, "lr": 0.01}
+STREAMED_FLIPS = {"read": "stream", "augment": "flips"}
 VARIANTS = {
     **{name: {"head": {"name": name}} for name in HEADS.entries if name != "constant"},
     "two stages": {"head": {"name": "gp", "training": "separate", "updates": "alternating"}},
@@ -22,6 +23,9 @@ VARIANTS = {
     "averaged": {"train": {"ema_decay": 0.9}, "head": {"name": "gp", "training": "separate"}},
     "last blocks": {"train": {"tuned_blocks": 2, "layer_decay": 0.5, "class_weights": True}},
     "frozen": {"backbone": {"frozen": True}},
+    "a neck": {"backbone": {"frozen": True, "neck": [8]}, "feature_method": {"name": "cloc"}},
+    "two views": {"feature_method": {"name": "rank_n_contrast"}, "data": STREAMED_FLIPS},
+    "random draws": {"feature_method": {"name": "poe", "draws": 2}, "train": {"ema_decay": 0.9}},
     "streamed": {"data": {"read": "stream"}},
 }
 

@@ -15,7 +15,7 @@ from ordbench.bench.training import optimiser
 from ordbench.bench.training.stage import StageTrainer
 from ordbench.data.loading.augment import PRESETS, Augment
 from ordbench.data.loading.batches import SplitImages
-from ordbench.heads import HEADS, LOSSES, create_head
+from ordbench.heads import FEATURE_METHODS, HEADS, LOSSES, Batch, create_feature_method, create_head
 from ordbench.heads.softmax import Softmax
 from tests.bench.test_fast_paths import EVERYTHING
 from tests.heads.test_heads import variants
@@ -88,6 +88,23 @@ def test_a_loss_stays_on_the_device(name, weighted):
     train_and_predict(head.use_class_weights() if weighted else head)
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in FEATURE_METHODS.entries if name != "poe"),
+        ("poe", {"draws": 2}),
+        ("mixup", {"partners": "near"}),
+    ],
+)
+def test_a_feature_method_stays_on_the_device(name, options):
+    parts = [create_feature_method(name, 6, COUNTS, **options), create_head("softmax", 6, COUNTS)]
+    with faked(torch.nn.ModuleList([*parts, torch.nn.Linear(6, 6)])) as (method, head, embed):
+        ranks = torch.zeros(10, dtype=torch.long, device=DEVICE)
+        loss = method.training_step(head, Batch(torch.empty(10, 6, device=DEVICE), ranks, embed))
+        loss.backward()
+        assert loss.device == DEVICE
+
+
 class Faulty(Softmax):
     """Its table is no buffer, and so stays on the CPU."""
 
@@ -133,6 +150,10 @@ LAYERS = {
     "adamw": {"train": CLIPPED_AND_AVERAGED | {"optimizer": "adamw", "class_weights": True}},
     "sgd": {"train": CLIPPED_AND_AVERAGED | {"optimizer": "sgd"}, "data": {"augment": EVERYTHING}},
     "frozen": {"train": CLIPPED_AND_AVERAGED, "backbone": {"frozen": True}},
+    "two views": {
+        "backbone": {"frozen": True, "neck": [4]},
+        "feature_method": {"name": "rank_n_contrast"},
+    },
     "two stages": {
         "train": CLIPPED_AND_AVERAGED,
         "head": {

@@ -9,14 +9,17 @@ import torch
 from torch import Tensor, nn
 
 from ordbench.backbones import Backbone, assemble
+from ordbench.bench.model.embedding import Embedding, Neck, embed_over_flips
 from ordbench.bench.model.frozen.scaler import FeatureScaler
 from ordbench.bench.model.settings import TrialSettings
+from ordbench.bench.model.stages import stages_of
 from ordbench.bench.trial import Precision, Trial
 from ordbench.data.loading.augment import Augment
 from ordbench.data.loading.batches import SplitFeatures, SplitImages
 from ordbench.data.manifest import Manifest
 from ordbench.errors import InputError
 from ordbench.files import file_digest
+from ordbench.heads import FeatureMethod
 from ordbench.heads.base import Head, Prediction, Stage
 from ordbench.scoring.predictions import Predictions
 from ordbench.seeds import derive_seed
@@ -26,7 +29,7 @@ FEATURES_AT_ONCE = 512
 
 
 class Model(nn.Module):
-    """Takes stored images through a backbone, any scaler and a head."""
+    """Takes stored images through a backbone, any scaler, any neck and a head."""
 
     def __init__(
         self,
@@ -35,11 +38,15 @@ class Model(nn.Module):
         augment: Augment,
         precision: Precision = "float32",
         scaler: FeatureScaler | None = None,
+        neck: Neck | None = None,
+        feature_method: FeatureMethod | None = None,
     ) -> None:
         super().__init__()
         self.backbone = backbone
         self.scaler = scaler
+        self.neck = neck
         self.head = head
+        self.feature_method = feature_method
         self.augment = augment
         self.precision = precision
 
@@ -60,42 +67,61 @@ class Model(nn.Module):
     ) -> Self:
         """Build an untrained model. With `precomputed` as its backbone, it takes cached features.
 
-        The backbone is seeded separately, so one seed gives every head the same backbone.
+        The parts are seeded separately, so one seed gives every head the same backbone and neck.
         """
         backbone = precomputed or build_backbone(settings, seed, image_size)
+        width = backbone.out_features
+        scaler = FeatureScaler(width) if settings.standardised else None
+        neck = None
+        if widths := settings.backbone.config.neck_widths:
+            torch.manual_seed(derive_seed(seed, "neck"))
+            neck = Neck(width, widths)
+            width = widths[-1]
+        method = None
+        if chosen := settings.feature_method:
+            torch.manual_seed(derive_seed(seed, "feature method"))
+            method = chosen.kind(width, rank_counts, chosen.config)
         torch.manual_seed(derive_seed(seed, "head"))
-        head = settings.head.kind(backbone.out_features, rank_counts, settings.head.config)
+        head = settings.head.kind(width, rank_counts, settings.head.config)
         if settings.train.class_weights:
             head.use_class_weights()
-        scaler = FeatureScaler(backbone.out_features) if settings.standardised else None
         if precomputed:
-            return cls(backbone, head, Augment(), scaler=scaler)
-        return cls(backbone, head, settings.augment, settings.train.precision, scaler)
+            return cls(backbone, head, Augment(), "float32", scaler, neck, method)
+        return cls(backbone, head, settings.augment, settings.train.precision, scaler, neck, method)
+
+    @property
+    def trainable(self) -> nn.Module:
+        """The part before the head that an update of the backbone trains."""
+        return self.backbone if self.neck is None else self.neck
 
     def stages(self) -> Sequence[Stage]:
-        """Return the head's stages, without any that would only train a frozen backbone."""
-        return [s for s in self.head.stages() if s.stand_in is None or not self.backbone.frozen]
+        features_train = self.neck is not None or not self.backbone.frozen
+        return stages_of(self.head, self.feature_method, features_train)
+
+    def with_head(self, head: Head) -> "Model":
+        """Return a model that shares all else with this one."""
+        others = (self.scaler, self.neck, self.feature_method)
+        return Model(self.backbone, head, self.augment, self.precision, *others)
+
+    def embedding(self, trains: bool) -> Embedding:
+        """Return the module that takes augmented inputs to the head's features."""
+        return Embedding(self.backbone, self.precision, self.scaler, self.neck, trains)
 
     def fit_scaler(self, train: SplitImages, batch_size: int) -> None:
         """Measure the training split's features, if the model standardises them."""
         if self.scaler:
             self.scaler.fit(map(self.backbone_features, train.in_order(batch_size)))
 
-    def training_features(self, images: Tensor) -> Tensor:
-        """Compute the head's input for images that are already augmented."""
-        return self._scaled(embed(self.backbone, images, self.precision))
-
     def features(self, images: Tensor) -> Tensor:
         """Resize and crop stored images for evaluation, and compute the head's input."""
-        return self._scaled(self.backbone_features(images))
+        features = self.backbone_features(images)
+        features = features if self.scaler is None else self.scaler(features)
+        return features if self.neck is None else self.neck(features)
 
     def backbone_features(self, images: Tensor) -> Tensor:
         """Resize and crop stored images for evaluation, and compute the backbone's own output."""
         images = self.augment.for_evaluation(images)
         return embed_over_flips(self.backbone, images, self.augment, self.precision)
-
-    def _scaled(self, features: Tensor) -> Tensor:
-        return self.scaler(features) if self.scaler else features
 
     def forward(self, images: Tensor) -> Prediction:
         return self.head.predict(self.features(images))
@@ -138,23 +164,6 @@ def _joined(batches: Sequence[Tensor]) -> Any:
     if values.isnan().any():
         raise FloatingPointError("the predictions hold NaN")
     return values.cpu().numpy()
-
-
-def embed(backbone: Backbone, images: Tensor, precision: Precision) -> Tensor:
-    """Compute the images' features in `precision`, and return them in float32."""
-    if precision == "float32":
-        return backbone(images)
-    # A cached cast of the weights would go stale in a CUDA graph.
-    with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
-        return backbone(images).float()
-
-
-def embed_over_flips(
-    backbone: Backbone, images: Tensor, augment: Augment, precision: Precision
-) -> Tensor:
-    """Compute the images' features. With `augment.tta`, average them over the flips."""
-    each = [embed(backbone, copy, precision) for copy in augment.flipped(images)]
-    return torch.stack(each).mean(0) if len(each) > 1 else each[0]
 
 
 def require_precision(trial: Trial, device: torch.device) -> None:

@@ -11,7 +11,7 @@ from ordbench.backbones import BACKBONES, Backbone
 from ordbench.bench.trial import TrainSettings, Trial
 from ordbench.data.loading.augment import Augment
 from ordbench.data.loading.user_augmentation import AUGMENTATIONS
-from ordbench.heads import HEADS, LOSSES, Head
+from ordbench.heads import FEATURE_METHODS, HEADS, LOSSES, FeatureMethod, Head
 from ordbench.registry import Component
 from ordbench.scoring.user_metrics import METRIC_PLUGINS, ChosenMetric
 from ordbench.settings import Settings
@@ -29,6 +29,7 @@ class TrialSettings:
     weights_digest: str | None
     """The digest of the file that the backbone starts from, if there is one."""
     standardised: bool
+    feature_method: Component[FeatureMethod, FeatureMethod.Config] | None = None
 
     @classmethod
     @default_torch_state()  # Importing a plug-in may change it.
@@ -45,6 +46,10 @@ class TrialSettings:
         if augment.get("custom"):
             augment["custom"] = AUGMENTATIONS.stored(augment["custom"], plugins.get("augmentation"))
         backbone = options["backbone"] | {"name": trial.backbone}
+        method = None
+        if trial.feature_method:
+            written = options["feature_method"] | {"name": trial.feature_method}
+            method = FEATURE_METHODS.stored(written, plugins.get("feature_method"))
         return cls(
             Component(trial.head, kind, kind.Config.parse(head), plugins.get("head")),
             BACKBONES.stored(backbone, plugins.get("backbone")),
@@ -52,6 +57,7 @@ class TrialSettings:
             Augment.parse(augment),
             trial.weights_digest,
             trial.standardised,
+            method,
         )
 
     def as_trial(self, metric: ChosenMetric, revisions: dict[str, int], **fields: Any) -> Trial:
@@ -59,12 +65,15 @@ class TrialSettings:
         head, backbone = self.head, self.backbone
         options: dict[str, Settings] = {"head": head.config, "backbone": backbone.config}
         options |= {"train": self.train, "augment": self.augment}
+        if method := self.feature_method:
+            options["feature_method"] = method.config
         if metric.component:
             options["metric"] = metric.component.config
         optional: dict[str, Component[Any, Any] | None] = {
             "loss": head.config.loss_component,
             "augmentation": self.augment.custom,
             "metric": metric.component,
+            "feature_method": method,
         }
         used = {kind: part for kind, part in optional.items() if part}
         # The first release had none of these, so their first revision stays out of the id.
@@ -74,6 +83,7 @@ class TrialSettings:
             options,
             head=head.name,
             backbone=backbone.name,
+            feature_method=method and method.name,
             metric=metric.name,
             revisions=revisions | raised,
             plugins={kind: part.plugin for kind, part in used.items() if part.plugin},

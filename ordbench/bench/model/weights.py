@@ -11,6 +11,7 @@ from ordbench.bench.store import Store, paths
 from ordbench.bench.trial import Trial
 from ordbench.errors import InputError
 
+_METHOD_PREFIX = "feature_method."
 _LOSS_PREFIX = "head.criterion.function."
 
 
@@ -47,7 +48,7 @@ def stored_state(trial: str, store: Store) -> Tensors:
 
 
 def needed_to_predict(state: Tensors, trial: Trial) -> Tensors:
-    """Leave out whatever a loss has learned, if `Trial.for_prediction` leaves out that loss."""
-    if "loss" in trial.for_prediction().plugins:
-        return state
-    return {name: tensor for name, tensor in state.items() if not name.startswith(_LOSS_PREFIX)}
+    """Leave out the weights of the parts that `Trial.for_prediction` leaves out."""
+    keeps_loss = "loss" in trial.for_prediction().plugins
+    unused = (_METHOD_PREFIX,) if keeps_loss else (_METHOD_PREFIX, _LOSS_PREFIX)
+    return {name: tensor for name, tensor in state.items() if not name.startswith(unused)}

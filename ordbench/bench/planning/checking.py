@@ -1,6 +1,6 @@
 """Turns one combination of a sweep's layers into typed settings, or names the mistake in it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from ordbench.backbones import BACKBONES, Backbone
 from ordbench.bench.model.settings import TrialSettings
 from ordbench.bench.planning.dry_runs import ChosenHead, HeadTraits, try_class_weights, try_head
+from ordbench.bench.planning.dry_steps import ChosenMethod, DryRun
 from ordbench.bench.planning.live_classes import Shapes
 from ordbench.bench.planning.merging import Merged, nested
 from ordbench.bench.planning.metrics import SweepMetrics
@@ -20,7 +21,7 @@ from ordbench.bench.trial import TrainSettings
 from ordbench.data.loading.augment import as_mapping
 from ordbench.data.loading.user_augmentation import AUGMENTATIONS
 from ordbench.errors import NoEffectError, SettingError
-from ordbench.heads import HEADS, LOSSES, Head
+from ordbench.heads import FEATURE_METHODS, HEADS, LOSSES, Head, Stage
 from ordbench.registry import Component
 from ordbench.scoring.decoders import OWN, can_decode, rule_for
 from ordbench.settings import Settings
@@ -46,7 +47,7 @@ class _Sections:
         try:
             yield dict(merged.sections[section])
         except SettingError as error:
-            is_methods = section in ("head", "train")
+            is_methods = section in ("head", "feature_method", "train")
             owner = ("methods", merged.method) if is_methods else ("tasks", merged.task)
             # The file may have the whole key, as `loss.alpha`, or only its first part.
             depth = len(error.key) if (section, ".".join(error.key)) in merged.places else 1
@@ -76,6 +77,8 @@ class Checker:
         self._metrics = metrics
         self._traits: dict[str, HeadTraits] = {}
         self._tokens: dict[str, bool] = {}
+        self._dry_runs: dict[str, DryRun] = {}
+        self._tried_steps: set[object] = set()
 
     @default_torch_state()
     def check(self, merged: Merged) -> Setting:
@@ -91,17 +94,23 @@ class Checker:
             written = sections.parse("backbone", values, backbone_class.Config.parse)
             config, weights_digest = resolver.backbone_files(written)
             backbone = Component(name, backbone_class, config, plugin)
+        with sections.open("feature_method") as values:
+            method = self._feature_method(sections, values)
         with sections.open("train") as values:
-            train = sections.parse("train", values, partial(_train_settings, head, config.frozen))
+            parser = partial(_train_settings, head, method, config.frozen)
+            train = sections.parse("train", values, parser)
         with sections.open("data") as values:
             data = sections.parse("data", values, self._data_settings)
             dataset = resolver.dataset(data.path)
             image_size = data.augment.output_size(dataset.manifest.size)
+        if method and not (data.augment.is_random or data.augment.custom):
+            method = replace(method, config=method.config.without_augmentation())
 
         shapes = Shapes(dataset.manifest.folds[0].counts["train"], image_size)
         for section, component in (
             ("head", head.config.loss_component),
             ("head", head),
+            ("feature_method", method),
             ("backbone", backbone),
             ("data", data.augment.custom),
         ):
@@ -110,10 +119,11 @@ class Checker:
         with sections.open("head"):
             traits = self._try_head(head, shapes)
         self._metrics.check(shapes, traits.has_probabilities)
-        sampling = traits.sampling(train, config.frozen)
-        if train.class_weights:
-            with sections.open("train"):
-                try_class_weights(head, len(shapes.rank_counts), sampling)
+        owner = "feature_method" if method else "head"
+        with sections.open(owner):
+            features_train = bool(config.neck_widths) or not config.frozen
+            dry_run = self._dry_run(head, method, shapes, features_train)
+            dry_run.check_augmentations(data.augment)
         with sections.open("head") as values:
             rule = self._decoding_rule(traits, head_names_one="decoder" in values)
         if rule != OWN and head.plugin is None:  # Its own decoder then stays out of the id.
@@ -122,10 +132,52 @@ class Checker:
             sections.varied.pop("head.decoder", None)
 
         standardised = config.frozen and data.standardise_features
-        settings = TrialSettings(head, backbone, train, data.augment, weights_digest, standardised)
+        settings = TrialSettings(
+            head, backbone, train, data.augment, weights_digest, standardised, method
+        )
         metric = self._metrics.selecting
         spares = bool(train.weight_decay) and self._has_tokens(backbone, image_size)
-        return Setting(sections.varied, dataset, data, metric, settings, rule, sampling, spares)
+        stages = dry_run.stages
+        setting = Setting(sections.varied, dataset, data, metric, settings, rule, stages, spares)
+        with sections.open("train"):
+            _require_an_epoch_each(stages, train)
+            if train.class_weights:
+                try_class_weights(head, len(shapes.rank_counts), setting.sampling)
+        with sections.open(owner):
+            self._try_steps(dry_run, setting, None if setting.caches_features else image_size)
+        return setting
+
+    def _feature_method(self, sections: _Sections, values: Values) -> ChosenMethod | None:
+        """Load the feature method. `name: null` takes away one that an earlier layer has set."""
+        if values and "name" not in values:
+            known = ", ".join(FEATURE_METHODS.entries)
+            raise SettingError(("name",), f"is missing. Choose from: {known}")
+        if (written := values.pop("name", None)) is None:
+            sections.parse("feature_method", values, Settings.parse)
+            return None
+        name, kind, plugin = self._resolver.load(FEATURE_METHODS, written)
+        return Component(
+            name, kind, sections.parse("feature_method", values, kind.Config.parse), plugin
+        )
+
+    def _dry_run(
+        self, head: ChosenHead, method: ChosenMethod | None, shapes: Shapes, features_train: bool
+    ) -> DryRun:
+        if (key := repr((head, method, shapes, features_train))) not in self._dry_runs:
+            self._dry_runs[key] = DryRun.build(head, method, shapes.rank_counts, features_train)
+        return self._dry_runs[key]
+
+    def _try_steps(
+        self, dry_run: DryRun, setting: Setting, image_size: tuple[int, int] | None
+    ) -> None:
+        settings = setting.settings
+        changed = settings.head.config.changed().keys() & {"loss", "soft_labels"}
+        sets_loss = bool(changed) or settings.train.class_weights
+        if (key := (id(dry_run), image_size, sets_loss)) not in self._tried_steps:
+            dry_run.check_steps(image_size)
+            if sets_loss:
+                dry_run.check_use_of_loss(image_size)
+            self._tried_steps.add(key)
 
     def _has_tokens(
         self, backbone: Component[Backbone, Backbone.Config], image_size: tuple[int, int]
@@ -189,17 +241,33 @@ def _errors_under(*option: str) -> Iterator[None]:
         raise type(error)((*option, *error.key), error.problem) from None
 
 
-def _train_settings(head: ChosenHead, frozen: bool, values: Values) -> TrainSettings:
+def _train_settings(
+    head: ChosenHead, method: ChosenMethod | None, frozen: bool, values: Values
+) -> TrainSettings:
     train = TrainSettings.parse(values)
-    if train.batch_size < (least := head.config.smallest_batch()):
-        problem = f"the head learns nothing from batches of fewer than {least} images"
-        raise SettingError(("batch_size",), problem)
+    for name, part in (("the head", head), ("the feature method", method)):
+        if part and train.batch_size < (least := part.config.smallest_batch()):
+            problem = f"{name} learns nothing from batches of fewer than {least} images"
+            raise SettingError(("batch_size",), problem)
     if frozen and (keys := train.changed().keys() & {"tuned_blocks", "layer_decay"}):
         raise NoEffectError((min(keys),), "has no effect on a frozen backbone")
     return train
 
 
+def _require_an_epoch_each(stages: Sequence[Stage], train: TrainSettings) -> None:
+    if round(train.epochs * sum(stage.share for stage in stages)) < len(stages):
+        problem = f"{train.epochs} is too few to give each of the {len(stages)} stages its share"
+        raise SettingError(("epochs",), f"{problem}. Raise it")
+
+
 def _pop_head_name(values: Values) -> object:
     if "name" not in values:
         raise SettingError(("name",), f"is missing. Choose from: {', '.join(HEADS.entries)}")
-    return values.pop("name")
+    name = values.pop("name")
+    if str(name) in FEATURE_METHODS.entries and name not in HEADS.descriptions():
+        raise SettingError(
+            ("name",),
+            f"{name} is a feature method, which goes with any head. Write "
+            f"head: {{name: softmax}} and feature_method: {{name: {name}}}",
+        )
+    return name

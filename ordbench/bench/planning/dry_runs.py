@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ordbench.bench.trial import TrainSettings
 from ordbench.errors import SettingError, describe_error
 from ordbench.heads import Head, OrdinalLoss
 from ordbench.heads.losses.criterion import UnusableLossError
@@ -26,13 +25,6 @@ class HeadTraits:
 
     has_probabilities: bool
     has_score: bool
-    stages: Sequence[tuple[str, bool]]
-    """Each stage's sampling, and whether that stage only trains the backbone."""
-
-    def sampling(self, train: TrainSettings, frozen: bool) -> tuple[str, ...]:
-        """Say how each stage that runs draws its batches."""
-        asked = [batches for batches, pretrains in self.stages if not (pretrains and frozen)]
-        return tuple(batches if train.sampling == "auto" else train.sampling for batches in asked)
 
 
 @torch.no_grad()
@@ -40,8 +32,7 @@ def try_head(head: ChosenHead, rank_counts: Sequence[int]) -> HeadTraits:
     try:
         built = head.kind(WIDTH, rank_counts, head.config).eval()
         output = built.predict(torch.randn(2, WIDTH))
-        stages = [(stage.batches, stage.stand_in is not None) for stage in built.stages()]
-        traits = HeadTraits(output.log_probs is not None, output.score is not None, stages)
+        traits = HeadTraits(output.log_probs is not None, output.score is not None)
     except Exception as error:  # A plug-in may fail in any way.
         problem = f"{head.name} fails on {WIDTH} features ({describe_error(error)})"
         raise SettingError(("name",), f"{problem}. `ordbench check` says more") from None

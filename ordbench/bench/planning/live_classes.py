@@ -4,6 +4,7 @@ A class in a running process may have been changed, or may read something that h
 then either lose that change, or store its result under the id of the unchanged source.
 """
 
+import itertools
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +16,9 @@ import torch
 from torch import Tensor, nn
 
 from ordbench.errors import SettingError, describe_error
-from ordbench.heads import OrdinalLoss
+from ordbench.heads import Head, Stage, create_head
+from ordbench.heads.made_up_steps import made_up_steps
+from ordbench.heads.monitored import share_progress
 from ordbench.plugins import Plugin
 from ordbench.plugins.sources import module_name
 from ordbench.plugins.values import differing, plain_values
@@ -113,21 +116,34 @@ def _with_gradients(value: Tensor, inputs: Tensor, module: nn.Module) -> Iterato
         yield from torch.autograd.grad(value.square().sum(), tensors, allow_unused=True)
 
 
+def _probe_stages(
+    owner: nn.Module, head: Head, stages: Sequence[Stage], shapes: Shapes
+) -> Iterator[Any]:
+    for stage in stages:
+        groups = [group for update in stage.updates for group in update.parameters]
+        yield [number for g in groups for number in (g.rate_factor, g.decay, len(g.tensors))]
+        yield [stage.views, stage.share, stage.rate_factor, stage.keep == "last"]
+        yield list(repr(stage.augment).encode())
+    # A step may take only images, or only features.
+    for shape, progress in itertools.product([(WIDTH,), (3, 16, 16)], PROGRESS):
+        share_progress(owner, torch.tensor(progress))
+        try:
+            for step in made_up_steps(head, stages, WIDTH, shapes.ranks, shape, 4 * progress + 1):
+                yield from _with_gradients(step.loss, step.backbone.layer.weight, owner)
+        except Exception as error:
+            yield list(type(error).__name__.encode())
+
+
+def _probe_feature_method(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
+    method = cls(WIDTH, shapes.rank_counts, config)
+    head = create_head("softmax", WIDTH, shapes.rank_counts)
+    yield from _probe_stages(method, head, method.stages(head), shapes)
+
+
 def _probe_head(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
     head = cls(WIDTH, shapes.rank_counts, config)
     ranks = shapes.ranks
-    for stage in head.stages():
-        groups = [group for update in stage.updates for group in update.parameters]
-        yield [number for g in groups for number in (g.rate_factor, g.decay, len(g.tensors))]
-        trained = (stage.stand_in or head).train()
-        if trained.prepare_images:
-            with torch.no_grad():
-                trained.prepare(torch.randn(trained.prepare_images, WIDTH))
-        for progress in PROGRESS:
-            for loss in (module for module in trained.modules() if isinstance(module, OrdinalLoss)):
-                loss.progress.fill_(progress)
-            features = (4 * progress + 1) * torch.randn(len(ranks), WIDTH, requires_grad=True)
-            yield from _with_gradients(trained.loss(features, ranks), features, trained)
+    yield from _probe_stages(head, head, head.stages(), shapes)
     features = torch.randn(len(ranks), WIDTH)
     with torch.no_grad():
         if head.eval().calibrates:
@@ -171,6 +187,7 @@ def _probe_metric(cls: Any, config: object, shapes: Shapes) -> Iterator[Any]:
 _PROBES: dict[str, Probe] = {
     "head": _probe_head,
     "loss": _probe_loss,
+    "feature method": _probe_feature_method,
     "backbone": _probe_backbone,
     "augmentation": _probe_augmentation,
     "metric": _probe_metric,

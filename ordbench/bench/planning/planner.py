@@ -15,7 +15,7 @@ from ordbench.bench.planning.searching.space import SearchSpace
 from ordbench.bench.planning.setting import Setting
 from ordbench.bench.planning.sweep import Layer, Sweep
 from ordbench.bench.store import Plan, Store
-from ordbench.bench.store.plan import Candidate, Entry, PlannedData, PlannedFold
+from ordbench.bench.store.plan import Entry, PlannedData, PlannedFold
 from ordbench.bench.store.selection import ResultCache, TrialsLeft, trials_left_after
 from ordbench.data.manifest import Dataset
 from ordbench.errors import SettingError
@@ -148,11 +148,9 @@ def _with_grid(
     entry: Entry, settings: Sequence[Setting], seeds: Sequence[int], fresh: Sequence[int]
 ) -> Entry:
     candidates = tuple(
-        Candidate(
-            varied=setting.varied,
-            trials=setting.trials(seeds, entry.fold),
-            fresh=setting.trials(fresh if len(settings) > 1 else (), entry.fold),
-            sampling=setting.sampling,
+        setting.candidate(
+            setting.trials(seeds, entry.fold),
+            setting.trials(fresh if len(settings) > 1 else (), entry.fold),
         )
         for setting in settings
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from ordbench.errors import InputError, unknown
 
-SECTIONS = ("data", "backbone", "head", "train")
+SECTIONS = ("data", "backbone", "head", "feature_method", "train")
 KINDS = ("uniform", "log", "int", "log_int", "choice")
 DIGITS = 4
 

@@ -1,15 +1,21 @@
 """One checked combination of a sweep's options, and the trials that it makes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic import Field
 
 from ordbench.bench.model.settings import TrialSettings
+from ordbench.bench.model.stages import epochs_by_stage, sampling
+from ordbench.bench.store.plan import Candidate
 from ordbench.bench.trial import FEATURES_REVISION, TRAINING_REVISION, Trial
 from ordbench.data.loading import batches as loading
 from ordbench.data.loading.augment import Augment
+from ordbench.data.loading.sampling import Sampling, images_per_step, steps_per_epoch
 from ordbench.data.manifest import Dataset
+from ordbench.heads import Stage
+from ordbench.reports.budget import Budget
 from ordbench.scoring.user_metrics import ChosenMetric
 from ordbench.settings import Settings
 
@@ -35,8 +41,8 @@ class Setting:
     metric: ChosenMetric
     settings: TrialSettings
     decoder: str
-    sampling: tuple[str, ...]
-    """How each stage of training draws its batches."""
+    stages: Sequence[Stage]
+    """The stages that run, as a small copy of the head has listed them."""
     spares_tokens: bool
     """Whether weight decay leaves out some of the backbone's tables, as it once did not."""
 
@@ -44,6 +50,36 @@ class Setting:
     def key(self) -> str:
         """A text that is equal for settings that train the same models."""
         return self.trials([0], 0)[0].id
+
+    @property
+    def sampling(self) -> tuple[Sampling, ...]:
+        """How each stage draws its batches."""
+        return tuple(sampling(stage, self.settings.train) for stage in self.stages)
+
+    @property
+    def epochs(self) -> list[int]:
+        """The epochs of each stage."""
+        return epochs_by_stage(self.stages, self.settings.train.epochs)
+
+    def candidate(self, trials: tuple[Trial, ...], fresh: tuple[Trial, ...] = ()) -> Candidate:
+        """Describe this setting with its trials on one fold, for the plan."""
+        budget = self._budget(trials[0].fold)
+        return Candidate(
+            varied=self.varied, trials=trials, fresh=fresh, sampling=self.sampling, budget=budget
+        )
+
+    def _budget(self, fold: int) -> Budget:
+        """Count what training takes without early stopping. For a `data.share` it is a mean."""
+        whole = self.dataset.manifest.folds[fold].counts["train"]
+        counts = [math.ceil(self.data.share * count) for count in whole]
+        batch_size = self.settings.train.batch_size
+        images = steps = 0
+        for stage, epochs, way in zip(self.stages, self.epochs, self.sampling, strict=True):
+            batches = epochs * steps_per_epoch(sum(counts), batch_size)
+            images += batches * stage.views * images_per_step(counts, batch_size, way)
+            steps += batches * len(stage.updates)
+        views = tuple(stage.views for stage in self.stages)
+        return Budget(epochs=tuple(self.epochs), views=views, images=images, steps=steps)
 
     def trials(
         self,
@@ -59,11 +95,13 @@ class Setting:
             "loading": loading.REVISION,
             "training": TRAINING_REVISION,
         }
-        if self._caches_features:
+        if self.caches_features:
             revisions["features"] = FEATURES_REVISION
         if self.spares_tokens:
             revisions["weight_decay"] = 2
-        caches_views = self._caches_features and self.data.augment.is_random
+        if any(stage.stand_in for stage in self.stages):  # A tie once kept the earlier epoch.
+            revisions["pretraining"] = 2
+        caches_views = self.caches_features and self.data.augment.is_random
         return tuple(
             self.settings.as_trial(
                 dataset=self.dataset.manifest.digest,
@@ -82,8 +120,10 @@ class Setting:
         )
 
     @property
-    def _caches_features(self) -> bool:
+    def caches_features(self) -> bool:
         # A user's augmentation may mix a batch's images, and the cache's batches span all splits.
         if self.data.augment.custom or not self.settings.backbone.config.frozen:
+            return False
+        if any(stage.augment is not None for stage in self.stages):
             return False
         return self.data.read == "cache" and self.data.views > 0

@@ -17,7 +17,7 @@ from ruamel.yaml.tokens import ScalarToken
 
 from ordbench.backbones import BACKBONES
 from ordbench.errors import InputError, SettingError
-from ordbench.heads import HEADS, LOSSES
+from ordbench.heads import FEATURE_METHODS, HEADS, LOSSES
 from ordbench.registry import PluginRegistry
 from ordbench.text import decode_text
 
@@ -30,7 +30,7 @@ MOST_CHARACTERS = 2_000_000
 _TAG = "tag:yaml.org,2002:"
 _SCALAR_TAGS = {_TAG + kind for kind in ("null", "bool", "int", "float")}
 _YAML_1_2 = YAML(typ="safe", pure=True)
-_REGISTRIES: tuple[PluginRegistry[Any], ...] = (HEADS, BACKBONES, LOSSES)
+_REGISTRIES: tuple[PluginRegistry[Any], ...] = (HEADS, BACKBONES, LOSSES, FEATURE_METHODS)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from ordbench.bench.store.migrations import migrate_plan
 from ordbench.bench.trial import Trial
 from ordbench.files import Record
+from ordbench.reports.budget import Budget
 from ordbench.reports.settings import ReportSettings
 from ordbench.scoring.metrics import METRICS, built_in_metric
 from ordbench.scoring.scorers import Scorer
@@ -43,6 +44,8 @@ class Candidate(BaseModel, frozen=True):
     """
     sampling: tuple[str, ...]
     """How each stage of training draws its batches."""
+    budget: Budget | None = None
+    """Plans of formats 1 and 2 do not record it."""
 
 
 class PlannedSearch(BaseModel, frozen=True):

@@ -15,12 +15,13 @@ class Epoch(BaseModel, frozen=True):
     """Counts from 1, and goes on through the stages."""
     loss: float
     val: Scores
+    """It is empty in a stage that predicts nothing."""
     time: float
     lr: float | None = None
     """`train.lr` as scheduled for the epoch's last step."""
     stage: int = 0
     terms: Scores = Field(default_factory=dict)
-    """The means of the terms that the loss has logged."""
+    """The means of the terms that the head, its loss and any feature method have logged."""
 
 
 class History(Record):
@@ -62,6 +63,8 @@ class Result(Record):
     seconds: float
     phases: dict[str, float] = Field(default_factory=dict)
     """The last attempt's seconds, by what they were spent on."""
+    peak_megabytes: int | None = None
+    """The most memory held in the last attempt's training: a GPU's tensors, or else the process."""
     resumed_after: int | None = None
     """The epoch after which the last attempt resumed from a checkpoint."""
     parameters: int

@@ -29,12 +29,15 @@ class WeightAverage:
             and tensor.isfinite().all()  # A mask may hold −inf.
             and not name.startswith(fixed)
         }
+        self._parameters = dict(model.named_parameters())
 
     def update(self) -> None:
         """Add the model's present weights to the average."""
         self._steps += 1
         newest_share = (1 - self._decay) / (1 - self._decay**self._steps)
-        state = self._model.state_dict()
+        # A state dict is slow to make, but a module may replace its buffers in any step.
+        has_buffers = not self._average.keys() <= self._parameters.keys()
+        state = self._model.state_dict() if has_buffers else self._parameters
         current = [state[name] for name in self._average]
         get_ema_multi_avg_fn(1 - newest_share)([*self._average.values()], current, None)
 

@@ -15,6 +15,7 @@ from ordbench.bench.store import Epoch, History, Store, paths
 from ordbench.bench.training.options import CHECKPOINT_SECONDS
 from ordbench.bench.trial import TrainSettings
 from ordbench.files import Record, parse_record
+from ordbench.heads import Stage
 
 MAX_TIME_SHARE = 0.1
 """The fraction of a trial's time that its checkpoints may take."""
@@ -38,17 +39,21 @@ class Position(BaseModel, frozen=True):
     epochs: int = 0
     """How many epochs of this stage are done."""
     kept: int = 0
-    """The number of this stage's best epoch."""
+    """The number of the epoch that this stage keeps so far."""
     best: float | None = None
-    """That epoch's validation score as a `Scorer.sort_key`, if it is defined."""
+    """This stage's best validation score as a `Scorer.sort_key`, if it is defined."""
 
-    def after(self, score: float) -> "Position":
+    def after(self, score: float, stage: Stage) -> "Position":
         """Return the position after one more epoch, with this `Scorer.sort_key` on validation."""
         position = self.model_copy(update={"number": self.number + 1, "epochs": self.epochs + 1})
-        if self.best is not None and score <= self.best:
-            return position
-        best = score if math.isfinite(score) else None
-        return position.model_copy(update={"kept": position.number, "best": best})
+        if self.best is None or score > self.best:
+            best = score if math.isfinite(score) else None
+            return position.model_copy(update={"kept": position.number, "best": best})
+        # A stand-in's score may stand still while the features go on improving.
+        wins_the_tie = score == self.best and stage.stand_in is not None
+        if wins_the_tie or stage.keep == "last":
+            return position.model_copy(update={"kept": position.number})
+        return position
 
     def is_over(self, settings: TrainSettings) -> bool:
         """Say whether the stage has used up its epochs or its patience."""

@@ -1,4 +1,4 @@
-"""The training loop: stages of epochs, of which each keeps the best on validation."""
+"""The training loop: stages of epochs, of which each keeps its best epoch or its last."""
 
 import math
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ordbench.bench.model import Model, snapshot
+from ordbench.bench.model.stages import epochs_by_stage, stage_settings
 from ordbench.bench.store import Epoch
 from ordbench.bench.training.checkpoints import Checkpoints, Position
 from ordbench.bench.training.scoring import TrialScorer
@@ -22,7 +23,7 @@ class TrainingOutcome:
     """How training ended."""
 
     epoch: int | None = None
-    """The best epoch on validation, if there was anything to train."""
+    """The epoch that was kept, if there was anything to train."""
     pruned: bool = False
     val: Predictions | None = None
     """That epoch's predictions, if they are at hand and the model has not changed since."""
@@ -48,12 +49,14 @@ class TrainingLoop:
     _position: Position = field(init=False)
 
     def run(self) -> TrainingOutcome:
-        """Train each stage in turn, and leave the model at the last one's best epoch."""
+        """Train each stage in turn, and leave the model at the epoch that the last one keeps."""
         self._position = self.checkpoints.start.position
         outcome = TrainingOutcome()
         stages = self.model.stages()
+        epochs = epochs_by_stage(stages, self.settings.epochs)
         for index, stage in enumerate(stages):
-            training = StageTrainer(self.model, stage, self.train, self.settings, self.graphs)
+            settings = stage_settings(stage, epochs[index], self.settings)
+            training = StageTrainer(self.model, stage, self.train, settings, self.graphs)
             training.prepare(derive_seed(self.trial.seed, "prepare", index))
             if index < self._position.stage:  # The checkpoint is from a later stage.
                 continue
@@ -71,12 +74,12 @@ class TrainingLoop:
         best_weights = checkpoints.restore(model, training.resumables)
         best_val = None
         self.watch.lap("start-up")
-        while not (position.is_over(self.settings) or position.is_pruned(prune_below)):
+        while not (position.is_over(training.settings) or position.is_pruned(prune_below)):
             number = position.number + 1
             loss = self._train_epoch(training, number)
             with training.as_scored():
                 epoch, val = self._score_epoch(training, number, loss)
-                position = position.after(self.scorer.sort_key(epoch.val))
+                position = position.after(self.scorer.sort_key(epoch.val), training.stage)
                 if position.kept == number:
                     best_weights = snapshot(model)
                     best_val = None if training.stage.stand_in else val
@@ -86,7 +89,7 @@ class TrainingLoop:
             self.watch.lap("saving")
         model.load_state_dict(best_weights)
         self._position = position
-        return TrainingOutcome(position.kept, not position.is_over(self.settings), best_val)
+        return TrainingOutcome(position.kept, not position.is_over(training.settings), best_val)
 
     def _train_epoch(self, training: StageTrainer, number: int) -> float:
         loss = training.epoch(derive_seed(self.trial.seed, "epoch", number), self.watch)
@@ -97,16 +100,18 @@ class TrainingLoop:
 
     def _score_epoch(
         self, training: StageTrainer, number: int, loss: float
-    ) -> tuple[Epoch, Predictions]:
-        val = training.model.predict(self.val, self.settings.batch_size)
-        scores = self.scorer.score_epoch(val, training.stage)
+    ) -> tuple[Epoch, Predictions | None]:
+        val = None
+        if training.stage.is_scored:
+            val = training.model.predict(self.val, self.settings.batch_size)
+        scores = self.scorer.score_epoch(val, training.stage) if val else {}
         self.watch.lap("evaluation")
         epoch = Epoch(
             number=number,
             loss=loss,
             val=scores,
             time=time.time(),
-            lr=self.settings.lr * training.optimisers[0].rate_factor,
+            lr=training.settings.lr * training.optimisers[0].rate_factor,
             stage=self._position.stage,
             terms=training.logged_terms(),
         )

@@ -50,7 +50,6 @@ class Optimiser:
         steps_per_epoch: int,
         in_graph: bool = False,
     ) -> None:
-        self.trains_backbone = update.backbone
         self.settings = settings
         self.steps_per_epoch = steps_per_epoch
         self.steps = 0
@@ -82,7 +81,8 @@ class Optimiser:
     def step(self, loss: Tensor) -> None:
         """Backpropagate, clip the gradients and update the weights."""
         if self._torch is not None:
-            self._torch.zero_grad()
+            for tensor in self.tensors:  # `zero_grad` takes as long as a linear head's step.
+                tensor.grad = None
             loss.backward(inputs=self.tensors)
             if self.settings.clip_norm is not None:
                 _clip(self.tensors, self.settings.clip_norm)

@@ -32,6 +32,7 @@ class TrialSaver:
     watch: Stopwatch
     options: TrainerOptions
     notes: tuple[str, ...]
+    peak_megabytes: int | None
 
     def save_trained(self, outcome: TrainingOutcome, final: FinalScores) -> Result:
         """Save the predictions, the weights and the result."""
@@ -64,6 +65,7 @@ class TrialSaver:
             finished=time.time(),
             seconds=round(self.checkpoints.seconds, 3),
             phases={phase: round(seconds, 3) for phase, seconds in self.watch.seconds.items()},
+            peak_megabytes=self.peak_megabytes,
             resumed_after=self.checkpoints.start.position.number or None,
             parameters=sum(p.numel() for module in modules for p in module.parameters()),
             threads=self.checkpoints.start.threads,

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from ordbench.bench.model import Model
 from ordbench.bench.model.settings import selection_metric
+from ordbench.bench.model.stages import sampling
 from ordbench.bench.store.records import Bootstrap, Scores
-from ordbench.bench.training.stage import sampling
 from ordbench.bench.trial import Trial
 from ordbench.data.loading.batches import SplitImages
 from ordbench.errors import TestSplitError
@@ -44,7 +44,7 @@ class TrialScorer:
 
     def sort_key(self, scores: Scores) -> float:
         """Return the score that chooses the epoch, turned so that higher is better."""
-        return self._metric.sort_key(scores[self._trial.metric])
+        return self._metric.sort_key(scores.get(self._trial.metric))
 
     def score_epoch(self, val: Predictions, stage: Stage) -> Scores:
         """Score the validation split after an epoch of `stage`."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ordbench.bench.model import Model
+from ordbench.bench.model.stages import sampling
 from ordbench.bench.training.averaging import WeightAverage
 from ordbench.bench.training.checkpoints import Resumable
 from ordbench.bench.training.cuda_graphs import GraphedStep
@@ -16,20 +17,19 @@ from ordbench.bench.training.optimiser import Optimiser
 from ordbench.bench.training.stopwatch import Stopwatch
 from ordbench.bench.trial import TrainSettings
 from ordbench.data.loading.batches import Batch, SplitImages
-from ordbench.data.loading.sampling import Sampling, steps_per_epoch
-from ordbench.data.loading.user_augmentation import call_seeded
+from ordbench.data.loading.sampling import steps_per_epoch
+from ordbench.data.loading.user_augmentation import Augmentation, call_seeded
+from ordbench.heads import base
 from ordbench.heads.base import Stage
-from ordbench.heads.losses.base import OrdinalLoss
+from ordbench.heads.monitored import share_progress
 from ordbench.seeds import derive_seed
 
 
-def sampling(stage: Stage, settings: TrainSettings) -> Sampling:
-    """Return how a stage's batches are drawn."""
-    return stage.batches if settings.sampling == "auto" else settings.sampling
-
-
 class StageTrainer:
-    """Trains one of a head's stages on a training split, an epoch or a step at a time."""
+    """Trains one of a head's stages on a training split, an epoch or a step at a time.
+
+    `settings` are the stage's own, with its share of the epochs.
+    """
 
     def __init__(
         self,
@@ -40,25 +40,29 @@ class StageTrainer:
         graphs: bool = False,
     ) -> None:
         self.stage = stage
-        head = stage.stand_in or model.head
-        custom = model.augment.custom
+        self.settings = settings
+        self.model = model.with_head(stage.stand_in or model.head)
+        head = self.model.head
+        self._augment = model.augment.for_stage(stage.augment)
+        custom = self._augment.custom
         self._user_augmentation = custom.kind(head.num_ranks, custom.config) if custom else None
         # A data set's ranks were checked when it was imported, but a plug-in may change them.
-        head.checks_ranks = custom is not None
-        self.model = Model(model.backbone, head, model.augment, model.precision, model.scaler)
+        head.checks_ranks = custom is not None or head.defines("training_step")
         steps = steps_per_epoch(len(train.ranks), settings.batch_size)
         self.optimisers = [
-            Optimiser(update, model.backbone, settings, steps, graphs) for update in stage.updates
+            Optimiser(update, model.trainable, settings, steps, graphs) for update in stage.updates
         ]
+        self._embeddings = [model.embedding(update.backbone) for update in stage.updates]
         self._total_steps = steps * settings.epochs
-        self._losses = [module for module in head.modules() if isinstance(module, OrdinalLoss)]
+        self._progress = torch.ones((), device=train.device)
+        self._monitored = share_progress(model, self._progress)
         self._average = None
         if settings.ema_decay:
             fixed = ("backbone.", "scaler.") if model.backbone.frozen else ()
             self._average = WeightAverage(self.model, settings.ema_decay, fixed)
         self._train = train
         self._batches = partial(
-            train.drawn, settings.batch_size, model.augment, sampling(stage, settings)
+            train.drawn, settings.batch_size, self._augment, sampling(stage, settings)
         )
         self._step = GraphedStep(self.step) if graphs else self.step
         self._watch = Stopwatch()
@@ -78,21 +82,20 @@ class StageTrainer:
         return self._average.in_place() if self._average else nullcontext()
 
     def logged_terms(self) -> dict[str, float | None]:
-        """Return the mean of each term that the loss has logged since the last call."""
-        terms = (term for loss in self._losses for term in loss.take_logged().items())
+        """Return the mean of each term that has been logged since the last call."""
+        terms = (term for part in self._monitored for term in part.take_logged().items())
         return {name: value if math.isfinite(value) else None for name, value in terms}
 
     @torch.no_grad()
     def prepare(self, seed: int) -> None:
         """Show the head some features as training will, and keep the backbone's statistics."""
         model = self._in_training_mode()
-        if not model.head.prepare_images:
+        if not (model.head.prepare_images and self.stage.calls_prepare):
             return
         saved = [buffer.clone() for buffer in model.backbone.buffers()]
         features: list[Tensor] = []
         for batch in self._batches(seed):
-            images = self._train.augmented(batch, model.augment)
-            features += model.training_features(images)
+            features += self._embeddings[0](self._train.augmented(batch, self._augment))
             if len(features) >= model.head.prepare_images:
                 break
         for buffer, value in zip(model.backbone.buffers(), saved, strict=True):
@@ -111,12 +114,12 @@ class StageTrainer:
         if self._train.device.type == "cuda":
             torch.cuda.manual_seed_all(seed)
         self._in_training_mode()
-        for number, batch in enumerate(self._batches(seed)):
-            for loss in self._losses:
-                loss.progress.fill_(self.optimisers[0].steps / self._total_steps)
+        for number, batch in enumerate(self._batches(seed, self.stage.views)):
+            self._progress.fill_(self.optimisers[0].steps / self._total_steps)
             for optimiser in self.optimisers:
                 optimiser.set_next_rates()
-            batch = self._with_user_augmentation(batch, derive_seed(seed, "custom", number))
+            if augmentation := self._user_augmentation:
+                batch = self._finished_by(augmentation, batch, derive_seed(seed, "custom", number))
             losses = self._step(batch)
             if self._average:
                 self._average.update()
@@ -125,28 +128,24 @@ class StageTrainer:
 
     def step(self, batch: Batch) -> Tensor:
         """Make each update on one batch and return their losses, without waiting for the device."""
-        model = self.model
         is_augmented = self._user_augmentation is not None
-        images = batch.values if is_augmented else self._train.augmented(batch, model.augment)
+        inputs = batch.values if is_augmented else self._train.augmented(batch, self._augment)
         self._watch.lap("input")
         losses = []
-        for optimiser in self.optimisers:
-            with torch.set_grad_enabled(optimiser.trains_backbone):
-                features = model.training_features(images)
-            loss = model.head.loss(features, batch.ranks)
+        for optimiser, embed in zip(self.optimisers, self._embeddings, strict=True):
+            given = base.Batch(inputs, batch.ranks, embed, self.stage.views)
+            loss = self.stage.loss(self.model.head, given)
             optimiser.step(loss)
             losses.append(loss.detach())
         return torch.stack(losses)
 
-    def _with_user_augmentation(self, batch: Batch, seed: int) -> Batch:
-        """With a user's augmentation, finish the images here, outside any CUDA graph."""
-        if self._user_augmentation is None:
-            return batch
-        images = self._train.augmented(batch, self.model.augment)
-        images, ranks = call_seeded(self._user_augmentation, images, batch.ranks, seed)
+    def _finished_by(self, augmentation: Augmentation, batch: Batch, seed: int) -> Batch:
+        """Apply a user's augmentation after the others, outside any CUDA graph."""
+        images = self._train.augmented(batch, self._augment)
+        images, ranks = call_seeded(augmentation, images, batch.ranks, seed)
         return Batch(images, ranks, batch.draws)
 
     def _in_training_mode(self) -> Model:
         self.model.train()
-        self.model.backbone.train(any(update.backbone for update in self.stage.updates))
+        self.model.backbone.train(self.stage.trains_backbone)
         return self.model

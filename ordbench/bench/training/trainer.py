@@ -14,10 +14,12 @@ import torch
 from ordbench.bench.model import Model, TrialSettings, require_precision
 from ordbench.bench.model.frozen.backbone import FrozenBackbone
 from ordbench.bench.model.frozen.features import Precomputed, cached_features
+from ordbench.bench.model.stages import epochs_by_stage
 from ordbench.bench.store import Epoch, Failure, Result, Store
 from ordbench.bench.training.checkpoints import Checkpoints
 from ordbench.bench.training.gpu_modes import FAST_MODES, fastest_mode, passed_over
 from ordbench.bench.training.loop import TrainingLoop, TrainingOutcome
+from ordbench.bench.training.memory import PeakMemory
 from ordbench.bench.training.options import TrainerOptions
 from ordbench.bench.training.saving import TrialSaver
 from ordbench.bench.training.scoring import TrialScorer
@@ -46,6 +48,7 @@ class Trainer:
     """The backbone whose cached features the model takes in place of images, if it does."""
     notes: tuple[str, ...] = ()
     """Why the trial does not train in a faster GPU mode."""
+    _peak_megabytes: int | None = None
 
     def __init__(
         self,
@@ -88,7 +91,7 @@ class Trainer:
             before_saving: May raise, to keep the result out of the store.
         """
         with self._own_torch_state():
-            epochs = max(self.settings.train.epochs * len(self.model.stages()), 1)
+            epochs = max(sum(epochs_by_stage(self.model.stages(), self.settings.train.epochs)), 1)
             on_progress(self.checkpoints.start.position.number / epochs)
             try:
                 outcome = self._fit(lambda epoch: on_progress(epoch.number / epochs))
@@ -149,9 +152,11 @@ class Trainer:
             on_epoch,
             graphs=self.options.gpu_mode == "graphs",
         )
+        memory = PeakMemory(self.device)
         try:
             outcome = loop.run()
         finally:
+            self._peak_megabytes = memory.megabytes()
             self.checkpoints.save_history()
             if loop.graph_problem:  # Such steps ran as they do in the resident mode.
                 self.options = replace(self.options, gpu_mode="resident")
@@ -181,6 +186,7 @@ class Trainer:
             self.watch,
             self.options,
             self.notes,
+            self._peak_megabytes,
         )
 
     def _images(self, split: Split) -> SplitImages:

@@ -1,6 +1,6 @@
 """Augments whole batches on their device, with random parameters for each image."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import torch
@@ -20,7 +20,7 @@ from torch.nn import functional as F
 
 from ordbench.data.loading import colour
 from ordbench.data.loading.user_augmentation import AUGMENTATIONS, Augmentation
-from ordbench.errors import NoEffectError, SettingError, unknown
+from ordbench.errors import NoEffectError, SettingError, shown, unknown
 from ordbench.registry import Component, names_code
 from ordbench.settings import Settings
 
@@ -104,6 +104,17 @@ class Augment(Settings):
         if self.tta and not (self.hflip or self.vflip):
             raise NoEffectError(("tta",), "applies only with hflip or vflip")
         return self
+
+    def for_stage(self, written: object) -> "Augment":
+        """Return the augmentation that a stage asks for, at the size of this one."""
+        if written is None:
+            return self
+        own = as_mapping(written)
+        if not isinstance(own, Mapping):
+            raise SettingError((), f"expected a preset or a mapping, not {shown(written)}")
+        if fixed := sorted(own.keys() & {"resize", "crop", "tta", "custom"}):
+            raise SettingError((fixed[0],), "can be set only in the sweep's data.augment")
+        return Augment.parse({"resize": self.resize, "crop": self.crop, **own})
 
     def flipped(self, images: Tensor) -> list[Tensor]:
         """Return the images as they are and, with `tta`, in each flip that training can draw."""

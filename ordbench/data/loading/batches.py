@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -90,12 +91,18 @@ class SplitImages:
         return map(self.as_inputs, self._moved(self.source.in_order(batch_size)))
 
     def drawn(
-        self, batch_size: int, augment: Augment, sampling: Sampling, seed: int
+        self, batch_size: int, augment: Augment, sampling: Sampling, seed: int, views: int = 1
     ) -> Iterator[Batch]:
-        """Yield one epoch's batches, which depend on `seed` alone. Pass each to `augmented`."""
+        """Yield one epoch's batches, which depend on `seed` alone. Pass each to `augmented`.
+
+        A batch holds all its images once for each of the `views`, one view after another.
+        """
         generator = torch.Generator().manual_seed(derive_seed(seed, "augment"))
         for values, ranks in self._sampled(batch_size, sampling, derive_seed(seed, "order")):
-            draws = self._draw(augment, values, generator)
+            if views > 1:
+                values = torch.cat([values] * views)
+                ranks = ranks.repeat(views)
+            draws = augment.draw(len(values), (values.shape[1], values.shape[2]), generator)
             yield Batch(values, ranks, upload(draws, self.device, self.waits))
 
     def augmented(self, batch: Batch, augment: Augment) -> Tensor:
@@ -105,9 +112,6 @@ class SplitImages:
     def as_inputs(self, values: Tensor) -> Tensor:
         """Convert bytes, which are cheaper to copy to the device, to (N, 3, H, W) in [0, 1]."""
         return values.permute(0, 3, 1, 2) / 255
-
-    def _draw(self, augment: Augment, values: Tensor, generator: torch.Generator) -> Tensor:
-        return augment.draw(len(values), (values.shape[1], values.shape[2]), generator)
 
     def _sampled(self, size: int, sampling: Sampling, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
         if self.on_device is not None:
@@ -134,15 +138,38 @@ class SplitImages:
 
 @dataclass(frozen=True)
 class SplitFeatures(SplitImages):
-    """Holds (views, D) features per image. Each time an image is drawn, one view is picked."""
+    """Holds the features of some augmented copies of each image, as (copies, D)."""
+
+    source: CachedPixels
+
+    def drawn(
+        self, batch_size: int, augment: Augment, sampling: Sampling, seed: int, views: int = 1
+    ) -> Iterator[Batch]:
+        """Pick a copy for each view of an image. Its views differ as far as there are copies."""
+        order = sample_batches(self.ranks, batch_size, sampling, derive_seed(seed, "order"))
+        copies = self._pick_copies(order.shape, views, derive_seed(seed, "augment"))
+        order = np.tile(order, views)
+        move = partial(upload, device=self.device, wait=self.waits)
+        if self.on_device is None:
+            rows = zip(self.source.rows[order], copies, strict=True)
+            values = self._moved(map(self.source.pixels.__getitem__, rows))
+        else:
+            values = map(self.on_device.__getitem__, zip(move(order), move(copies), strict=True))
+        no_draws = torch.empty(0, device=self.device)
+        for features, ranks in zip(values, move(self.ranks[order]), strict=True):
+            yield Batch(features, ranks, no_draws)
 
     def augmented(self, batch: Batch, augment: Augment) -> Tensor:
-        if batch.values.shape[1] == 1:
-            return self.as_inputs(batch.values)
-        return batch.values.take_along_dim(batch.draws, 1).squeeze(1)
+        return batch.values
 
     def as_inputs(self, values: Tensor) -> Tensor:
         return values[:, 0]
 
-    def _draw(self, augment: Augment, values: Tensor, generator: torch.Generator) -> Tensor:
-        return torch.randint(values.shape[1], (len(values), 1, 1), generator=generator)
+    def _pick_copies(self, shape: tuple[int, ...], views: int, seed: int) -> NDArray[np.int64]:
+        """Turn the (steps, N) shape of an epoch into (steps, views · N) numbers of copies."""
+        copies = self.source.pixels.shape[1]
+        generator = torch.Generator().manual_seed(seed)
+        if views == 1:
+            return torch.randint(copies, shape, generator=generator).numpy()
+        shuffled = torch.rand(shape[0], copies, shape[1], generator=generator).argsort(1)
+        return shuffled[:, torch.arange(views) % copies].flatten(1).numpy()

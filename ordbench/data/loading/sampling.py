@@ -1,5 +1,6 @@
 """Chooses the training images, and those of each batch in an epoch."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,13 @@ Sampling = Literal["plain", "balanced", "every_rank"]
 
 def steps_per_epoch(images: int, batch_size: int) -> int:
     return max(1, images // batch_size)
+
+
+def images_per_step(rank_counts: Sequence[int], batch_size: int, sampling: Sampling) -> int:
+    """Count the images in each batch that `sample_batches` draws for an epoch."""
+    size = min(batch_size, sum(rank_counts))
+    ranks = int(np.count_nonzero(rank_counts))
+    return max(1, size // ranks) * ranks if sampling == "every_rank" else size
 
 
 def sample_batches(

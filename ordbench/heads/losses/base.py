@@ -5,20 +5,19 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from ordbench.heads.monitored import Monitored
 from ordbench.settings import Settings, Space
 
 
-class OrdinalLoss(nn.Module, ABC):
+class OrdinalLoss(Monitored, ABC):
     """A loss on rank probabilities. Subclasses define `forward`, and the other hooks may stay."""
 
     revision: ClassVar[int] = 1
     """Part of every trial's id. Raise it when the same settings give other numbers."""
     search_space: ClassVar[Space] = {}
     """What a search tunes beside the head's own space, with keys such as `head.loss.alpha`."""
-    progress: Tensor
-    """The fraction of this stage's steps that are done. It is 1 unless a trainer sets it."""
 
     class Config(Settings):
         """The loss's options in a sweep file."""
@@ -33,9 +32,6 @@ class OrdinalLoss(nn.Module, ABC):
         self.config: Any = config
         self.rank_counts = tuple(rank_counts)
         self.num_ranks = len(rank_counts)
-        # A tensor and not a float, so that a step that is replayed as a CUDA graph sees it change.
-        self.register_buffer("progress", torch.ones(()), persistent=False)
-        self._logged: dict[str, tuple[Tensor, Tensor]] = {}
 
     @abstractmethod
     def forward(self, log_probs: Tensor, ranks: Tensor) -> Tensor:
@@ -52,23 +48,6 @@ class OrdinalLoss(nn.Module, ABC):
             rows = ranks == rank
             sums.append(weights[rank] * rows.sum() * self(log_probs[rows], ranks[rows]))
         return torch.stack(sums).sum() / len(ranks)
-
-    def log(self, **terms: Tensor | float) -> None:
-        """Record terms of the loss. A trial's history and MLflow get their means per epoch."""
-        for name, term in terms.items():
-            if name not in self._logged:
-                self._logged[name] = (self.progress.new_zeros(()), self.progress.new_zeros(()))
-            total, calls = self._logged[name]
-            total += term.detach().float().mean() if isinstance(term, Tensor) else term
-            calls += 1
-
-    def take_logged(self) -> dict[str, float]:
-        """Return the mean of each term since the last call."""
-        means = {name: (total / n).item() for name, (total, n) in self._logged.items() if n}
-        for total, calls in self._logged.values():
-            total.zero_()
-            calls.zero_()
-        return means
 
 
 class PerImageLoss(OrdinalLoss):

@@ -95,5 +95,7 @@ def _describe(
 ) -> str:
     backbone = settings.backbone
     options = backbone.config.model_dump(mode="json") | {"weights": settings.weights_digest}
+    if backbone.config.neck_widths:  # It comes after the features.
+        del options["neck"]
     code = (trial.backbone, backbone.plugin and backbone.plugin.digest, trial.revisions["backbone"])
     return repr((code, sorted(options.items()), settings.augment.output_size(size), seed))

@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from ordbench.backbones import Backbone
+from ordbench.bench.model.embedding import embed_over_flips
 from ordbench.bench.model.frozen.backbone import FrozenBackbone
-from ordbench.bench.model.model import embed_over_flips
 from ordbench.bench.model.settings import TrialSettings
 from ordbench.bench.store import Store, paths
 from ordbench.bench.trial import Trial

@@ -145,7 +145,7 @@ class Search:
             branch, values = self._point(scores, attempt)
             setting = self._space.setting(branch, values)
             if setting.key not in self._tried:
-                thresholds = pruning.thresholds(curves, setting.settings.train.epochs)
+                thresholds = pruning.thresholds(curves, sum(setting.epochs[-1:]))
                 return Proposal(branch=branch, values=values, prune_below=thresholds)
         return self._proposals[0]  # The space is used up, and a repeat costs nothing.
 
@@ -167,9 +167,7 @@ class Search:
             [self._seed], self.entry.fold, final=False, prune_below=proposal.prune_below
         )
         self._proposals.append(proposal)
-        self._candidates.append(
-            Candidate(varied=setting.varied, trials=trials, fresh=(), sampling=setting.sampling)
-        )
+        self._candidates.append(setting.candidate(trials))
         self._tried.add(setting.key)
 
     def _update_entry(self) -> None:

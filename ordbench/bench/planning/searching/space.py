@@ -27,6 +27,12 @@ ON_FROZEN_FEATURES: Space = {
 
 Only weight decay keeps a linear head from overfitting there, so it needs far more than a network.
 Without the moving average, the noisiest rate often wins by one lucky epoch on validation."""
+WITH_A_NECK: Space = {
+    "train.lr": {"log": [3e-4, 1e-2]},
+    "train.weight_decay": {"log": [1e-4, 1e-1]},
+    "train.ema_decay": {"choice": [0.98]},
+}
+"""The same for a neck, whose layers a linear head's weight decay would shrink to nothing."""
 Check = Callable[[Merged], Setting]
 
 
@@ -79,7 +85,7 @@ class SearchSpace:
 
 
 def _with_defaults(merged: Merged, check: Check) -> Merged:
-    """Add the head's and the loss's ranges that have an effect, for keys without a value."""
+    """Add the components' ranges that have an effect, for keys without a value."""
     corners = [merged.at(values) for values in _corners(merged.space)]
     added = {}
     for name, key, written in _default_ranges(check(corners[0]).settings):
@@ -100,19 +106,21 @@ def _with_defaults(merged: Merged, check: Check) -> Merged:
 
 
 def _default_ranges(settings: TrialSettings) -> Iterator[tuple[str, str, Any]]:
-    """Yield the head's and the loss's ranges, each after its owner's name and its key."""
+    """Yield each component's ranges, each after its owner's name and its key."""
     head = settings.head
     space = head.kind.search_space
     if settings.standardised and space:
+        defaults = WITH_A_NECK if settings.backbone.config.neck_widths else ON_FROZEN_FEATURES
         inherited = {key for key in space if space[key] == Head.search_space.get(key)}
         space = space | {
             key: written
-            for key, written in ON_FROZEN_FEATURES.items()
+            for key, written in defaults.items()
             if key in inherited or key not in {*space, *Head.search_space}
         }
     yield from ((head.name, key, written) for key, written in space.items())
-    if loss := head.config.loss_component:
-        yield from ((loss.name, key, written) for key, written in loss.kind.search_space.items())
+    for part in (head.config.loss_component, settings.feature_method):
+        if part:
+            yield from ((part.name, key, span) for key, span in part.kind.search_space.items())
 
 
 def _has_effect(key: str, settings: Sequence[Setting]) -> bool:

@@ -1,0 +1,1 @@
+"""Methods that shape the features under any head, one per file."""
