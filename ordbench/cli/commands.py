@@ -19,6 +19,11 @@ from ordbench.errors import InputError, StepError, count
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _IMPORT_PANELS = {"exclude": "Images", "labels": "Labels", "group_col": "Splits"}
+_COMPARE_PANELS = {
+    "logits": "Predictions",
+    "truth": "Arrays",
+    "method_col": "Columns, if their names are unusual",
+}
 AsJson = Annotated[bool, typer.Option("--json", help="Print everything as one JSON object.")]
 
 
@@ -121,8 +126,8 @@ def evaluate(**flags: Any) -> None:
 
 
 @app.command()
-@flags_of(api.compare, panels={"method_col": "Columns, if their names are unusual"})
-def compare(table: str, *, out: str, **flags: Any) -> None:
+@flags_of(api.compare, panels=_COMPARE_PANELS)
+def compare(table: list[str], *, out: str, **flags: Any) -> None:
     showing.show_report(api.compare(table, out=out, **flags))
 
 

@@ -31,6 +31,8 @@ class MadeUpValues(TorchDispatchMode):
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         if func is torch.ops.aten._local_scalar_dense.default:
             return True if args[0].dtype == torch.bool else 1
+        if func is torch.ops.aten._sample_dirichlet.default:  # It has no kernel for this device.
+            return args[0].clone()
         if func is torch.ops.aten.index.Tensor and getattr(args[1][0], "dtype", 0) == torch.bool:
             return args[0].clone()
         return func(*args, **(kwargs or {}))
