@@ -40,8 +40,12 @@ class Pace:
 
 
 def measure_pace(trial: Trial, dataset: Dataset, device: torch.device) -> Pace:
-    """Time a trial's training and evaluation. Each runs twice, as the first go warms up."""
+    """Time a trial's training and evaluation. Each runs twice, as the first go warms up.
+
+    On a CPU only this thread's own time counts, since other programs would distort so few steps.
+    """
     require_precision(trial, device)
+    clock = time.thread_time if device.type == "cpu" else time.perf_counter
     settings = TrialSettings.of(trial)
     manifest = dataset.manifest
     rank_counts = manifest.folds[trial.fold].counts["train"]
@@ -64,10 +68,10 @@ def measure_pace(trial: Trial, dataset: Dataset, device: torch.device) -> Pace:
         multiply_small_maps(model.backbone)
         images = next(noise(SplitImages, pixels, batch).in_order(batch))
         for _ in range(2):
-            started = time.perf_counter()
+            started = clock()
             with torch.no_grad():
                 pace.frozen_width = model.features(images).cpu().shape[1]
-        pace.frozen_image = (time.perf_counter() - started) / batch
+        pace.frozen_image = (clock() - started) / batch
         pace.frozen_weights = _bytes(model.backbone)
         model = Model(Precomputed(pace.frozen_width), model.head, Augment(), scaler=model.scaler)
         features = rng.random((FEATURES_AT_ONCE, 1, pace.frozen_width), dtype=np.float32)
@@ -78,14 +82,14 @@ def measure_pace(trial: Trial, dataset: Dataset, device: torch.device) -> Pace:
         training = StageTrainer(model, stage, train, gentle)
         training.prepare(seed=0)
         for seed in range(2):
-            watch = Stopwatch()
-            training.epoch(seed, watch)
-            watch.lap("model")
+            started = clock()
+            training.epoch(seed, Stopwatch())
+            trained = clock()
             training.model.predict(val, batch_size)
-            watch.lap("evaluation")
+            scored = clock()
         steps = len(train.ranks) / batch_size
-        pace.step += (watch.seconds["input"] + watch.seconds["model"]) / steps
-        pace.image += watch.seconds["evaluation"] / len(val.ranks) / pace.stages
+        pace.step += (trained - started) / steps
+        pace.image += (scored - trained) / len(val.ranks) / pace.stages
     return replace(pace, weights=_bytes(model))
 
 
