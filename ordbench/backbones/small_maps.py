@@ -23,19 +23,36 @@ def multiply_small_maps(frozen: nn.Module) -> None:
 class _ConvolutionByMatrix:
     def __init__(self, layer: nn.Conv2d) -> None:
         self._layer = layer
-        self._matrices: dict[torch.Size, Tensor] = {}
+        self._products: dict[tuple[torch.Size, bool], _Product] = {}
 
     def __call__(self, input: Tensor) -> Tensor:
         layer = self._layer
         size = input.shape[2:]
         if input.ndim != 4 or size.numel() > min(math.prod(layer.kernel_size), 9):
             return nn.Conv2d.forward(layer, input)
-        if size not in self._matrices:
-            self._matrices[size] = _matrix(layer, size)
-        matrix = self._matrices[size]
-        output = F.linear(input.permute(0, 2, 3, 1).flatten(1), matrix.flatten(0, 2))
-        output = output.unflatten(1, matrix.shape[:3])
+        in_float32 = input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if (size, in_float32) not in self._products:
+            self._products[size, in_float32] = _Product(_matrix(layer, size), in_float32)
+        output = self._products[size, in_float32](input.permute(0, 2, 3, 1).flatten(1))
         return (output if layer.bias is None else output.add_(layer.bias)).permute(0, 3, 1, 2)
+
+
+class _Product:
+    """Multiplies rows by a matrix, in float32 with oneDNN, the library of torch's convolutions.
+
+    torch would use MKL for that, which takes twice as long on AMD's processors.
+    """
+
+    def __init__(self, matrix: Tensor, in_float32: bool) -> None:
+        self._output_shape = matrix.shape[:3]
+        self._matrix = matrix.flatten(0, 2)
+        if in_float32 and torch.backends.mkldnn.is_available():
+            self._matrix = self._matrix.to_mkldnn()
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if self._matrix.is_mkldnn:
+            rows = rows.to_mkldnn()
+        return F.linear(rows, self._matrix).to_dense().unflatten(1, self._output_shape)
 
 
 def _matrix(layer: nn.Conv2d, size: torch.Size) -> Tensor:
