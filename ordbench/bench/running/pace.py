@@ -14,7 +14,6 @@ from ordbench.bench.model.model import FEATURES_AT_ONCE, Model
 from ordbench.bench.training.stage import StageTrainer
 from ordbench.bench.training.stopwatch import Stopwatch
 from ordbench.bench.trial import Trial
-from ordbench.data.loading.augment import Augment
 from ordbench.data.loading.batches import SplitFeatures, SplitImages
 from ordbench.data.loading.cache import CachedPixels
 from ordbench.data.manifest import Dataset
@@ -27,9 +26,10 @@ STEPS_ON_FEATURES = 20
 class Pace:
     """How fast one kind of trial is, in seconds, and how large, in bytes."""
 
-    stages: int = 0
+    stages: float = 0
+    """The stages' shares of the epochs, added up."""
     step: float = 0
-    """The time of one step in each stage, added up over the stages."""
+    """The time of one step in each stage, times its share and added up over the stages."""
     image: float = 0
     """The time to evaluate one image."""
     weights: int = 0
@@ -63,17 +63,21 @@ def measure_pace(trial: Trial, dataset: Dataset, device: torch.device) -> Pace:
     pixels = rng.integers(256, size=(batch, *manifest.size, 3), dtype=np.uint8)
     train = noise(SplitImages, pixels, STEPS * batch_size)
     val = noise(SplitImages, pixels, batch_size)
-    pace = Pace(stages=len(model.stages()), follows_seed=settings.backbone_follows_seed)
+    pace = Pace(
+        stages=sum(stage.share for stage in model.stages()),
+        follows_seed=settings.backbone_follows_seed,
+    )
     if trial.caches_features:
         multiply_small_maps(model.backbone)
         images = next(noise(SplitImages, pixels, batch).in_order(batch))
         for _ in range(2):
             started = clock()
             with torch.no_grad():
-                pace.frozen_width = model.features(images).cpu().shape[1]
+                pace.frozen_width = model.backbone_features(images).cpu().shape[1]
         pace.frozen_image = (clock() - started) / batch
         pace.frozen_weights = _bytes(model.backbone)
-        model = Model(Precomputed(pace.frozen_width), model.head, Augment(), scaler=model.scaler)
+        precomputed = Precomputed(pace.frozen_width)
+        model = Model.of(settings, trial.seed, manifest.size, rank_counts, precomputed).to(device)
         features = rng.random((FEATURES_AT_ONCE, 1, pace.frozen_width), dtype=np.float32)
         train = noise(SplitFeatures, features, STEPS_ON_FEATURES * batch_size)
         val = noise(SplitFeatures, features, FEATURES_AT_ONCE)
@@ -85,11 +89,11 @@ def measure_pace(trial: Trial, dataset: Dataset, device: torch.device) -> Pace:
             started = clock()
             training.epoch(seed, Stopwatch())
             trained = clock()
-            training.model.predict(val, batch_size)
+            model.predict(val, batch_size)
             scored = clock()
         steps = len(train.ranks) / batch_size
-        pace.step += (trained - started) / steps
-        pace.image += (scored - trained) / len(val.ranks) / pace.stages
+        pace.step += stage.share * (trained - started) / steps
+        pace.image += (scored - trained) / len(val.ranks) / len(model.stages())
     return replace(pace, weights=_bytes(model))
 
 

@@ -67,6 +67,7 @@ def curves(epoch: Epoch) -> list[Metric]:
 
 def scores(result: Result) -> list[Metric]:
     cost: Scores = {"best_epoch": result.epoch, "seconds": result.seconds}
+    cost["peak_megabytes"] = result.peak_megabytes
     return [
         *_metrics("val_", result.val, result.finished),
         *_metrics("test_", result.test, result.finished),
@@ -88,6 +89,8 @@ def params(placed: Placed) -> list[Param]:
         "head.name": trial.head,
         "backbone.name": trial.backbone,
     }
+    if trial.feature_method:
+        values["feature_method.name"] = trial.feature_method
     for kind, plugin in trial.plugins.items():
         values[f"{kind}.source_digest"] = plugin.digest
     for section, options in trial.options.items():
