@@ -1,5 +1,7 @@
 """`compare` on arrays, NumPy's files, and tables that have outputs in place of ranks."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,7 @@ from ordbench.bench.comparing.options import CompareOptions
 from ordbench.bench.comparing.report import read
 from ordbench.errors import InputError
 from ordbench.reports.analysis.analysis import analyse
+from tests.support import ROOT
 
 N, K = 120, 4
 RNG = np.random.default_rng(0)
@@ -89,6 +92,15 @@ def test_one_run_each_gets_the_jackknife_of_scikit_learns_kappa_and_says_what_it
     assert row.note == "holds for these fitted models only"
     assert row.seeds_needed is None
     assert "the verdicts are about these fitted models" in report.built.texts["report.md"]
+
+
+def test_the_guides_worked_example_prints_what_it_shows(capsys):
+    guide = (ROOT / "docs/guides/compare.md").read_text()
+    example, _, saving = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
+    exec(example.replace('out="study"', "figures=False") + saving, names := {})
+    assert f"```text\n{capsys.readouterr().out}```" in guide
+    from_files = comparison(["mine.npz", "reader.npy"])
+    assert from_files.difference.lo == pytest.approx(names["report"].pairwise.lo[0])
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def scored(task: Task, metric: str, scorers: Mapping[str, Scorer], asked: str | 
         data.append(
             f"The {rule} rule turns probabilities into ranks. The {scorers[metric].best_rule} rule "
             f"suits {metric} better, but needs the validation predictions of every model, as it "
-            "must not be fitted on the test images."
+            "must not be fitted on the test images. --decoder chooses another rule."
         )
     return replace(task, methods=methods, factorial=grids, data=data)
 

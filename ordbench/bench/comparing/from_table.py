@@ -146,6 +146,7 @@ def _from_scores(sheet: Sheet, rows: RowsByRun, options: CompareOptions) -> _Fin
     metric = metric_name(options.metric)
     if (test_column := sheet.score(options.metric)) is None:
         remedy = "Give --metric one of these, or give predictions as image, rank and predicted."
+        remedy += " Probabilities in p_0, p_1 and so on may take the place of predicted."
         test_column = sheet.require(options.metric, remedy=remedy)
     test = sheet.numbers(test_column)
     val_column = sheet.find(f"val_{metric}")

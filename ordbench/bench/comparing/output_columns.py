@@ -67,9 +67,11 @@ def _read(
     if (wrong := rows & ~are_valid & ~np.isnan(values).all(1)).any():
         row = int(wrong.argmax())
         problem = "are not probabilities that sum to 1. If they are logits, give --logits"
+        if are_logits[row] or np.isnan(values[row]).any():
+            problem = "do not all hold a finite number"
         raise InputError(
             f"{sheet.name}, line {sheet.line(row)}: {sheet.header[columns[0]]} and the columns "
-            f"after it {'are not all finite' if are_logits[row] else problem}."
+            f"after it {problem}."
         )
     for key, own in runs.items():
         if declared[own[0]] and decoding.are_probabilities(values[own]).all():
