@@ -91,6 +91,7 @@ def test_one_run_each_gets_the_jackknife_of_scikit_learns_kappa_and_says_what_it
     assert (row.test, row.verdict) == ("groups", "better")
     assert row.note == "holds for these fitted models only"
     assert row.seeds_needed is None
+    assert "mine were turned into ranks by the mean rule" in report.built.texts["report.md"]
     assert "the verdicts are about these fitted models" in report.built.texts["report.md"]
 
 
@@ -197,6 +198,13 @@ def test_no_predicted_rank_depends_on_the_test_truth(seed, metric, val):
 
 def test_one_rule_decodes_all_even_if_only_some_have_validation():
     assert ranks_of(BOTH | {"other": RUNS[0]}, truth=TRUTH, **VAL)["mine"] == EXPECTED["mine"]
+
+
+def test_a_model_refers_by_a_threshold_from_validation_and_a_reader_by_grade():
+    report = ordbench.compare(BOTH, truth=TRUTH, refer=2, sensitivity=1, figures=False, **VAL)
+    mine, reader = report.table("referral").itertuples()
+    assert mine.threshold == pytest.approx(VAL_PROBS[VAL_TRUTH >= 2, 2:].sum(1).min())
+    assert reader.sensitivity == pytest.approx(np.mean(READER[TRUTH >= 2] >= 2))
 
 
 def test_identical_predictions_are_called_identical():
@@ -352,6 +360,7 @@ def with_value(array, value, dtype=float):
         (PROBS, {"by": "sex"}, "give each image's level"),
         (PROBS, {"by": SEX}, "--by takes the names of columns"),
         (PROBS, {"by": {"sex": SEX[1:]}}, r"by sex has the shape \(119,\)"),
+        (PROBS, {"refer": K}, "--refer: should be a rank from 1 to 3"),
         (PROBS, {"seed_col": "seed"}, "--seed-col is for tables"),
     ],
 )

@@ -7,9 +7,10 @@ from typing import Any
 import ordbench
 from ordbench.bench.comparing import decoding
 from ordbench.bench.comparing.options import CompareOptions
+from ordbench.bench.results.report import overridden
 from ordbench.errors import InputError, count, unknown
 from ordbench.reports.results import Method, Question, Results, Task
-from ordbench.reports.settings import DEFAULT_MARGIN
+from ordbench.reports.settings import DEFAULT_MARGIN, ReportSettings
 from ordbench.scoring.metrics import METRICS, built_in_metric
 from ordbench.scoring.scorers import Scorer
 
@@ -21,6 +22,7 @@ def assemble(
     scorers: Mapping[str, Scorer],
     options: CompareOptions,
     source: Mapping[str, str],
+    num_ranks: int,
 ) -> Results:
     """Score the runs that have predictions. `scorers` is empty if there are only scores."""
     question = _question(tasks, metric, options, METRICS | dict(scorers))
@@ -33,7 +35,10 @@ def assemble(
         "Not known": "how these runs were trained, and how their settings were chosen",
         "Reported with": f"ordbench {ordbench.__version__}",
     }
-    return Results(name, question, tasks, list(scorers) or [metric], provenance=provenance)
+    asked = {"refer": options.refer, "sensitivity": options.sensitivity}
+    settings = overridden(ReportSettings(), asked, [num_ranks])
+    metrics = list(scorers) or [metric]
+    return Results(name, question, tasks, metrics, provenance=provenance, settings=settings)
 
 
 def describe_images(images: int, num_ranks: int, groups: int | None, why_none: str) -> str:

@@ -114,10 +114,9 @@ def _scored(method: str, run: Run, rule: str, for_all: bool, scorers: Mapping[st
     decoder = Decoder()
     if (for_all or (given.predicted < 0).any()) and Decoder(rule=rule).applies_to(given):
         decoder = refitted(run, rule, run.predictions("val"))
-    is_fitted = decoder.rule == "kappa" or decoder.frequencies
-    if is_fitted and _are_the_same(run.predictions("val"), given):
+    if _are_the_same(run.predictions("val"), given):
         raise InputError(
-            f"the validation predictions of {method} are its test predictions, so the {rule} rule "
+            f"the validation outputs of {method} are its test outputs, so decoders and thresholds "
             "would be fitted on the test truth. Give those of other images, or none."
         )
     if given.score is not None and not decoder.applies_to(given):
@@ -160,8 +159,8 @@ def _require_rank_scale(method: str, scores: NDArray[np.floating], num_ranks: in
 
 
 def _are_the_same(val: Predictions | None, test: Predictions) -> bool:
-    """Say whether two splits have the same outputs, in any order."""
-    if val is None:
+    """Say whether two splits have the same outputs, in any order. Constant ones prove nothing."""
+    if val is None or not (has_outputs(val) and has_outputs(test)):
         return False
     a, b = (np.asarray(p.score if p.log_probs is None else p.log_probs) for p in (val, test))
-    return np.array_equal(np.sort(a, axis=None), np.sort(b, axis=None))
+    return bool((b != b[0]).any()) and np.array_equal(np.sort(a, None), np.sort(b, None))

@@ -40,6 +40,8 @@ class _Finished:
     """Sentences about each task's test images."""
     levels: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Each test image's name, and its cells in the columns of `by`."""
+    ranks: int = 0
+    """The size of the scale, if there are predictions."""
 
 
 def read_results(table: object, options: CompareOptions) -> Results:
@@ -77,7 +79,9 @@ def read_results(table: object, options: CompareOptions) -> Results:
         "Source": f"{files}, with {count(len(sheet.frame), 'row')} used",
         "SHA-256": sheet.sha256,
     }
-    results = assemble(name, tasks, finished.metric, finished.scorers, options, source)
+    results = assemble(
+        name, tasks, finished.metric, finished.scorers, options, source, finished.ranks
+    )
     unpaired = () if has_predictions else warn_if_unpaired(every_row)
     results = replace(results, caveats=[*sheet.caveats, *unpaired])
     if not options.by:
@@ -135,13 +139,21 @@ def _from_predictions(sheet: Sheet, rows: RowsByRun, options: CompareOptions) ->
             "fold numbers its images anew, that is 1 / (folds − 1)."
         )
     levels = predictions.levels(options.by_names) if options.metadata is None else pd.DataFrame()
-    return _Finished(runs, predictions.metric, predictions.metrics, predictions.described, levels)
+    return _Finished(
+        runs,
+        predictions.metric,
+        predictions.metrics,
+        predictions.described,
+        levels,
+        predictions.num_ranks,
+    )
 
 
 def _from_scores(sheet: Sheet, rows: RowsByRun, options: CompareOptions) -> _Finished:
     if not isinstance(options.metric, str):
         raise InputError(f"{sheet.name} has no predictions to score. Give a column as the metric.")
-    for name in (name for name in ("decoder", "by", "logits", "scores") if getattr(options, name)):
+    needing_predictions = ("decoder", "by", "logits", "scores", "refer")
+    for name in (name for name in needing_predictions if getattr(options, name)):
         raise InputError(f"--{name} needs predictions, but {sheet.name} has one row per run.")
     metric = metric_name(options.metric)
     if (test_column := sheet.score(options.metric)) is None:

@@ -45,12 +45,12 @@ class PredictionRows:
         self._rank, self._predicted, ranks = self._ranks(truth, answers, options.ranks)
         self._scores = scores - ranks.start
         self._log_probs = output_columns.log_probabilities(sheet, runs, options, len(ranks))
-        self._num_ranks = len(ranks) if self._log_probs is None else self._log_probs.shape[1]
+        self.num_ranks = len(ranks) if self._log_probs is None else self._log_probs.shape[1]
         self._is_test = splits(sheet) == "test"
         has_probs = self._log_probs is not None
-        self.metric, self.metrics = decoding.metrics(options.metric, self._num_ranks, has_probs)
+        self.metric, self.metrics = decoding.metrics(options.metric, self.num_ranks, has_probs)
         if self.metric not in self.metrics:
-            wanted = f"in columns p_0 to p_{self._num_ranks - 1}"
+            wanted = f"in columns p_0 to p_{self.num_ranks - 1}"
             raise InputError(f"{sheet.name}: {self.metric} needs probabilities, {wanted}.")
         self.described: dict[str, list[str]] = {}
         """Sentences about each task's test images."""
@@ -116,7 +116,7 @@ class PredictionRows:
     def _predictions(self, rows: NDArray[np.intp]) -> Predictions:
         log_probs = None if self._log_probs is None else self._log_probs[rows]
         return Predictions(
-            self._num_ranks,
+            self.num_ranks,
             self._image_names[self._image[rows]],
             self._group_names[self._group[rows]],
             self._rank[rows].astype(np.int64),
@@ -198,7 +198,7 @@ class PredictionRows:
 
     def _describe(self, rows: NDArray[np.intp]) -> str:
         groups = len(np.unique(self._group[rows])) if "group" in self._columns else None
-        return describe_images(len(rows), self._num_ranks, groups, "The table has no group column")
+        return describe_images(len(rows), self.num_ranks, groups, "The table has no group column")
 
     def _error(self, row: int, name: str, problem: str) -> InputError:
         return self._sheet.error(row, self._columns[name], problem)

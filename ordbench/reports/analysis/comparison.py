@@ -12,6 +12,7 @@ from ordbench.reports.analysis.outcomes import Outcome, RunKey, Side
 from ordbench.reports.results import Question, Task, by_key
 from ordbench.reports.stats import LEVEL, differences
 from ordbench.reports.stats.differences import Difference, holm
+from ordbench.reports.stats.means import over_seeds_and_groups
 from ordbench.scoring.scorers import Floats, Scorer
 
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
@@ -23,7 +24,6 @@ ROUNDING = 1e-6
 """A difference and a standard error below this come from probabilities rounded to float32."""
 FEWEST_GROUPS = 30
 """The test's error rate is known only from this many groups up."""
-FEWEST_DEFINED_DRAWS = 0.9
 _OPPOSITE: dict[Verdict, Verdict] = {"better": "worse", "worse": "better"}
 _Runs = Mapping[RunKey, Outcome]
 
@@ -102,12 +102,7 @@ def on_one_split(
     metric: Scorer, gaps: Sequence[float], resampled: Sequence[Floats], groups: int
 ) -> Difference:
     """Test each seed's difference in the metric, given its difference in `Scorer.resampled`."""
-    if metric.smooth:
-        return differences.seeds_and_groups(gaps, resampled)
-    draws = np.array(resampled)
-    defined = np.isfinite(draws).all(0)  # A draw may lack a rank that a user's metric needs.
-    kept = draws[:, defined] if defined.mean() >= FEWEST_DEFINED_DRAWS else draws
-    return differences.seeds_and_bootstrap(gaps, kept, groups)
+    return over_seeds_and_groups(gaps, resampled, groups, metric.smooth)
 
 
 def without_pairs(

@@ -18,6 +18,7 @@ from ordbench.reports.content.references import cite
 from ordbench.reports.results import Method, Recipe, Results, by_key
 from ordbench.reports.stats import LEVEL
 from ordbench.reports.wording import listed, searched_range, spelt_out
+from ordbench.scoring.decoders import OWN
 from ordbench.scoring.scorers import RESAMPLES
 
 _TESTS = {
@@ -69,10 +70,22 @@ _RULES = {
 
 
 def paragraphs(analysis: Analysis) -> list[str]:
-    """Write a paragraph on training, if the results are from a store, and one on statistics."""
+    """Write a paragraph on training, or on decoding alone for `compare`, and one on statistics."""
     results = analysis.results
-    training = [*_training(results), *_tuning(results)] if results.selected_by else []
-    return [" ".join(part) for part in (training, list(_statistics(analysis))) if part]
+    first = (
+        [*_training(results), *_tuning(results)] if results.selected_by else [*_decoding(results)]
+    )
+    return [" ".join(part) for part in (first, list(_statistics(analysis))) if part]
+
+
+def _decoding(results: Results) -> Iterator[str]:
+    """Name the rule by which `compare` has turned outputs into ranks, if it has."""
+    methods = (method for task in results.tasks for method in task.methods)
+    used = dict.fromkeys((run.decoder.rule, m.name) for m in methods for run in m.runs)
+    for rule, names in by_key(pair for pair in used if pair[0] != OWN).items():
+        yield f"The outputs of {listed(names)} were turned into ranks by the {rule} rule."
+        if rule in _RULES:
+            yield _RULES[rule].replace("in training", "on validation")
 
 
 def _training(results: Results) -> Iterator[str]:

@@ -58,7 +58,7 @@ def read_arrays(sources: Sequence[Source], options: CompareOptions) -> Results:
     name = report_name(sources)
     task = build_task(name, runs, data, are_numbered=True)
     provenance = {"Source": _described(sources, len(runs)), "SHA-256": _digest(test, val)}
-    results = assemble(name, [task], metric, scorers, options, provenance)
+    results = assemble(name, [task], metric, scorers, options, provenance, len(ranks))
     return _with_levels(results, test, on_test, options) if options.by_names else results
 
 

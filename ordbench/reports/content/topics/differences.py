@@ -49,15 +49,17 @@ def _findings(analysis: Analysis) -> Iterator[str]:
         for method in task.methods
         if method.name in (c.a, c.b) and len(method.headline) == 1
     )
-    who = f"{listed(list(single), MOST_NAMES)} {'have' if len(single) > 1 else 'has'} one run"
+    who = listed(list(single), MOST_NAMES)
+    who += " have one run each" if len(single) > 1 else " has one run"
     if all(len(method.headline) == 1 for task in analysis.tasks for method in task.methods):
         who = "Each method has one run"
     which = "the verdicts" if len(limited) == len(tested) else "the verdicts that involve one run"
     if analysis.every_pooled:
         which += " within a task"
+    again = "Other seeds" if analysis.results.selected_by else "Training again, or another reader,"
     yield (
         f"{who}, so only the test groups are resampled, and {which} are about these fitted "
-        "models, not about the methods. Training again, or another reader, may give others."
+        f"models, not about the methods. {again} may give other verdicts."
     )
 
 
