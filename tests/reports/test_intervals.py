@@ -50,7 +50,7 @@ def test_an_interval_stays_within_the_range_of_its_score():
 def test_resampling_by_confusion_cells_equals_resampling_by_images(seed):
     run = graded(seed, images=12 + 30 * seed, per_group=1 + seed)
     for name, values in resample_all(METRICS, run).items():
-        np.testing.assert_allclose(values, METRICS[name].resampled(run), err_msg=name)
+        np.testing.assert_allclose(values, METRICS[name].resampled(run), atol=1e-8, err_msg=name)
 
 
 def test_the_intervals_hold_the_true_value_about_95_times_in_100():

@@ -69,7 +69,7 @@ def test_every_mean_lies_inside_its_interval(report):
     assert set(varied.covers) == {"seeds and test groups"}
 
 
-@pytest.mark.parametrize("most_blocks", [2000, 100])
+@pytest.mark.parametrize("most_blocks", [1000, 100])
 def test_an_interval_is_as_wide_as_a_bootstraps_of_patients(stored, monkeypatch, most_blocks):
     monkeypatch.setattr(intervals, "MOST_BLOCKS", most_blocks)
     row = report_of(stored).summary.query("method == 'clm' and metric == 'mae'").iloc[0]
@@ -170,7 +170,8 @@ def test_a_best_score_below_the_floor_is_said_and_not_bold(stored, report):
     accuracy = results.tasks[0].methods[0].headline[0].test["accuracy"]
     by_mode = report.table("derived").set_index(["method", "variant", "metric"])["mean"]
     assert f"floor in accuracy: the best, softmax, has {accuracy:.3f}, and the floor 0." in page
-    assert f"softmax would have {by_mode['softmax', 'mode', 'accuracy']:.3f}." in page
+    for name in ("softmax", "clm"):  # The first of the best, and the one that validation chooses.
+        assert f"{name} would have {by_mode[name, 'mode', 'accuracy']:.3f}" in page
     assert "floor in qwk" not in page
     assert "than the constant floor" not in report.built.texts["report.md"]
 

@@ -18,7 +18,7 @@ from ordbench.scoring.user_metrics import UserScorer
 # What an interval covers.
 SEEDS_AND_GROUPS, GROUPS, FOLDS, SEEDS = "seeds and test groups", "test groups", "folds", "seeds"
 
-FEWEST_BLOCKS, MOST_BLOCKS, MOST_CELLS = 100, 2000, 200_000
+FEWEST_BLOCKS, MOST_BLOCKS, MOST_CELLS = 100, 1000, 100_000
 """Many test groups are resampled in random blocks. Each block has a confusion matrix of cells."""
 
 
@@ -97,7 +97,8 @@ def _resampled(
 def resample_all(metrics: Mapping[str, Scorer], p: Predictions) -> dict[str, Floats]:
     """Compute each metric's `resampled`, with one pass over the images for all sums of ranks.
 
-    Their terms are the same for all images in a cell of the confusion matrix.
+    Their terms are the same for all images in a cell of the confusion matrix. The products are
+    einsum's, since BLAS would keep all cores spinning between such small ones.
     """
     k, groups = p.num_ranks, int(p.group_numbers.max()) + 1
     places = (p.rank * k + p.predicted) * groups + p.group_numbers
@@ -106,12 +107,16 @@ def resample_all(metrics: Mapping[str, Scorer], p: Predictions) -> dict[str, Flo
     one_of_each = Predictions(k, cells, cells, cells // k, cells % k)
 
     def resampled(metric: Scorer) -> Floats:
-        if metric.needs_probabilities or not isinstance(metric, SummedScorer):
+        if not isinstance(metric, SummedScorer):
             return metric.resampled(p)
-        sums = np.vstack([np.ones(len(cells)), metric.terms(one_of_each)]) @ counts[cells]
+        if metric.needs_probabilities:
+            terms = [np.bincount(p.group_numbers, row) for row in np.atleast_2d(metric.terms(p))]
+        else:
+            terms = np.einsum("tc,cg->tg", np.atleast_2d(metric.terms(one_of_each)), counts[cells])
+        sums = np.vstack([counts.sum(0), *terms])
         with np.errstate(divide="ignore", invalid="ignore"):
             if metric.smooth:
                 return metric.combine(sums.sum(1, keepdims=True) - sums)
-            return metric.combine(sums @ bootstrap_draws(groups))
+            return metric.combine(np.einsum("tg,gb->tb", sums, bootstrap_draws(groups)))
 
     return {name: resampled(metric) for name, metric in metrics.items()}

@@ -108,12 +108,13 @@ def within(predictions: Predictions, threshold: float) -> NDArray[np.bool_]:
 
 def _nonconformity(p: Predictions) -> Floats:
     """Measure how far each image's interval has to grow to include each rank, as (N, K)."""
-    steps = np.arange(p.num_ranks) - p.predicted[:, None]
+    ranks = np.arange(p.num_ranks)[:, None]  # With ranks as rows, NumPy's inner loops are long.
     if p.probs is None:
-        return np.abs(steps).astype(np.float64)
+        return np.abs(ranks - p.predicted).T.astype(np.float64)
     # The decoded rank need not be the likeliest, but an interval always holds it.
-    on_the_way = steps * (np.arange(p.num_ranks) - p.probs.argmax(1)[:, None]) <= 0
-    return np.where(on_the_way, 0, conformal.mass_before(p.probs))
+    likeliest = p.probs.argmax(1)
+    low, high = np.minimum(p.predicted, likeliest), np.maximum(p.predicted, likeliest)
+    return (conformal.mass_before(p.probs).T * ((ranks < low) | (ranks > high))).T
 
 
 def score_intervals(inside: NDArray[np.bool_], rank: NDArray[np.int64]) -> Scores:

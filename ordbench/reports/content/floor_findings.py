@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ordbench.reports.analysis.analysis import TaskAnalysis
 from ordbench.reports.content.score_cells import floor_score, headline_metrics
-from ordbench.reports.wording import number
+from ordbench.reports.wording import listed, number
 
 
 def below_the_floor(task: TaskAnalysis) -> Iterator[str]:
@@ -29,16 +29,14 @@ def below_the_floor(task: TaskAnalysis) -> Iterator[str]:
         yield " ".join([finding, *_with_the_best_rule(task, metric, best_first)])
 
 
-def _with_the_best_rule(task: TaskAnalysis, metric: str, methods: list[str]) -> Iterator[str]:
-    """Give the score under the rule that suits the metric, for the first method that can use it."""
+def _with_the_best_rule(task: TaskAnalysis, metric: str, best_first: list[str]) -> Iterator[str]:
+    """Give the scores under the metric's own rule, of the first and the chosen method that can."""
     rule = task.best_rule(metric)
-    for name in methods:
-        found = task.diagnostics[name]
-        score = task.summarise(found.derived.get(rule, ()), "test", metric).mean
-        if not math.isnan(score):
-            if found.rule != rule:
-                yield (
-                    f"Decoded by the {rule} rule, which suits {task.question.name_of(metric)}, "
-                    f"{name} would have {number(score)}."
-                )
-            return
+    runs = {name: task.diagnostics[name].derived.get(rule, ()) for name in best_first}
+    scores = {name: task.summarise(each, "test", metric).mean for name, each in runs.items()}
+    able = [name for name in best_first if not math.isnan(scores[name])]
+    chosen = {method.name for method in task.chosen.values()}
+    named = [name for name in able if name == able[0] or {name} == chosen]
+    if changed := [name for name in named if task.diagnostics[name].rule != rule]:
+        each = listed([f"{name} would have {number(scores[name])}" for name in changed])
+        yield f"Decoded by the {rule} rule, which suits {task.question.name_of(metric)}, {each}."

@@ -49,9 +49,10 @@ def rank_probabilities(run: Run, latent: Floats) -> Floats | None:
     if test is None or test.score is None or test.probs is None:
         return None
     edges = np.histogram_bin_edges(test.score.astype(float), 400 if test.variance is None else 40)
-    bins = np.digitize(test.score, edges)
-    rows = np.column_stack([test.score, test.probs])
-    centres, *curves = np.transpose([rows[bins == number].mean(0) for number in np.unique(bins)])
+    _, bins, sizes = np.unique(
+        np.digitize(test.score, edges), return_inverse=True, return_counts=True
+    )
+    centres, *curves = (np.bincount(bins, values) / sizes for values in (test.score, *test.probs.T))
     return np.column_stack([np.interp(latent, centres, curve) for curve in curves])
 
 
