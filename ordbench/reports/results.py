@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ordbench.reports.budget import Budget
 from ordbench.reports.settings import ReportSettings
 from ordbench.scoring.decoders import OWN, Decoder
 from ordbench.scoring.metrics import HEADLINE_METRICS, METRICS
@@ -31,7 +32,7 @@ class Recipe:
     head: str
     backbone: str
     options: Mapping[str, Mapping[str, Any]]
-    """All settings of `augment`, `backbone`, `head` and `train`."""
+    """All settings of `augment`, `backbone`, `head` and `train`, and of any `feature_method`."""
     views: int = 0
     """If augmentation was drawn once and its features cached, how many times."""
     size: tuple[int, int] = (0, 0)
@@ -48,12 +49,18 @@ class Recipe:
     """The rule that takes the place of the head's own, if any does."""
     sources: Mapping[str, str] = field(default_factory=dict)
     """The digests of the plug-ins, under `head`, `backbone`, `loss` and so on."""
+    budget: Budget | None = None
 
     @property
     def loss(self) -> str:
         """The name of the loss, or nothing if the head has no such option."""
         loss = self.options["head"].get("loss") or ""
         return str(loss.get("name", "") if isinstance(loss, Mapping) else loss)
+
+    @property
+    def feature_method(self) -> str:
+        """The name of the feature method, or nothing if there is none."""
+        return str(self.options.get("feature_method", {}).get("name", ""))
 
     @property
     def rule(self) -> str:
@@ -99,6 +106,7 @@ class Run:
     epoch: int | None = None
     seconds: float | None = None
     """Leaves out the time for a frozen backbone's features, which one trial computes for all."""
+    peak_megabytes: int | None = None
     parameters: int | None = None
     threads: int | None = None
     device: str = ""

@@ -33,7 +33,7 @@ from ordbench.scoring.predictions import Predictions
 from ordbench.scoring.scorers import Floats, Scorer
 
 _FROM_RESULT = (
-    *("state", "reason", "val", "test", "epoch", "parameters"),
+    *("state", "reason", "val", "test", "epoch", "parameters", "peak_megabytes"),
     *("threads", "device", "collapsed", "learned", "decoder"),
 )
 
@@ -160,6 +160,8 @@ class _StoredSweep:
             for key, value in options["backbone"].items()
             if key not in _FILLED_IN and (key, value) != ("commit", None)
         }
+        if trial.feature_method:
+            options["feature_method"] = {"name": trial.feature_method, **options["feature_method"]}
         return Recipe(
             head=trial.head,
             backbone=trial.backbone,
@@ -169,6 +171,7 @@ class _StoredSweep:
             share=trial.share,
             read=trial.read,
             sampling=candidate.sampling,
+            budget=candidate.budget,
             standardised=trial.standardised,
             built_in_rule=trial.built_in_rule,
             shared_rule=trial.decoder,

@@ -17,6 +17,7 @@ _ONLY_WITH = {
     "soft_alpha": ("soft_labels", {"geometric"}),
     "expectation": ("likelihood", {"logistic"}),
     "pieces": ("expectation", {"piecewise_linear", "piecewise_quadratic"}),
+    "bandwidth": ("partners", {"near"}),
     "first_count": ("distribution", {"poisson"}),
 }
 """The options that act only beside another one. Their classes know it too, but need torch."""
@@ -40,14 +41,14 @@ def settings_in_full(task: Task) -> list[str]:
         part: {
             key: value
             for key, value in options.items()
-            if all(parts[part].get(key) == value for parts in methods.values())
+            if all(parts.get(part, {}).get(key) == value for parts in methods.values())
         }
         for part, options in next(iter(methods.values()), {}).items()
     }
     lines = list(_lines("All methods", common))
     for name, parts in methods.items():
         rest = {
-            part: {key: value for key, value in options.items() if key not in common[part]}
+            part: {key: value for key, value in options.items() if key not in common.get(part, {})}
             for part, options in parts.items()
         }
         lines += _lines(name, rest)

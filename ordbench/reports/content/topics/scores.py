@@ -128,6 +128,9 @@ def _with_run_columns(task: TaskAnalysis, rows: Sequence[Row], metrics: Sequence
     if any(run.seconds is not None for row in rows for run in row.runs):
         costs = (_cost(row.runs) for row in rows)
         columns["parameters"], columns["time per run"] = zip(*costs, strict=True)
+    peaks = [max((run.peak_megabytes or 0 for run in row.runs), default=0) for row in rows]
+    if any(peaks):
+        columns["peak memory"] = [f"{peak:,} MB" if peak else "" for peak in peaks]
     return columns
 
 

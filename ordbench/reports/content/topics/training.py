@@ -27,7 +27,7 @@ from ordbench.settings import describe_value
 MOST_CURVES = 25
 _RUN_FIELDS = (
     *("headline", "collapsed", "epoch", "seconds", "threads", "reason"),
-    *("replicate", "fresh", "proposal", "parameters", "device", "dataset"),
+    *("replicate", "fresh", "proposal", "parameters", "device", "dataset", "peak_megabytes"),
 )
 
 
