@@ -129,13 +129,17 @@ def _components(recipes: Sequence[Recipe]) -> dict[str, list[str]]:
     found = []
     for recipe in recipes:
         named = {"head": recipe.head, "backbone": recipe.backbone, "loss": recipe.loss}
-        for kind, name in ({**recipe.options["head"]} | named).items():
-            # A plug-in may have the name of a built-in, and a plug-in head has its own options.
-            is_plugin = (kind if kind in named else "head") in recipe.sources
-            if not is_plugin and (source := SOURCES.get((kind, str(name)))):
-                found.append((kind, f"{name} {cite(source)}"))
-            elif name and kind in ("head", "loss"):
-                found.append((kind, name))
+        named["feature_method"] = recipe.feature_method
+        used = [(kind, kind, name) for kind, name in named.items()]
+        for owner in ("head", "feature_method"):
+            options = recipe.options.get(owner, {}).items()
+            used += [(owner, key, value) for key, value in options if key not in named]
+        for owner, kind, name in used:
+            # A plug-in may have the name of a built-in, and has its own options.
+            if owner not in recipe.sources and (source := SOURCES.get((kind, str(name)))):
+                found.append((kind.replace("_", " "), f"{name} {cite(source)}"))
+            elif name and kind == owner != "backbone":
+                found.append((kind.replace("_", " "), name))
     return by_key(dict.fromkeys(found))
 
 
