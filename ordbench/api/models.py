@@ -1,5 +1,6 @@
 """The commands that export a model and grade images with it."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from ordbench.api.parameters import (
@@ -13,6 +14,7 @@ from ordbench.api.parameters import (
 from ordbench.arguments import Location, command
 from ordbench.bench.export.options import ExportOptions
 from ordbench.data.options import Bits, Page
+from ordbench.errors import count, some
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -31,14 +33,17 @@ def export(
 ) -> "Card":
     """Save the method chosen on validation as a model that stands alone."""
     from ordbench.bench.export.saving import export_model
-    from ordbench.bench.planning.lookup import find_plan
+    from ordbench.bench.planning.lookup import find_plan, names_all_plugins
     from ordbench.bench.results.from_store import gather
     from ordbench.bench.store import Store
     from ordbench.files import user_path
 
     opened = Store(store)
     plan = find_plan(sweep, opened, observer.warn)
-    card = export_model(gather(plan, opened), plan, opened, user_path(out), options)
+    needs_code = any("backbone" in placed.trial.plugins for placed in plan.placed())
+    if needs_code and names_all_plugins(sweep, plan, opened):
+        options = replace(options, trust_code=True)
+    card = export_model(gather(plan, opened), plan, opened, user_path(out), options, observer)
     observer.note(card.summary(out))
     return card
 
@@ -71,6 +76,11 @@ def predict(
         check_file(user_path(out), "--out", overwrite)
     on_bad = (lambda problem: observer.warn(f"Left out: {problem}.")) if skip_bad else None
     frame = load_model(model, device, trust_code).predict(images, on_bad, observer.warn, bits, page)
+    if unfamiliar := frame.image[frame.unfamiliar.astype(bool)].tolist():
+        observer.warn(
+            f"Warning: do not rely on the grades of {count(len(unfamiliar), 'image')} unlike the "
+            f"training images: {some(unfamiliar)}. See the column unfamiliar."
+        )
     if out is not None:
         rows = [[*frame.columns], *frame.itertuples(index=False)]
         save_file(user_path(out), "--out", overwrite, as_csv(rows))

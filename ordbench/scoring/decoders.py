@@ -72,13 +72,19 @@ class Decoder(BaseModel, frozen=True):
     frequencies: tuple[float, ...] = ()
     """The ranks' frequencies in training, which the balanced rules divide by. Empty if equal."""
 
-    def fitted(self, val: Predictions) -> Self:
-        """Fit the `kappa` rule, so that predictions have the true ranks' mean and variance."""
-        if self.rule != "kappa" or not self.applies_to(val):
+    def fitted(self, *vals: Predictions) -> Self:
+        """Fit the `kappa` rule, so that predictions have the true ranks' mean and variance.
+
+        Given several models' predictions, each of its own images, it fits the models' average. The
+        moments are then averaged too, as pooling would count a shift between models as spread.
+        """
+        if self.rule != "kappa" or not all(map(self.applies_to, vals)):
             return self
-        position = _position(val)
-        slope = val.rank.std() / position.std() if position.std() > 1e-9 else 0.0
-        intercept = val.rank.mean() - slope * position.mean()
+        pairs = [(val.rank, _position(val)) for val in vals]
+        true_mean, own_mean = np.mean([(y.mean(), m.mean()) for y, m in pairs], 0)
+        true_sd, own_sd = np.mean([(y.std(), m.std()) for y, m in pairs], 0)
+        slope = true_sd / own_sd if own_sd > 1e-9 else 0.0
+        intercept = true_mean - slope * own_mean
         return self.model_copy(update={"slope": float(slope), "intercept": float(intercept)})
 
     def applies_to(self, p: Predictions) -> bool:

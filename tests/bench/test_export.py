@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -107,6 +108,13 @@ def test_validation_alone_chooses_the_method_and_its_seed(export, trained, tmp_p
         ("--fold 1", "unknown fold"),
         ("--seed 0 --ensemble", "one of the two"),
         ("--coverage 90", "between 0 and 1"),
+        ("--decoder mod", "Did you mean 'mode'"),
+        ("--method regression --decoder mode", "needs probabilities"),
+        ("--refer 3", "from 1 to 2"),
+        ("--refer 0", "from 1 to 2"),
+        ("--sensitivity 0.8", "needs --refer"),
+        ("--refer 1 --sensitivity 90", "at most 1"),
+        ("--device gpu", "--device gpu cannot be used"),
     ],
 )
 def test_a_wrong_flag_is_named_and_nothing_is_written(export, tmp_path, flags, message):
@@ -162,7 +170,8 @@ def test_a_model_of_format_1_grades_files_pillow_images_and_arrays_as_it_did(tmp
     pixels = np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
     (image := Image.fromarray(pixels)).save(tmp_path / "a.png")
     for given in (pixels, pixels[None], image, tmp_path / "a.png", [str(tmp_path)]):
-        (row,) = model.predict(given).drop(columns="image").to_dict("records")
+        (row,) = model.predict(given).drop(columns=["image", "likeliest"]).to_dict("records")
+        assert row.pop("unfamiliar") is None
         assert row == pytest.approx(expected, abs=1e-4)
 
 
@@ -185,3 +194,98 @@ def test_a_stack_is_refused_but_by_a_released_model_which_grades_its_first_page(
     with pytest.warns(UserWarning, match="only the first page"):
         grades = released.predict([stack, pages[0]])
     assert grades.p_0[0] == grades.p_0[1]
+
+
+def test_a_released_model_leaves_the_column_unfamiliar_empty(cli, tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "black.png")
+    _, _, errors = cli("predict", FIXTURES / "format2/model", "black.png", "--out", "grades.csv")
+    assert pd.read_csv("grades.csv", keep_default_na=False).unfamiliar.tolist() == [""]
+    assert errors == ""
+
+
+@pytest.mark.parametrize("method", ["gp", "frozen"])
+def test_unfamiliar_images_get_the_whole_scale_and_are_referred(export, cli, trained, method):
+    export("--method", method, "--refer", 2)
+    rng = np.random.default_rng(1)
+    model = ordbench.load_model("model")
+    alike = model.predict([graded_pixels(n % 3, rng, 40)[:25] for n in range(90)])
+    assert alike.unfamiliar.mean() <= 0.1
+    assert not alike.refer.all()
+
+    blanks = [np.full((8, 8), level, np.uint8) for level in (0, 128, 255)]
+    strange = model.predict([*blanks, *rng.integers(256, size=(9, 8, 8, 3), dtype=np.uint8)])
+    assert strange.unfamiliar.all()
+    assert strange.refer.all()
+    assert {*zip(strange.lowest, strange.highest, strict=True)} == {("none", "severe")}
+
+    Image.fromarray(blanks[0]).save("black.png")
+    assert (
+        "1 image unlike the training" in cli("predict", "model", "black.png", "--out", "a.csv")[2]
+    )
+
+
+def test_another_decoder_changes_the_ranks_and_not_the_run(export, trained, tmp_path):
+    kappa = ordbench.export("tiny", "kappa", trained / "store", method="frozen", decoder="kappa")
+    mode = ordbench.export("tiny", "mode", trained / "store", method="frozen", decoder="mode")
+    assert mode.members == kappa.members
+    by_kappa, by_mode = (ordbench.predict(name, trained / "photos") for name in ("kappa", "mode"))
+    assert by_mode["rank"].equals(by_mode.likeliest)
+    assert by_kappa.likeliest.equals(by_mode.likeliest)
+    assert not by_kappa["rank"].equals(by_kappa.likeliest)
+
+
+def test_the_readme_gives_the_reports_test_score_and_keeps_names_as_text(export, trained, tmp_path):
+    store = Store(shutil.copytree(trained / "store", tmp_path / "store"))
+    plan = tmp_path / "store/sweeps/tiny/plan.json"
+    plan.write_text(re.sub('("method"|"baseline"): "gp"', r'\1: "<b>[gp](x)"', plan.read_text()))
+    export("--method", "<b>[gp](x)", "--seed", 1, store=store.location)
+    page = (tmp_path / "model/README.md").read_text()
+    (kappa,) = (
+        ordbench.load_runs("tiny", trained / "store").query("method == 'gp' and seed == 1").test_qwk
+    )
+    assert page.startswith(r"# &lt;b&gt;\[gp\](x) on grey")
+    assert f"| {kappa:.3f} |" in page
+    assert "variance is no measure of doubt" in page
+
+
+MARKING = """
+from pathlib import Path
+from ordbench.backbones.small_cnn import SmallCNN
+from ordbench.heads.softmax import Softmax
+
+def mark(name):
+    Path(name).touch()
+
+class Net(SmallCNN):
+    def forward(self, images):
+        mark("backbone-ran")
+        return super().forward(images)
+
+class Mine(Softmax):
+    def __init__(self, *arguments):
+        mark("head-ran")
+        super().__init__(*arguments)
+"""
+
+
+def test_a_stores_code_runs_at_export_only_with_trust(cli, dataset, tmp_path):
+    (tmp_path / "marking.py").write_text(MARKING)
+    method = {"head": {"name": "marking.py:Mine"}, "backbone": {"name": "marking.py:Net"}}
+    sweep = write_sweep(tmp_path, dataset.folder, seeds=[0], methods={"mine": method})
+    run_in_process(sweep, Store("store"))
+
+    def exported(source, out, *flags):
+        for marker in tmp_path.glob("*-ran"):
+            marker.unlink()
+        status, _, errors = cli("export", source, out, "--store", "store", *flags)
+        return (
+            status,
+            sorted(marker.name for marker in tmp_path.glob("*-ran")),
+            "--trust-code" in errors,
+        )
+
+    assert exported("tiny", "unasked") == (0, [], True)
+    assert exported("tiny", "trusted", "--trust-code") == (0, ["backbone-ran"], False)
+    assert exported(sweep, "by-file") == (0, ["backbone-ran", "head-ran"], False)
+    red = np.random.default_rng(0).integers(1, (256, 2, 2), size=(8, 8, 3), dtype=np.uint8)
+    assert ordbench.load_model("unasked", trust_code=True).predict(red).unfamiliar.all()

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from ordbench.bench.export.options import ExportOptions
 from ordbench.errors import InputError, some, unknown
-from ordbench.reports.results import Label, Results, Run, Task
+from ordbench.reports.results import Label, Method, Results, Run, Task
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -14,36 +14,54 @@ V = TypeVar("V")
 
 @dataclass(frozen=True)
 class Choice:
-    task: str
+    task: Task
     method: str
-    runs: Sequence[Run]
+    by_fold: Sequence[Sequence[Run]]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for runs in self.by_fold for run in runs]
 
 
 def choose_runs(results: Results, options: ExportOptions) -> Choice:
     """Take the runs that the options name. Where they name none, take the best on validation."""
     task = _named_or_only("task", options.task, {task.name: task for task in results.tasks})
-    # A fold's validation images are another's test images, so each fold chooses for itself.
-    fold = _named_or_only("fold", options.fold, {fold: fold for fold in task.folds})
-    name = _best_method(results, task, fold) if options.method is None else options.method
+    folds = task.folds
+    if options.fold is not None:
+        folds = [_named_or_only("fold", options.fold, {fold: fold for fold in folds})]
+    name = _best_method(results, task, folds) if options.method is None else options.method
     method = _named_or_only("method", name, {method.name: method for method in task.methods})
-    if not (runs := method.finished(fold)):
-        raise InputError(f"{name} has no finished final run on {task.name}. See `ordbench status`.")
+    for fold in folds:
+        if not method.finished(fold):
+            where = f"fold {fold} of {task.name}" if folds[1:] else task.name
+            remedy = ", or give --fold" if folds[1:] else ""
+            raise InputError(
+                f"{name} has no finished final run on {where}. See `ordbench status`{remedy}."
+            )
+    return Choice(task, name, [_runs_of_fold(results, method, fold, options) for fold in folds])
+
+
+def _runs_of_fold(
+    results: Results, method: Method, fold: Label, options: ExportOptions
+) -> list[Run]:
+    runs = method.finished(fold)
     if options.seed is not None:
         runs = [_named_or_only("seed", options.seed, {run.seed: run for run in runs})]
     if options.ensemble or len(runs) == 1:
-        return Choice(task.name, name, runs)
+        return runs
     metric = str(results.selected_by)
     scorer = results.question.scorers[metric]
     best = max(runs, key=lambda run: scorer.sort_key_of_runs([run.val.get(metric)]))
     if best.val.get(metric) is None:
         raise InputError(
-            f"no run of {name} is chosen, as none has a validation {metric}. "
+            f"no run of {method.name} is chosen, as none has a validation {metric}. "
             "Give --seed or --ensemble."
         )
-    return Choice(task.name, name, [best])
+    return [best]
 
 
-def _best_method(results: Results, task: Task, fold: Label) -> str:
+def _best_method(results: Results, task: Task, folds: Sequence[Label]) -> str:
+    """Choose by the mean validation score in `folds`. The floor wins only if it is alone."""
     if unfinished := [method.name for method in task.methods if method.unfinished]:
         lack = "lacks" if len(unfinished) == 1 else "lack"
         raise InputError(
@@ -51,7 +69,15 @@ def _best_method(results: Results, task: Task, fold: Label) -> str:
             "Finish the sweep, or give --method."
         )
     metric = str(results.selected_by)
-    if (winner := task.best_on_validation(metric, fold, results.question.scorers)) is None:
+
+    def key(method: Method) -> tuple[int, float]:
+        scores = (run.val.get(metric) for fold in folds for run in method.finished(fold))
+        return results.question.scorers[metric].sort_key_of_runs(scores)
+
+    methods = task.contenders or task.methods
+    winner = max(methods, key=key)
+    scored_runs, _ = key(winner)
+    if not scored_runs and len(methods) > 1:
         raise InputError(
             f"no method is chosen, as no run has a validation {metric}. Give --method, or "
             "run the sweep with another select.metric."

@@ -1,46 +1,50 @@
 """Grading images with an exported model. This needs no store, Ray, MLflow or network."""
 
-import hashlib
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from ordbench.bench.export.card import CARD, Card, Member
-from ordbench.bench.model import Model, TrialSettings
-from ordbench.bench.model.model import has_bfloat16
-from ordbench.bench.model.weights import needed_to_predict
+from ordbench.bench.export.card import CARD, REMEDY, Card
+from ordbench.bench.export.detector import Detector
+from ordbench.bench.export.networks import (
+    by_backbone,
+    load_backbone,
+    load_head,
+    naming_a_missing_package,
+    usable_device,
+)
+from ordbench.bench.model import Model
 from ordbench.data.decoding import UNREADABLE, Decoded
 from ordbench.data.image_files import images_among
 from ordbench.data.images import Framing
 from ordbench.data.listing import files_under, require_utf8
-from ordbench.data.loading.batches import SplitImages
+from ordbench.data.loading.batches import SplitFeatures, SplitImages
 from ordbench.data.loading.cache import CachedPixels
 from ordbench.data.manifest import INDEX, MANIFEST
 from ordbench.data.workers import map_in_order, usable_cores
 from ordbench.errors import InputError, count, some
 from ordbench.files import parse_record, user_path
 from ordbench.reports.analysis import rescoring
+from ordbench.reports.stats.referral import referral_score
 from ordbench.scoring.ensembles import averaged
+from ordbench.scoring.predictions import Predictions
 from ordbench.scoring.temperature import scaled
 from ordbench.torch_state import default_torch_state
 
 Input = str | Path | Image.Image | NDArray[Any]
 Named = tuple[str, Path | Image.Image | NDArray[Any]]
 BATCH = 32
-_REMEDY = "Copy the model again, or export it again."
 
 
 @default_torch_state()
@@ -55,7 +59,7 @@ def load_model(folder: str | Path, device: str = "cpu", trust_code: bool = False
     place = user_path(folder)
     if not (place / CARD).is_file():
         raise InputError(f"{folder} has no {CARD}. Give a folder that `ordbench export` wrote.")
-    card = parse_record(Card, (place / CARD).read_bytes(), place / CARD, _REMEDY)
+    card = parse_record(Card, (place / CARD).read_bytes(), place / CARD, REMEDY)
     runs_code = card.plugins or any(
         member.trial.for_prediction().plugins for member in card.members
     )
@@ -64,14 +68,32 @@ def load_model(folder: str | Path, device: str = "cpu", trust_code: bool = False
             f"{folder} holds a plug-in's Python source, which loading would run. Read it in "
             f"{CARD}, and then give --trust-code, or trust_code=True."
         )
-    target = _device(device)
-    with _naming_a_missing_package():
-        return Grader(card, [_load(place, card, m, target) for m in card.members], target)
+    target = usable_device(device)
+    networks = []
+    with naming_a_missing_package():
+        for members in by_backbone(card):
+            model = load_backbone(place, card, members[0], target)
+            width = model.backbone.out_features
+            heads = [load_head(place, card, member, width).to(target) for member in members]
+            networks.append(_Network(model, heads))
+    detector = Detector.from_bytes(card.detector.read(place)) if card.detector else None
+    return Grader(card, networks, detector, target)
 
 
+@dataclass(frozen=True)
+class _Network:
+    """A model whose backbone computes features, and the members' heads that take them."""
+
+    model: Model
+    heads: Sequence[Model]
+
+
+@dataclass(frozen=True, repr=False)
 class Grader:
-    def __init__(self, card: Card, models: list[Model], device: torch.device) -> None:
-        self.card, self.models, self._device = card, models, device
+    card: Card
+    _networks: Sequence[_Network]
+    _detector: Detector | None
+    _device: torch.device
 
     def predict(
         self,
@@ -114,41 +136,59 @@ class Grader:
 
         stream = readable()
         batches = iter(lambda: list(itertools.islice(stream, BATCH)), [])
-        with _naming_a_missing_package():
+        with naming_a_missing_package():
             frames = list(map(self._grade, batches))
         if not frames:
             raise InputError("there is no image to grade.")
         return pd.concat(frames, ignore_index=True)
 
     @default_torch_state()
+    @torch.no_grad()
     def _grade(self, batch: list[tuple[str, NDArray[np.uint8]]]) -> pd.DataFrame:
-        card = self.card
-        names = np.array([name for name, _ in batch], object)
-        source = CachedPixels(np.stack([pixels for _, pixels in batch]), np.arange(len(batch)))
-        split = SplitImages(source, names, names, np.zeros(len(batch), np.int64), self._device)
-        members = [model.predict(split, BATCH) for model in self.models]
-        graded = card.decoder(averaged(members) if members[1:] else members[0])
-        if members[1:]:
-            variances = [member.variance for member in members if member.variance is not None]
-            variance = np.mean(variances, 0) if variances else None
-            graded = replace(graded, score=None, variance=variance)
-        threshold = math.inf if card.conformal_threshold is None else card.conformal_threshold
-        inside = rescoring.within(graded, threshold)
-        ranks = np.array(card.ranks, object)
-        columns = {
-            "image": names,
-            "rank": ranks[graded.predicted],
-            "predicted": graded.predicted,
-            "lowest": ranks[inside.argmax(1)],
-            "highest": ranks[::-1][inside[:, ::-1].argmax(1)],
-        }
-        if graded.probs is not None:
-            columns |= {f"p_{k}": column for k, column in enumerate(graded.probs.T)}
-        latent = {"score": graded.score, "variance": graded.variance}
-        columns |= {name: values for name, values in latent.items() if values is not None}
-        if card.temperature and (probs := scaled(graded, card.temperature).probs) is not None:
-            columns |= {f"calibrated_{k}": column for k, column in enumerate(probs.T)}
-        return pd.DataFrame(columns)
+        names, rows = np.array([name for name, _ in batch], object), np.arange(len(batch))
+        labels = (names, names, np.zeros(len(batch), np.int64))
+        source = CachedPixels(np.stack([pixels for _, pixels in batch]), rows)
+        (images,) = SplitImages(source, *labels, self._device).in_order(BATCH)
+        features = [network.model.backbone_features(images) for network in self._networks]
+        members = []
+        for network, values in zip(self._networks, features, strict=True):
+            source = CachedPixels(values[:, None].cpu().numpy(), rows)
+            split = SplitFeatures(source, *labels, self._device)
+            members += [head.predict(split, BATCH) for head in network.heads]
+        unfamiliar = self._detector.unfamiliar(images, features).numpy() if self._detector else None
+        return _table(self.card, members, unfamiliar)
+
+
+def _table(
+    card: Card, members: Sequence[Predictions], unfamiliar: NDArray[np.bool_] | None
+) -> pd.DataFrame:
+    """Join the members' predictions into the rows that `predict` returns."""
+    graded = card.decoder(averaged(members) if members[1:] else members[0])
+    flagged = np.zeros(len(graded.image), bool) if unfamiliar is None else unfamiliar
+    threshold = math.inf if card.conformal_threshold is None else card.conformal_threshold
+    inside = rescoring.within(graded, threshold) | flagged[:, None]
+    ranks = np.array(card.ranks, object)
+    columns: dict[str, Any] = {
+        "image": graded.image,
+        "rank": ranks[graded.predicted],
+        "predicted": graded.predicted,
+        "lowest": ranks[inside.argmax(1)],
+        "highest": ranks[::-1][inside[:, ::-1].argmax(1)],
+    }
+    if graded.probs is not None:
+        columns |= {f"p_{k}": column for k, column in enumerate(graded.probs.T)}
+    if graded.score is not None and not members[1:]:
+        columns["score"] = graded.score
+    if variances := [member.variance for member in members if member.variance is not None]:
+        columns["variance"] = np.mean(variances, 0)
+    if card.temperature and (probs := scaled(graded, card.temperature).probs) is not None:
+        columns |= {f"calibrated_{k}": column for k, column in enumerate(probs.T)}
+    if graded.probs is not None:
+        columns["likeliest"] = ranks[graded.probs.argmax(1)]
+    columns["unfamiliar"] = unfamiliar
+    if referral := card.referral:
+        columns["refer"] = (referral_score(graded, referral.rank) >= referral.threshold) | flagged
+    return pd.DataFrame(columns)
 
 
 def _framed(framing: Framing, named: Named) -> Decoded | str:
@@ -177,37 +217,3 @@ def _named(images: Iterable[Input]) -> Iterator[Named]:
             yield str(path), path
         else:
             raise InputError(f"{image} does not exist. Check the path.")
-
-
-def _load(folder: Path, card: Card, member: Member, device: torch.device) -> Model:
-    path = folder / member.file
-    content = path.read_bytes() if path.is_file() else b""
-    if hashlib.sha256(content).hexdigest() != member.sha256:
-        raise InputError(f"{path} is missing or damaged. {_REMEDY}")
-    trial = member.trial.for_prediction()
-    plugins = {kind: p.on_this_node(card.plugins[kind]) for kind, p in trial.plugins.items()}
-    trial = trial.model_copy(update={"plugins": plugins})
-    model = Model.of(TrialSettings.of(trial), trial.seed, card.framing.size, card.rank_counts)
-    model.load_state_dict(needed_to_predict(safetensors.torch.load(content), trial))
-    model.precision = model.precision if has_bfloat16(device) else "float32"
-    return model.to(device).eval()
-
-
-@contextmanager
-def _naming_a_missing_package() -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise InputError(
-            f"the model needs a package that cannot be imported ({error}). Install it."
-        ) from None
-
-
-def _device(name: str) -> torch.device:
-    try:
-        probe = torch.zeros(1, device=name)
-        probe.item()  # The device `meta` holds tensors, but no values.
-        return probe.device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"--device {name} cannot be used ({reason}).") from None

@@ -1,34 +1,52 @@
 """Exports a store's runs to a folder that stands alone."""
 
-import hashlib
 import math
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 from ordbench.backbones import BACKBONES
-from ordbench.bench.export.card import CARD, Card, Member
+from ordbench.bench.export import fitting
+from ordbench.bench.export.card import CARD, README, Card, File, Member
 from ordbench.bench.export.choosing import choose_runs
+from ordbench.bench.export.detector import Detector
+from ordbench.bench.export.detector_fitting import DetectorFitter
+from ordbench.bench.export.networks import usable_device
 from ordbench.bench.export.options import ExportOptions
+from ordbench.bench.export.readme import Readme
+from ordbench.bench.model.frozen.backbone import stored_backbone
 from ordbench.bench.model.tensors import to_safetensors
-from ordbench.bench.model.weights import stored_state
+from ordbench.bench.model.weights import own_weights, stored_state
 from ordbench.bench.store import Plan, Store
 from ordbench.bench.trial import Trial
-from ordbench.data.manifest import Dataset
+from ordbench.data.manifest import Dataset, Manifest
 from ordbench.errors import InputError
 from ordbench.files import write_atomically
+from ordbench.plugins import Sources
 from ordbench.remote import locate
 from ordbench.reports.analysis import rescoring
 from ordbench.reports.results import Results
-from ordbench.scoring.ensembles import averaged, fit_ensemble
-from ordbench.scoring.metrics import score_all
+from ordbench.scoring.decoders import rule_for
+from ordbench.scoring.predictions import Predictions
 from ordbench.scoring.temperature import fit_temperature
+from ordbench.torch_state import default_torch_state
 
 
+class Watcher(Protocol):
+    """The part of an `Observer` that exporting reports to."""
+
+    def warn(self, text: str) -> None: ...
+
+    def counting(self, title: str, total: int) -> AbstractContextManager[Callable[[], None]]: ...
+
+
+@default_torch_state()
 def export_model(
-    results: Results, plan: Plan, store: Store, out: Path, options: ExportOptions
+    results: Results, plan: Plan, store: Store, out: Path, options: ExportOptions, watcher: Watcher
 ) -> Card:
     """Write the chosen runs to the new folder `out`, with what is fitted on their validation."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
@@ -36,36 +54,43 @@ def export_model(
     choice = choose_runs(results, options)
     placed = plan.by_id()
     trials = [placed[run.trial].trial for run in choice.runs]
-    first = trials[0]
-    plugins = first.for_prediction().plugins
-    manifest = training_set(plan, first).manifest
-    members = [store.predictions(trial.id, "val") for trial in trials]
-    decoder = choice.runs[0].decoder
-    val = members[0]
-    if len(members) > 1:
-        decoder = fit_ensemble(decoder, first.built_in_rule, members)
-        val = decoder(averaged(members))
-    scores = score_all(val, plan.scorers)
-    if len(members) == 1:  # The run's own scores include a user's metric.
-        scores |= choice.runs[0].val
+    dataset = training_set(plan, trials[0])
+    manifest = dataset.manifest
+    fitter = DetectorFitter(dataset, usable_device(options.device), watcher.counting)
+    rule = options.decoder and rule_for(options.decoder, plan.scorers[plan.metric])
+    folds = fitting.fit_folds(choice, rule)
+    val = Predictions.joined([fold.val for fold in folds])
     coverage = options.coverage or plan.report.coverage
     threshold = rescoring.interval_threshold(val, coverage)
+    referral = fitting.fit_referral(val, options, plan.report)
     with _moved_into_place(out) as folder:
+        backbone = _save_shared_backbone(trials, store, folder)
+        members = (
+            _save_member(trial, manifest, store, folder, bool(folds[1:]), backbone is None)
+            for trial in trials
+        )
         card = Card(
             sweep=plan.name,
-            task=choice.task,
+            task=choice.task.name,
             method=choice.method,
             ranks=manifest.ranks,
-            rank_counts=manifest.folds[first.fold].counts["train"],
+            rank_counts=manifest.folds[trials[0].fold].counts["train"],
             framing=manifest.framing,
-            members=tuple(_save_member(trial, store, folder) for trial in trials),
-            decoder=decoder,
+            members=tuple(members),
+            backbone=backbone,
+            decoder=fitting.joint_decoder(folds),
             coverage=coverage,
             conformal_threshold=threshold if math.isfinite(threshold) else None,
-            val=scores,
+            val=fitting.mean_val_scores(folds, plan.scorers),
             temperature=None if val.log_probs is None else fit_temperature(val),
-            plugins={kind: store.plugin_here(p).sources() for kind, p in plugins.items()},
+            referral=referral,
+            plugins=_plugin_sources(trials, store),
         )
+        detector = _fit_detector(fitter, folder, card, options.trust_code, watcher)
+        saved = File.write(folder / "unfamiliar.safetensors", detector.to_bytes())
+        card = card.model_copy(update={"detector": saved})
+        readme = Readme(card, choice.task, folds, manifest, plan.scorers, bool(detector.features))
+        write_atomically(folder / README, readme.markdown().encode())
         write_atomically(folder / CARD, card.to_bytes())
     return card
 
@@ -97,13 +122,69 @@ def _moved_into_place(out: Path) -> Iterator[Path]:
             folder.rename(out)
 
 
-def _save_member(trial: Trial, store: Store, folder: Path) -> Member:
-    """Save one member with all its weights, so that its backbone needs no file or download."""
-    content = to_safetensors(stored_state(trial.id, store))
-    file = f"seed-{trial.seed}.safetensors"
-    write_atomically(folder / file, content)
+def _plugin_sources(trials: Sequence[Trial], store: Store) -> dict[str, Sources]:
+    """Read the source of the plug-ins that predicting needs. A model holds one of each kind."""
+    used = [pair for trial in trials for pair in trial.for_prediction().plugins.items()]
+    plugins = dict(used)
+    if any(plugin.digest != plugins[kind].digest for kind, plugin in used):
+        raise InputError(
+            "the folds chose different plug-ins, which cannot form one ensemble. Give --fold."
+        )
+    return {kind: store.plugin_here(plugin).sources() for kind, plugin in plugins.items()}
+
+
+def _fit_detector(
+    fitter: DetectorFitter, folder: Path, card: Card, is_trusted: bool, watcher: Watcher
+) -> Detector:
+    """Fit the detector, and leave out its features if the backbone may not or cannot run."""
+    detector = fitter.on_pixels(card.members[0])
+    if "backbone" in card.plugins and not is_trusted:
+        reason = (
+            "its backbone is a plug-in, whose code the store holds in its folder plugins. Read it "
+            "and export again with --trust-code, or with the sweep's file"
+        )
+    else:
+        try:
+            return replace(detector, features=list(fitter.on_features(folder, card)))
+        except ImportError as error:
+            reason = f"its backbone needs a package ({error}). Install it and export again"
+    watcher.warn(
+        "Warning: this model tells unfamiliar images by their colours and texture alone, and not "
+        f"by their features, as {reason}."
+    )
+    return detector
+
+
+def _save_shared_backbone(trials: Sequence[Trial], store: Store, folder: Path) -> File | None:
+    """Save a frozen backbone once, if there are several runs and all take the same features."""
+    first, *others = (
+        (
+            own_weights(t.id, store)[1],
+            t.options["backbone"],
+            t.options["augment"],
+            t.train.precision,
+        )
+        for t in trials
+    )
+    digest = first[0]
+    if digest is None or not others or any(other != first for other in others):
+        return None
+    return File.write(folder / "backbone.safetensors", stored_backbone(digest, store))
+
+
+def _save_member(
+    trial: Trial,
+    manifest: Manifest,
+    store: Store,
+    folder: Path,
+    among_folds: bool,
+    with_backbone: bool,
+) -> Member:
+    """Save one member's weights, and settings under which it needs no other file or download."""
+    state = stored_state(trial.id, store) if with_backbone else own_weights(trial.id, store)[0]
+    name = f"fold-{trial.fold}-seed-{trial.seed}" if among_folds else f"seed-{trial.seed}"
     backbone = trial.options["backbone"] | {"weights": None}
-    if "backbone" not in trial.plugins:  # Exporting runs no plug-in.
+    if "backbone" not in trial.plugins:  # Parsing a plug-in's options would run its code.
         config = BACKBONES.stored(backbone | {"name": trial.backbone}, None).config
         backbone = config.without_downloads().model_dump(mode="json")
     portable = {
@@ -111,5 +192,9 @@ def _save_member(trial: Trial, store: Store, folder: Path) -> Member:
         "weights_digest": None,
         "plugins": {kind: p.model_copy(update={"root": ""}) for kind, p in trial.plugins.items()},
     }
-    sha256 = hashlib.sha256(content).hexdigest()
-    return Member(trial=trial.model_copy(update=portable), file=file, sha256=sha256)
+    return Member.write(
+        folder / f"{name}.safetensors",
+        to_safetensors(state),
+        trial=trial.model_copy(update=portable),
+        rank_counts=manifest.folds[trial.fold].counts["train"],
+    )
