@@ -17,7 +17,7 @@ Mask = NDArray[np.bool_]
 RESAMPLES = 500
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)  # A report draws both the groups, and blocks of them.
 def bootstrap_draws(groups: int) -> Floats:
     """Count how often each bootstrap draws each group, as (G, B). A fixed seed makes it repeat."""
     rng = np.random.default_rng(0)

@@ -147,7 +147,8 @@ def without_options(entry):
 
     def strip(value):
         if isinstance(value, dict):
-            return {k: strip(item) for k, item in value.items() if k not in ("options", "sampling")}
+            added = ("options", "sampling", "budget")
+            return {key: strip(item) for key, item in value.items() if key not in added}
         return [strip(item) for item in value] if isinstance(value, list | tuple) else value
 
     return strip(entry.model_dump())
