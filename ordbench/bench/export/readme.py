@@ -93,6 +93,8 @@ class Readme:
         heads = listed(list(dict.fromkeys(trial.head for trial in trials)))
         backbones = listed(list(dict.fromkeys(_backbone(t.backbone, t.options) for t in trials)))
         yield f"Head: {heads}. Backbone: {backbones}."
+        if methods := dict.fromkeys(t.feature_method for t in trials if t.feature_method):
+            yield f"Feature method: {listed(list(methods))}."
         yield f"Runs: {card.runs} of the sweep {card.sweep}. model.json has all their settings."
         rule = card.decoder.rule
         if rule != OWN and card.decoder.applies_to(self.folds[0].val):
@@ -210,6 +212,8 @@ class Readme:
 def _backbone(name: str, options: Mapping[str, Mapping[str, object]]) -> str:
     settings = options["backbone"]
     text = f"{name} {settings['model']}" if settings.get("model") else name
+    if settings.get("frozen") and settings.get("neck"):
+        return f"{text} (frozen, with a trained neck)"
     return f"{text} (frozen)" if settings.get("frozen") else text
 
 
