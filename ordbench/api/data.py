@@ -42,7 +42,7 @@ def init(
     options: ImportOptions,
     observer: Observed = PRINTING,
 ) -> "SweepPreview":
-    """Write a fair sweep of five heads for your images, and import them if needed."""
+    """Import your images if needed, choose a backbone on validation, and write a fair sweep."""
     from ordbench.bench.starting import first_sweep
     from ordbench.files import user_path
 

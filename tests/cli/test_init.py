@@ -1,5 +1,6 @@
 """`init`: from a folder of images to a fair sweep."""
 
+import re
 import shutil
 
 import numpy as np
@@ -7,10 +8,13 @@ import pytest
 import timm
 
 import ordbench
+from ordbench.backbones import repositories
+from ordbench.backbones.repositories import RepositoryConfig
 from ordbench.bench.planning.yaml_file import Document
 from ordbench.bench.resources.gpus import Gpus
 from ordbench.bench.starting import first_sweep
 from ordbench.data.listing import Item, Listing
+from ordbench.data.loading.batches import SplitImages
 from ordbench.data.manifest import Dataset
 from ordbench.data.options import ImportOptions
 from tests.support import Recorder, write_images
@@ -30,7 +34,9 @@ def test_it_imports_and_writes_a_fair_sweep_with_its_cost(cli, tmp_path):
     assert (status, errors) == (0, "")
     sweep = Document.read(tmp_path / "sweep.yaml").content
     assert list(sweep["methods"]) == FAMILIES
-    assert sweep.keys() == {"name", "seeds", "search", "train", "tasks", "methods", "report"}
+    assert sweep.keys() == {
+        *["name", "seeds", "search", "space", "train", "tasks", "methods", "report"]
+    }
     assert sweep["tasks"]["my-photos"]["data"] == {"path": "shards/my-photos", "augment": "none"}
     assert len(Dataset.open(tmp_path / "shards/my-photos").manifest.folds) == 5
     assert "# 275 trials, which take about" in (tmp_path / "sweep.yaml").read_text()
@@ -79,20 +85,34 @@ def test_it_makes_folds_where_one_split_would_be_too_small(images, groups, split
     assert first_sweep.with_size_and_folds(ImportOptions(**flags), Listing(items)).folds == folds
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("gpus", "side", "frozen"), [(0, 112, True), (1, 224, False)])
-def test_large_images_get_a_pretrained_backbone_that_suits_the_machine(
-    tmp_path, monkeypatch, gpus, side, frozen
-):
-    create = timm.create_model
-    monkeypatch.setattr(timm, "create_model", lambda name, _, **options: create(name, **options))
+@pytest.mark.parametrize(("gpus", "images", "side"), [(0, 9, 224), (0, 11, 112), (1, 11, 224)])
+def test_large_images_shrink_to_suit_the_machine(monkeypatch, gpus, images, side):
+    monkeypatch.setattr(first_sweep, "MOST_LARGE_IMAGES_ON_A_CPU", 10)
     monkeypatch.setattr(first_sweep, "gpus_here", lambda: Gpus(("NVIDIA A10G",) * gpus))
+    listing = Listing([Item(str(n), np.zeros((300, 300), np.uint8), "0") for n in range(images)])
+    assert first_sweep.with_size_and_folds(ImportOptions(), listing).size == side
+
+
+@pytest.mark.slow
+def test_short_trials_on_validation_choose_the_backbone(tmp_path, monkeypatch):
+    create, load, loaded = timm.create_model, SplitImages.load, set()
+
+    def recording(dataset, fold, split, *rest):
+        loaded.add(split)
+        return load(dataset, fold, split, *rest)
+
     monkeypatch.setattr(
-        first_sweep, "preview_sweep", lambda plan, *_: ordbench.plan(tmp_path / "s.yaml", tmp_path)
+        timm, "create_model", lambda _, __, **options: create("test_resnet", **options)
     )
-    source = photos(tmp_path / "photos", size=300)
-    plan = ordbench.init(source, out=tmp_path / "s.yaml", observer=Recorder()).plan
-    backbone = next(plan.placed()).trial.options["backbone"]
-    assert [data.size for data in plan.data.values()] == [(side, side)]
-    assert backbone["pretrained"]
-    assert backbone["frozen"] == frozen
+    monkeypatch.setattr(RepositoryConfig, "pinned", lambda config: config)
+    monkeypatch.setattr(repositories, "commit_of", lambda name: "0" * 40)
+    monkeypatch.setattr(SplitImages, "load", recording)
+    source = photos(tmp_path / "photos", size=66)
+    ordbench.init(
+        source, out=tmp_path / "s.yaml", test_share=0.2, val_share=0.3, observer=Recorder()
+    )
+    text = (tmp_path / "s.yaml").read_text()
+    kappas = {title: float(k) for k, title in re.findall(r"kappa (\S+) for (.+) after", text)}
+    assert list(kappas) == ["a frozen ImageNet ResNet-18", "maxpool_cnn from scratch"]
+    assert f"The backbone is {max(kappas, key=kappas.get)}, which scored highest." in text
+    assert loaded == {"train", "val"}

@@ -18,6 +18,8 @@ from ordbench.data.manifest import Dataset
 from ordbench.remote import locate
 from ordbench.torch_state import default_torch_state
 
+FROZEN_BACKBONES = ("", "(frozen backbones)")
+"""The key in `SweepPreview.costs` for the features that several methods share."""
 _AFFECT_THE_PACE = {"batch_size", "sampling", "optimizer", "clip_norm", "precision"}
 _AFFECT_THE_PACE |= {"tuned_blocks", "ema_decay"}
 
@@ -65,7 +67,7 @@ def preview_sweep(
     with default_torch_state(resources.cpus):
         costs = {(task, method): cost for task, method, cost in forecaster.methods(results)}
     if forecaster.shared.seconds:
-        costs["", "(frozen backbones)"] = forecaster.shared
+        costs[FROZEN_BACKBONES] = forecaster.shared
     return SweepPreview(
         plan, left, by_method, costs, forecaster.cached_bytes, min(slots, left.to_do)
     )
@@ -107,6 +109,8 @@ class Forecaster:
         data = self._plan.data[trial.dataset]
         train = trial.train
         options = trial.options | {"train": train.model_dump(include=_AFFECT_THE_PACE)}
+        # A search varies a head's weights and rates, which leave its pace as it is.
+        options["head"] = {k: v for k, v in options["head"].items() if not isinstance(v, float)}
         kind = repr((trial.dataset, trial.head, trial.backbone, trial.caches_features, options))
         if kind not in self._paces:
             dataset = Dataset.open(locate(data.path))
