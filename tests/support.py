@@ -8,7 +8,9 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +28,7 @@ from ordbench.bench.running.driver import Driver
 from ordbench.bench.running.progress import Observer
 from ordbench.bench.running.scheduler import Scheduler
 from ordbench.bench.store import Result, paths
-from ordbench.bench.store.leases import Heartbeat
+from ordbench.bench.store.leases import Heartbeat, claim
 from ordbench.bench.store.selection import ResultCache
 from ordbench.data.listing import Item, Listing
 from ordbench.scoring.predictions import Predictions
@@ -175,6 +177,19 @@ def announce(store, **fields):
     heartbeat = Heartbeat(**{"sweep": "tiny", "time": time.time()} | fields)
     store.files.write(paths.heartbeat(heartbeat.driver), heartbeat.to_bytes())
     return heartbeat.driver
+
+
+def winners_of_races(store, trials):
+    """Let six drivers claim each of that many trials at once, and count who holds each."""
+    drivers, together = [announce(store) for _ in range(6)], threading.Barrier(6)
+
+    def race(trial, driver):
+        together.wait(60)  # All six threads are running before any of them claims.
+        return claim(store, str(trial), driver)
+
+    with ThreadPoolExecutor(6) as pool:
+        claims = [list(pool.map(race, [trial] * 6, drivers)) for trial in range(trials)]
+    return [sum(not held.is_superseded(store) for held in filter(None, made)) for made in claims]
 
 
 def scheduler_of(sweep, store):

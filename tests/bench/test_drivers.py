@@ -3,10 +3,7 @@
 import errno
 import subprocess
 import sys
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 import torch
@@ -22,12 +19,12 @@ from ordbench.bench.store.leases import SILENT_SECONDS, claim, live_drivers, wri
 from ordbench.bench.store.status import status_of
 from ordbench.bench.trial import Trial
 from ordbench.errors import InputError, StepError
-from tests.servers import s3_server
 from tests.support import (
     announce,
     made_up_result,
     run_in_process,
     scheduler_of,
+    winners_of_races,
     write_sweep,
 )
 
@@ -38,24 +35,8 @@ def sweep(tmp_path, dataset, monkeypatch):
     return write_sweep(tmp_path, dataset.folder)
 
 
-@pytest.mark.parametrize("kind", ["folder", pytest.param("s3", marks=pytest.mark.slow)])
-def test_of_drivers_that_claim_at_once_one_wins(tmp_path, monkeypatch, kind):
-    with ExitStack() as stack:
-        if kind == "s3":
-            for name, value in stack.enter_context(s3_server(tmp_path)).items():
-                monkeypatch.setenv(name, value)
-            storage.fsspec.get_filesystem_class("s3").clear_instance_cache()
-        store = Store(tmp_path if kind == "folder" else "s3://shards/claimed")
-        drivers, together = [announce(store) for _ in range(6)], threading.Barrier(6)
-
-        def race(trial, driver):
-            together.wait(60)  # All six threads are running before any of them claims.
-            return claim(store, trial, driver)
-
-        with ThreadPoolExecutor(6) as pool:
-            for trial in map(str, range(4 if kind == "s3" else 50)):
-                won = list(filter(None, pool.map(race, [trial] * 6, drivers)))
-                assert sum(not held.is_superseded(store) for held in won) == 1
+def test_of_drivers_that_claim_at_once_one_wins(store):
+    assert winners_of_races(store, 50) == [1] * 50
 
 
 def test_a_claim_lapses_with_its_driver(store):

@@ -1,4 +1,4 @@
-"""Shards over HTTP and S3, and the download of RetinaMNIST."""
+"""Shards over HTTP and S3, claims on S3, and the download of RetinaMNIST."""
 
 import hashlib
 import json
@@ -18,7 +18,14 @@ from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError, StepError
 from ordbench.remote import Remote, locate
 from tests.servers import http_server, s3_server
-from tests.support import ROOT, free_port, graded_listing, run_in_process, write_sweep
+from tests.support import (
+    ROOT,
+    free_port,
+    graded_listing,
+    run_in_process,
+    winners_of_races,
+    write_sweep,
+)
 
 pytestmark = pytest.mark.usefixtures("cold_cache")
 ORIGINALS = {item.image: item.source for item in graded_listing().items}
@@ -78,6 +85,7 @@ def test_a_server_that_is_down_is_bad_input_at_planning(cli, tmp_path):
 
 @pytest.fixture(scope="module")
 def s3_variables(tmp_path_factory):
+    """One server for all tests of S3, since a new one holds writes back for 15 seconds."""
     with s3_server(tmp_path_factory.mktemp("s3")) as variables:
         yield variables
 
@@ -119,6 +127,11 @@ def test_an_upload_that_fails_leaves_nothing(s3, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         import_dataset(graded_listing(), locate("s3://shards/cut"))
     assert s3.find("shards/cut") == []
+
+
+@pytest.mark.slow
+def test_of_drivers_that_claim_at_once_on_s3_one_wins(s3):
+    assert winners_of_races(Store("s3://shards/claimed"), 4) == [1] * 4
 
 
 @pytest.mark.slow
