@@ -29,7 +29,8 @@ def node_flags(host):
     """Name the agents' ports too. Ray waits only 15 seconds for an agent to choose its own."""
     return (
         f"--node-ip-address={ADDRESSES[host.name]} --object-store-memory=100000000 "
-        "--dashboard-agent-grpc-port=7001 --runtime-env-agent-port=7002 --metrics-export-port=7003"
+        "--dashboard-agent-grpc-port=7001 --runtime-env-agent-port=7002 --metrics-export-port=7003 "
+        "--include-log-monitor=false"  # It only forwards output, which ordbench's driver declines.
     )
 
 
@@ -61,6 +62,7 @@ class Network:
             "RAY_enable_worker_prestart": "0",
             "RAY_enable_metrics_collection": "0",
             "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+            "OPENBLAS_NUM_THREADS": "1",  # Idle threads spin.
             "PYTHONPATH": python_path(),
             "MPLCONFIGDIR": matplotlib.get_cachedir(),  # A new home would list the fonts again.
         }

@@ -52,17 +52,18 @@ class Cloud:
         """Start Ray on a new head, which is as `ray up` left the first."""
         self.hosts.power_off("head")
         self.head = self.hosts.boot("head", copy_of=self._first_head)
-        self.start_ray(self.head, "ray start --head", PATH=self._path, **variables)
+        flags = "--include-dashboard=false"  # test_cluster.py starts the same head with it.
+        self.start_ray(self.head, "ray start --head", flags, PATH=self._path, **variables)
 
     def commands(self, words):
         """The commands that Ray has sent to its machines, and that hold these words."""
         sent = map(json.loads, (self.head.disk / "commands").read_text().splitlines())
         return [command for command in sent if words in command]
 
-    def start_ray(self, host, words, **variables):
+    def start_ray(self, host, words, flags="", **variables):
         """Run the command with which Ray meant to start that node."""
         command = self.commands(words)[0].removeprefix("source ~/.bashrc; ")
-        host.run(command.replace("ray start", f"ray start {node_flags(host)}"), **variables)
+        host.run(command.replace("ray start", f"ray start {node_flags(host)} {flags}"), **variables)
 
     def workers(self):
         kind = {"Name": "tag:ray-node-type", "Values": ["worker"]}
