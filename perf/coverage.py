@@ -13,6 +13,7 @@ from functools import partial
 
 import numpy as np
 
+from ordbench.reports.stats.differences import corrected_t
 from ordbench.reports.stats.means import Estimate, mean_score
 from ordbench.reports.stats.referral import referral_rates
 from ordbench.scoring.auc import AucScorer
@@ -23,17 +24,24 @@ from perf.false_positives import draw
 SCORERS = METRICS | {"auc_2": AucScorer.at(2)}
 CUT, THRESHOLD = 2, 0.25
 DESIGNS = {
-    "5 seeds, 400 images": (5, 400, "noisy"),
-    "5 seeds, 4,000": (5, 4000, "noisy"),
-    "1 run, 400": (1, 400, "steady"),
-    "1 run, 100": (1, 100, "steady"),
+    "5 seeds, 400 images": (5, 400, 1),
+    "1 run, 400 images": (1, 400, 1),
+    "1 run, 100 images": (1, 100, 1),
+    "5 folds of 200 images": (1, 200, 5),
 }
+"""The numbers of seeds, of a split's test images, and of folds."""
 LARGE = 20_000
 
 
 def estimates(runs: list[Predictions], metrics: list[str]) -> dict[str, Estimate]:
     means = {name: mean_score(SCORERS[name], runs) for name in metrics}
     return means | referral_rates(runs, CUT, [THRESHOLD] * len(runs))
+
+
+def over_folds(folds: list[Predictions], metrics: list[str]) -> dict[str, Estimate]:
+    scores = {name: [SCORERS[name](fold) for fold in folds] for name in metrics}
+    ratio = 1 / (len(folds) - 1)
+    return {name: Estimate.of(corrected_t(values, ratio)) for name, values in scores.items()}
 
 
 def true_values(noise: str, shifts: bool, metrics: list[str], draws: int) -> dict[str, float]:
@@ -49,17 +57,19 @@ def true_values(noise: str, shifts: bool, metrics: list[str], draws: int) -> dic
 
 def coverage(design: str, metrics: list[str], repeats: int) -> dict[str, float]:
     """Return each score's coverage, among the repeats in which it has an interval."""
-    seeds, images, noise = DESIGNS[design]
-    shifts = seeds > 1  # Without them, every fitted model has the method's true value.
-    truth = true_values(noise, shifts, metrics, draws=max(repeats // 4, 20))
+    seeds, images, folds = DESIGNS[design]
+    shifts = seeds * folds > 1  # Without them, every fitted model has the method's true value.
+    noise = "noisy" if shifts else "steady"
+    truth = true_values(noise, shifts, metrics, draws=max(repeats // 10, 20))
     rng = np.random.default_rng([list(DESIGNS).index(design), 29])
     held, given = Counter(), Counter()
     for _ in range(repeats):
-        runs, _ = draw(rng, images, seeds, noise, shifts=shifts)
-        for name, found in estimates(runs, metrics).items():
+        splits = [draw(rng, images, seeds, noise, shifts=shifts)[0] for _ in range(folds)]
+        runs = [run for split in splits for run in split]
+        for name, found in (over_folds if folds > 1 else estimates)(runs, metrics).items():
             given[name] += not np.isnan(found.lo)
             held[name] += found.lo <= truth[name] <= found.hi
-    return {name: held[name] / given[name] if given[name] else np.nan for name in truth}
+    return {name: held[name] / given[name] for name in truth if given[name]}
 
 
 def main() -> None:
@@ -73,7 +83,8 @@ def main() -> None:
     print("| Score |", " | ".join(DESIGNS), "|")
     print("|---" * (1 + len(DESIGNS)) + "|")
     for name in rates[0]:
-        print(f"| `{name}` |", " | ".join(f"{rate[name]:.1%}" for rate in rates), "|")
+        cells = (f"{rate[name]:.1%}" if name in rate else "n/a" for rate in rates)
+        print(f"| `{name}` |", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":

@@ -224,3 +224,10 @@ def test_a_wrong_label_comes_first_and_is_shown_with_the_images(stored):
     assert easiest.encode() in files["figures/eyes-worst-images.svg"]
     assert b"label: proliferative" in files["figures/eyes-worst-images.svg"]
     assert b"sensitivity" in files["figures/eyes-roc.svg"]
+
+
+def test_a_long_scale_is_counted_in_bands():
+    truth = np.arange(100) % 25
+    page = ordbench.compare({"a": truth.clip(0, 23)}, truth=truth, figures=False).built.texts
+    assert "| 0–2 | **12** | 0 |" in page["report.md"]
+    assert "| 0 | 4 | **0** |" in page["report.md"]

@@ -56,7 +56,7 @@ class Evaluation:
         if left:
             self._score(left, executor, options, observer)
         results = on_cohort(results, self.store, every, overlaps, self.allow_leakage)
-        if self.plan.report.images:
+        if self.request.options.images:  # The sweep's own key does not speak for this cohort.
             pictures = partial(read_pictures, self.dataset)
             results = replace(results, tasks=[replace(t, pictures=pictures) for t in results.tasks])
         return write_report(results, self.store, self.request, self.dataset.manifest.digest[:20])

@@ -22,8 +22,13 @@ WIDEST_HEADER = 40
 PICTURES_PER_ROW, MOST_PICTURES = 6, 24
 
 
-def _chosen_names(task: TaskAnalysis) -> str:
-    return listed(list(dict.fromkeys(method.name for method in task.chosen.values())), MOST_NAMES)
+def _chosen_names(task: TaskAnalysis) -> list[str]:
+    return list(dict.fromkeys(method.name for method in task.chosen.values()))
+
+
+def _who(task: TaskAnalysis) -> str:
+    first, *others = _chosen_names(task)
+    return "each fold's chosen method" if others else first
 
 
 def confusion_table(task: TaskAnalysis) -> Iterator[Table]:
@@ -43,7 +48,7 @@ def confusion_table(task: TaskAnalysis) -> Iterator[Table]:
         [labels[true], *(Cell(f"{n:,}", "best" if k == true else None) for k, n in enumerate(row))]
         for true, row in enumerate(counts.tolist())
     ]
-    title = f"Confusion matrix of {_chosen_names(task)}"
+    title = f"Confusion matrix of {_who(task)}"
     groups = ["", *["predicted"] * len(header)]
     note = _which_runs(task, found)
     yield Table(title, ["true", *header], rows, (0,), note, name="confusion", column_groups=groups)
@@ -53,8 +58,10 @@ def _which_runs(task: TaskAnalysis, found: Errors) -> str:
     images = count(int(found.counts.sum()), "test image")
     is_validated = any(run.val for run in found.runs)
     if task.is_folded:
-        run = "the method and run that its validation chooses" if is_validated else "its first run"
-        return f"Counts of {images}, summed over the folds. Each fold is graded by {run}."
+        run = "best run on validation" if is_validated else "first run"
+        names = _chosen_names(task)
+        chosen = f" The folds choose {listed(names, MOST_NAMES)}." if len(names) > 1 else ""
+        return f"Counts of {images}, summed over the folds, each graded by its {run}.{chosen}"
     (method,) = task.chosen.values()
     if len(method.headline) == 1:
         return f"Counts of {images}."
@@ -72,7 +79,7 @@ def _details(task: TaskAnalysis) -> Iterator[Part]:
     worst = found.worst
     yield (
         f"worst_images.csv names the {count(len(worst), 'test image')} that all runs of "
-        f"{_chosen_names(task)} grade furthest off, by up to {count(worst[0].least_error, 'rank')} "
+        f"{_who(task)} grade furthest off, by up to {count(worst[0].least_error, 'rank')} "
         "in the same direction. Wrong labels are most likely among the first. Correcting only "
         "these would flatter the test scores."
     )

@@ -1,6 +1,7 @@
 """How well each method refers the images of rank K or higher, for `report --refer K`."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ordbench.errors import count
@@ -51,8 +52,8 @@ def _sentences(task: TaskAnalysis) -> Iterator[str]:
     if not (by_method := _by_method(task)):
         yield "No method has predictions of all its final runs."
         return
-    chosen = dict.fromkeys(method.name for method in task.chosen.values())
-    for name in (name for name in chosen if name in by_method):
+    chosen = Counter(method.name for method in task.chosen.values() if method.name in by_method)
+    for name, _ in chosen.most_common(1):
         found = by_method[name].estimates
         if not math.isnan(found["sensitivity"].mean) and by_method[name].threshold_on != RANK:
             yield (
