@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 
 MetricChoice = str | type | Mapping[str, Any]
 """A name or a class, or a mapping of `name` and options."""
-PathOrFrame = Annotated["Location | DataFrame", GivenAs(str | Any)]
 OverwriteFolder = Annotated[
     bool, "Replace files in that folder even if they are your own, or you have edited them."
 ]

@@ -95,9 +95,13 @@ def for_a_terminal(analysis: Analysis) -> list[Section]:
 
 
 def finding_sentences(analysis: Analysis) -> list[str]:
-    """List the warnings and findings as plain sentences, for MLflow."""
+    """List the warnings and findings as plain sentences, for MLflow.
+
+    It shows only the first line, so how the methods are judged comes last.
+    """
     sentences = [text for warning in _warnings(analysis) for text in warning]
-    for block in _findings(analysis):
+    topics = sorted(_topics(analysis), key=lambda topic: topic is scores.TOPIC)
+    for block in (block for topic in topics for block in topic.findings(analysis)):
         if isinstance(block, Bullets):
             sentences += [f"{block.title}: {item}".removeprefix(": ") for item in block.items]
         else:

@@ -68,7 +68,7 @@ def _sentences(task: TaskAnalysis) -> Iterator[str]:
     if lacking := [name for name, found in fitted.items() if not found.val_positives]:
         yield (
             f"No threshold can be set for {listed(lacking, MOST_NAMES)}{in_a_fold}, for lack of "
-            "validation images of such a rank."
+            "validation predictions with such a rank."
         )
     elif (fewest := min((f.val_positives for f in fitted.values()), default=0)) in TOO_FEW:
         images = count(fewest, "validation image")
