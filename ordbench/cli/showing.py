@@ -129,7 +129,7 @@ def show_preview(preview: "SweepPreview") -> None:
     for table in (tables := fairness_text.tables(tasks)):
         show_table(table)
     if not tables and any(task.contenders[1:] for task in tasks):
-        say(f"\nFairness: {fairness_text.ALIKE}")
+        say(f"\nFairness: {fairness_text.alike(tasks)}")
     if costs := preview.costs:
         rows = [
             [*names, duration(c.seconds), decimal(round(c.stored))] for names, c in costs.items()

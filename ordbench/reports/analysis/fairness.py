@@ -10,6 +10,8 @@ from ordbench.settings import describe_component, describe_value
 
 DECODER, TUNED = "head.decoder", "tuned"
 BUDGET, TUNED_OPTIONS = "tuning budget", "tuned options of the head"
+FEATURE_METHOD, STAGE_EPOCHS = "feature method", "epochs by stage"
+IMAGES_SEEN, STEPS = "images seen", "optimiser steps"
 Differences = dict[str, dict[str, list[str]]]
 """For each setting that differs, the methods that have each of its values."""
 
@@ -26,9 +28,45 @@ def differences(task: Task, rules: Mapping[str, str] = {}) -> Differences:
     values = {
         key: dict(by_key((found[key], name) for name, found in settings.items()))
         for key in keys
-        if key == DECODER or not key.startswith("head.")
+        if key == DECODER or not key.startswith(("head.", "feature_method."))
     }
-    return {key: methods for key, methods in values.items() if len(methods) > 1}
+    differing = {key: methods for key, methods in values.items() if len(methods) > 1}
+    budget = budgets(task)
+    is_unequal = any(len(methods) > 1 for methods in budget.values())
+    return differing | budget if is_unequal else differing
+
+
+def budgets(task: Task) -> Differences:
+    """Give the methods' images seen and optimiser steps per run, even where those are equal."""
+    images, steps = [], []
+    for method in task.contenders:
+        recipes = [run.recipe for run in method.headline or method.runs if run.recipe]
+        if not (planned := [recipe.budget for recipe in recipes if recipe.budget]):
+            return {}
+        may_stop = any(recipe.options["train"]["patience"] for recipe in recipes)
+        is_drawn = any(recipe.share < 1 for recipe in recipes)
+        caveat = "at most " if may_stop else "about " if is_drawn else ""
+        images.append((caveat + _span(budget.images for budget in planned), method.name))
+        steps.append((caveat + _span(budget.steps for budget in planned), method.name))
+    return {IMAGES_SEEN: dict(by_key(images)), STEPS: dict(by_key(steps))} if images else {}
+
+
+def _span(numbers: Iterable[int]) -> str:
+    ordered = sorted(numbers)
+    return " to ".join(f"{number:,}" for number in sorted({ordered[0], ordered[-1]}))
+
+
+def equal_to_softmax(task: Task) -> list[str]:
+    """Name the methods that are CNNPOR on a frozen backbone without a neck."""
+
+    def is_bare_cnnpor(recipe: Recipe | None) -> bool:
+        if recipe is None or recipe.head != "cnnpor" or "head" in recipe.sources:
+            return False
+        backbone = recipe.options["backbone"]
+        return bool(backbone.get("frozen")) and not backbone.get("neck")
+
+    methods = (method for method in task.contenders if method.runs)
+    return [m.name for m in methods if all(is_bare_cnnpor(run.recipe) for run in m.runs)]
 
 
 def differ_only_in_decoder(a: Method, b: Method) -> bool:
@@ -49,6 +87,9 @@ def settings_of(method: Method) -> dict[str, str]:
     if any(key.startswith("head.loss.") for key in tuned):
         names = (run.recipe.loss for run in method.runs if run.recipe)
         settings["head.loss"] = f"{' or '.join(dict.fromkeys(names))} with tuned options"
+    if any(key.startswith("feature_method.") for key in tuned):
+        names = (run.recipe.feature_method or "none" for run in method.runs if run.recipe)
+        settings[FEATURE_METHOD] = f"{' or '.join(dict.fromkeys(names))} with tuned options"
     if (recipe := method.runs[0].recipe) and recipe.rule == recipe.shared_rule:
         settings[DECODER] = recipe.rule
     of_head = [key.removeprefix("head.") for key in tuned if key.startswith("head.")]
@@ -77,10 +118,17 @@ def _run_settings(run: Run) -> dict[str, str]:
         "data.read": recipe.read,
         "data.views": str(recipe.views),
         "head.name": _with_source(recipe.head, recipe.sources.get("head")),
+        FEATURE_METHOD: _with_source(
+            describe_component(recipe.options.get("feature_method", "none")),
+            recipe.sources.get("feature_method"),
+        ),
+        "backbone.neck": _as_text(recipe.options["backbone"].get("neck")),
         "backbone.name": _with_source(recipe.backbone, recipe.sources.get("backbone")),
     }
     if recipe.options["backbone"].get("frozen"):
         resolved["data.standardise_features"] = describe_value(recipe.standardised)
+    if recipe.budget and any(n != recipe.options["train"]["epochs"] for n in recipe.budget.epochs):
+        resolved[STAGE_EPOCHS] = " then ".join(map(str, recipe.budget.epochs))
     if recipe.loss:
         loss = describe_component(recipe.options["head"]["loss"])
         resolved["head.loss"] = _with_source(loss, recipe.sources.get("loss"))

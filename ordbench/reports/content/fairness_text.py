@@ -25,10 +25,20 @@ def label(key: str) -> str:
     return _LABELS.get(key, key)
 
 
-def table(found: Differences, title: str = TITLE) -> Table:
+def alike(tasks: Sequence[Task]) -> str:
+    """Say that only the heads differ, and for a single task how much training each one gets."""
+    if len(tasks) > 1 or not (budgets := fairness.budgets(tasks[0])):
+        return ALIKE
+    (images,), (steps,) = budgets.values()
+    return f"{ALIKE} Each run sees {images} images in {steps} optimiser steps."
+
+
+def table(found: Differences, task: Task | None, title: str = TITLE) -> Table:
+    """List what differs. The `task`'s images seen and optimiser steps are added even if equal."""
+    shown = found | fairness.budgets(task) if found and task else found
     rows = [
         ["" if index else label(key), value, listed(methods)]
-        for key, values in found.items()
+        for key, values in shown.items()
         for index, (value, methods) in enumerate(values.items())
     ]
     note = "A gap between two methods may come from any of these, and not from their heads."
@@ -38,11 +48,25 @@ def table(found: Differences, title: str = TITLE) -> Table:
 def tables(tasks: Sequence[Task]) -> list[Table]:
     """Make one table for each set of tasks whose methods differ in the same ways."""
     found = {task.name: fairness.differences(task) for task in tasks}
-    alike = by_key((repr(of_task), name) for name, of_task in found.items() if of_task)
+    groups = by_key((repr(of_task), name) for name, of_task in found.items() if of_task)
+    named = {task.name: task for task in tasks}
     return [
-        table(found[names[0]], TITLE + (f", on {listed(names, 4)}" if names != [*found] else ""))
-        for names in alike.values()
+        table(
+            found[names[0]],
+            None if names[1:] else named[names[0]],
+            TITLE + (f", on {listed(names, 4)}" if names != [*found] else ""),
+        )
+        for names in groups.values()
     ]
+
+
+def idle_hinge(task: Task) -> Iterator[str]:
+    """Say which methods are softmax under another name."""
+    if names := fairness.equal_to_softmax(task):
+        yield (
+            f"{listed(names)} {'equal' if names[1:] else 'equals'} softmax here: CNNPOR's hinge "
+            "has nothing to train on a frozen backbone without a backbone.neck."
+        )
 
 
 def warnings(tasks: Sequence[Task]) -> list[str]:
@@ -51,6 +75,7 @@ def warnings(tasks: Sequence[Task]) -> list[str]:
 
 
 def _warnings(task: Task) -> Iterator[str]:
+    yield from idle_hinge(task)
     found = fairness.differences(task)
     if DECODER in found and task.shared_rule == OWN:
         yield (

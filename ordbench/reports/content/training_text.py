@@ -2,7 +2,13 @@
 
 from collections.abc import Mapping
 
-from ordbench.reports.analysis.fairness import DECODER, TUNED, settings_of
+from ordbench.reports.analysis.fairness import (
+    DECODER,
+    FEATURE_METHOD,
+    STAGE_EPOCHS,
+    TUNED,
+    settings_of,
+)
 from ordbench.reports.results import Task, by_key
 from ordbench.reports.wording import listed
 
@@ -62,6 +68,7 @@ def _clauses(settings: Mapping[str, str]) -> list[str]:
     loss = settings.get("head.loss", "the head's own")
     if settings.get("head.soft_labels", "none") != "none":
         loss += f" on {settings['head.soft_labels']} soft labels"
+    method = settings[FEATURE_METHOD]
     size = settings["image size"]
     share = settings["data.share"]
     sampling = settings["train.sampling"]
@@ -72,6 +79,7 @@ def _clauses(settings: Mapping[str, str]) -> list[str]:
         *_training(settings),
         _SAMPLING.get(sampling, f"sampling was {sampling}"),
         f"the loss was {loss}",
+        "" if method == "none" else f"the feature method was {method}",
         f"the decoder was {settings[DECODER]}",
     ]
 
@@ -83,7 +91,9 @@ def _training(settings: Mapping[str, str]) -> list[str]:
         if value != _UNSAID.get(key):
             text = fixed.replace("(s)", "" if value == "1" else "s").format(value)
             said[key] = tuned if value.startswith(TUNED) else text
-    if (stages := settings["stages of training"]) != "1":
+    if STAGE_EPOCHS in settings:
+        said["epochs"] = f"in stages of at most {settings[STAGE_EPOCHS]} epochs"
+    elif (stages := settings["stages of training"]) != "1":
         said["epochs"] += f" in each of {stages} stages"
     extras = [text for key, text in said.items() if key in _UNSAID]
     text = "training ran {optimizer} {epochs}, {batch_size} and {lr} {schedule}".format_map(said)
@@ -96,6 +106,7 @@ def _backbone(settings: Mapping[str, str]) -> str:
     }
     traits = [trait for trait in ("pretrained", "frozen") if options.pop(trait, "") == "true"]
     name = options.pop("name")
+    neck = options.pop("neck")
     text = " ".join([*traits, options.pop("model", name)])
     if options.pop("weights", "none") != "none":
         text += " from a weights file"
@@ -105,4 +116,6 @@ def _backbone(settings: Mapping[str, str]) -> str:
         text += " in bfloat16"
     if settings.get("data.standardise_features") == "true":
         text += ", with its features standardised by the training split's means and SDs"
+    if neck != "none":
+        text += f", under a trainable neck of the widths {neck}"
     return text

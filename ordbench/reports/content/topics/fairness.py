@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
-from ordbench.reports.analysis.fairness import DECODER, TUNED_OPTIONS
+from ordbench.reports.analysis.fairness import DECODER, FEATURE_METHOD, TUNED_OPTIONS
 from ordbench.reports.content import fairness_text
 from ordbench.reports.content.topic import Part, Topic
 from ordbench.reports.csv_files import Rows
@@ -12,8 +12,10 @@ from ordbench.reports.wording import MOST_NAMES, listed
 
 
 def sentences(task: TaskAnalysis) -> Iterator[str]:
-    """Name what differs. Decoders have their own findings, and heads differ in their options."""
-    keys = (key for key in task.differences if key not in (DECODER, TUNED_OPTIONS))
+    """Name what differs. Decoders have their own findings, and the methods are meant to differ."""
+    yield from fairness_text.idle_hinge(task)
+    meant = (DECODER, TUNED_OPTIONS, FEATURE_METHOD)
+    keys = (key for key, values in task.differences.items() if key not in meant and len(values) > 1)
     if labels := [fairness_text.label(key) for key in keys]:
         yield (
             f"Besides their heads, the methods differ in {listed(labels, MOST_NAMES)}, which may "
@@ -23,9 +25,9 @@ def sentences(task: TaskAnalysis) -> Iterator[str]:
 
 def _notes(task: TaskAnalysis) -> Iterator[Part]:
     if task.differences:
-        yield fairness_text.table(task.differences)
+        yield fairness_text.table(task.differences, task)
     elif task.results.selected_by is not None and len(task.contenders) > 1:
-        yield Bullets([fairness_text.ALIKE], fairness_text.TITLE)
+        yield Bullets([fairness_text.alike([task])], fairness_text.TITLE)
 
 
 def _fairness_csv(analysis: Analysis) -> Rows:
@@ -37,6 +39,6 @@ def _fairness_csv(analysis: Analysis) -> Rows:
 
 TOPIC = Topic(
     notes=_notes,
-    terminal=lambda task: [fairness_text.table(task.differences)],
+    terminal=lambda task: [fairness_text.table(task.differences, task)],
     csv={"fairness": _fairness_csv},
 )
