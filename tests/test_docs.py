@@ -90,7 +90,8 @@ def test_each_flag_in_the_text_exists():
 
 def test_each_name_in_the_python_reference_exists():
     text = "".join(page.read_text() for page in ROOT.glob("docs/reference/*python.md"))
-    groups = {"ordbench.losses", "ordbench.metrics", "ordbench.augmentations"}  # Of entry points.
+    kinds = ("losses", "feature_methods", "metrics", "augmentations")
+    groups = {f"ordbench.{kind}" for kind in kinds}  # These are groups of entry points.
     names = set(re.findall(r"`(ordbench\.[\w.]+)", text)) - groups
     assert len(names) > 30
     assert None not in map(pkgutil.resolve_name, names)
