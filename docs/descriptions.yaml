@@ -94,11 +94,13 @@ report:
   margin: A difference within this is too small to matter
   decoder: "[Decode the saved outputs again](../concepts/decoders.md#where-decoders-differ)"
   coverage: How often a conformal rank interval should hold the true rank
+  refer: "[Also judge each method as a test for this rank or higher](../guides/referral.md), counting from 0"
+  sensitivity: The sensitivity on validation that the thresholds of `refer` are set for
   main_tasks: The tasks of the main table. By default all
   main_metrics: The metrics of the main table. By default the tested one
   names: "[Display names](../guides/paper.md#choose-the-columns-and-names)"
   figures: Draw figures
-  images: Show test images, which may be private. This needs the data set
+  images: Show test images, such as those graded worst. They may be private. This needs the data set
 
 head clm:
   link: The link function F

@@ -1,9 +1,10 @@
 """Times a trial of the benchmark beside a bare loop of the same steps and validation.
 
-    python -m perf.trial SHARDS [--batch-size 256] [--side 112] [--profile]
+    python -m perf.trial SHARDS [--batch-size 256] [--side 112] [--plain] [--profile]
 
-The trial is softmax on DINOv2-small's cached features, as in sweeps/benchmark.yaml. Its time is all
-that a worker does for it, from reading its settings to storing its result. The bare loop starts
+The trial is softmax on DINOv2-small's cached features, as in sweeps/benchmark.yaml. It has the weight
+decay and the moving average that a search gives it there, unless `--plain` is given. Its time is
+all that a worker does for it, from reading its settings to storing its result. The bare loop starts
 from standardised features in memory, scores kappa after each epoch as `perf.yardstick` does, and
 stores nothing. Both run on one thread and take turns. `--side` only changes how long the features
 take beforehand.
@@ -38,20 +39,28 @@ Split = tuple[torch.Tensor, torch.Tensor]
 def bare_loop(train: Split, val: Split, num_ranks: int, settings: TrainSettings) -> None:
     (features, ranks), size = train, settings.batch_size
     head = torch.nn.Linear(features.shape[1], num_ranks)
-    optimiser = torch.optim.Adam(head.parameters(), settings.lr, fused=True)
+    scored = copy.deepcopy(head).requires_grad_(False) if settings.ema_decay else head
+    groups = [{"params": [head.weight, head.bias]}]
+    if decay := settings.weight_decay:
+        groups = [{"params": [head.weight], "weight_decay": decay}, {"params": [head.bias]}]
+    optimiser = torch.optim.Adam(groups, settings.lr, fused=True)
     steps = len(ranks) // size
     best, weights = -math.inf, None
     for epoch in range(settings.epochs):
         for step, rows in enumerate(torch.randperm(len(ranks))[: steps * size].view(steps, size)):
             progress = (epoch + step / steps) / settings.epochs
-            optimiser.param_groups[0]["lr"] = settings.lr * (1 + math.cos(math.pi * progress)) / 2
+            for group in optimiser.param_groups:
+                group["lr"] = settings.lr * (1 + math.cos(math.pi * progress)) / 2
             optimiser.zero_grad()
             torch.nn.functional.cross_entropy(head(features[rows]), ranks[rows]).backward()
             optimiser.step()
+            if settings.ema_decay:
+                scored.weight.lerp_(head.weight.data, 1 - settings.ema_decay)
+                scored.bias.lerp_(head.bias.data, 1 - settings.ema_decay)
         with torch.no_grad():
-            score = cohen_kappa_score(val[1], head(val[0]).argmax(1), weights="quadratic")
+            score = cohen_kappa_score(val[1], scored(val[0]).argmax(1), weights="quadratic")
         if score > best:
-            best, weights = score, copy.deepcopy(head.state_dict())
+            best, weights = score, copy.deepcopy(scored.state_dict())
     head.load_state_dict(weights)
 
 
@@ -66,11 +75,13 @@ def main(options: argparse.Namespace, store: Store) -> None:
     collect_less_often()  # As a worker does.
     keep_freed_memory()
     torch.set_num_threads(1)
+    train = {"batch_size": options.batch_size, "schedule": "cosine", "warmup_epochs": 1}
+    searched = {} if options.plain else {"weight_decay": 0.05, "ema_decay": 0.98}
     sweep = {
         "seeds": range(1 + options.rounds),
         "folds": [0],
         "backbone": DINO | {"frozen": True},
-        "train": {"batch_size": options.batch_size, "schedule": "cosine", "warmup_epochs": 1},
+        "train": train | searched,
         "tasks": {"t": {"data": {"path": options.shards, "augment": {"resize": options.side}}}},
         "methods": {"softmax": {"head": {"name": "softmax"}}},
     }
@@ -104,6 +115,7 @@ if __name__ == "__main__":
     parser.add_argument("--batch-size", type=int, default=256)
     parser.add_argument("--side", type=int, default=112)
     parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--plain", action="store_true")
     parser.add_argument("--profile", action="store_true")
     with tempfile.TemporaryDirectory() as folder:
         main(parser.parse_args(), Store(folder))

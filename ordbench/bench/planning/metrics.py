@@ -44,8 +44,10 @@ class SweepMetrics:
         return {m.name: MetricRecord.of(m.component) for m in metrics if m.component}
 
     def check(self, shapes: Shapes, has_probabilities: bool) -> None:
-        """Try each metric on made-up predictions for a task's ranks."""
+        """Check `report.refer` for a task's ranks, and try each metric on made-up predictions."""
         num_ranks = len(shapes.rank_counts)
+        with self._sweep.document.errors_at(("report",)):
+            self._sweep.top.report.check_referral(num_ranks)
         for place, metric in self._by_place.items():
             with self._sweep.document.errors_at(place):
                 self._resolver.compare_with_source(metric.component, shapes)
