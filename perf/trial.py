@@ -2,12 +2,12 @@
 
     python -m perf.trial SHARDS [--batch-size 256] [--side 112] [--plain] [--profile]
 
-The trial is softmax on DINOv2-small's cached features, as in sweeps/benchmark.yaml. It has the weight
-decay and the moving average that a search gives it there, unless `--plain` is given. Its time is
-all that a worker does for it, from reading its settings to storing its result. The bare loop starts
-from standardised features in memory, scores kappa after each epoch as `perf.yardstick` does, and
-stores nothing. Both run on one thread and take turns. `--side` only changes how long the features
-take beforehand.
+The trial is softmax on DINOv2-small's cached features, as in sweeps/benchmark.yaml. It has the
+weight decay and the moving average that a search gives it there, unless `--plain` is given. Its
+time is all that a worker does for it, from reading its settings to storing its result. The bare
+loop starts from standardised features in memory, scores kappa after each epoch as `perf.yardstick`
+does, and stores nothing. Both run on one thread and take turns. `--side` only changes how long the
+features take beforehand.
 """
 
 import argparse

@@ -171,12 +171,7 @@ LAYERS = {
 @pytest.fixture
 def _unfused(monkeypatch):
     """torch has no fused optimisers for this device."""
-    build = optimiser._torch_optimiser
-
-    def unfused(groups, settings):
-        return build([group | {"fused": False} for group in groups], settings)
-
-    monkeypatch.setattr(optimiser, "_torch_optimiser", unfused)
+    monkeypatch.setattr(optimiser, "FUSED", False)
 
 
 @pytest.mark.slow

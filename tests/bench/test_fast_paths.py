@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils._pytree import tree_leaves
 
 from ordbench.bench.execute import run_trial
@@ -270,14 +269,16 @@ def test_each_second_of_a_trial_counts_for_the_phase_that_spent_it(tmp_path, dat
 def test_the_gpu_benchmark_counts_the_images_that_each_loop_trains_on(
     tmp_path, device, monkeypatch
 ):
-    """On a clock that gains one second per optimiser step, each loop does a batch per second."""
+    """On a clock that gains one second per backward pass, each loop does a batch per second."""
     steps = []
-    hook = register_optimizer_step_post_hook(lambda *_: steps.append(None))
+    backward = torch.Tensor.backward
+    monkeypatch.setattr(
+        torch.Tensor, "backward", lambda loss, **options: steps.append(backward(loss, **options))
+    )
     clock = SimpleNamespace(time=lambda: len(steps), perf_counter=lambda: len(steps))
     monkeypatch.setattr(gpu, "time", clock)
     monkeypatch.setattr(loop, "time", clock)
     dataset = gpu.prepare(tmp_path, 30)
     (trial,) = gpu.trials(dataset, 1, epochs=2)
-    with hook:
-        assert gpu.eager(dataset, device, 2, workers=0) == gpu.BATCH
-        assert gpu.ours(trial, dataset.folder, device, "resident") == gpu.BATCH
+    assert gpu.eager(dataset, device, 2, workers=0) == gpu.BATCH
+    assert gpu.ours(trial, dataset.folder, device, "resident") == gpu.BATCH

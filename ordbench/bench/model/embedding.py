@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -34,12 +35,20 @@ class Embedding(nn.Module):
         super().__init__()
         self.backbone = backbone
         self.precision = precision
-        self.after = nn.Sequential(*(part for part in (scaler, neck) if part is not None))
+        self.scaler = scaler
+        self.neck = neck
         self.trains = trains
 
     def forward(self, inputs: Tensor) -> Tensor:
-        with torch.set_grad_enabled(self.trains and torch.is_grad_enabled()):
-            return self.after(embed(self.backbone, inputs, self.precision))
+        with nullcontext() if self.trains else torch.no_grad():
+            features = embed(self.backbone, inputs, self.precision)
+            return for_head(features, self.scaler, self.neck)
+
+
+def for_head(features: Tensor, scaler: FeatureScaler | None, neck: Neck | None) -> Tensor:
+    """Take a backbone's features to the head's."""
+    features = features if scaler is None else scaler(features)
+    return features if neck is None else neck(features)
 
 
 def embed(backbone: Backbone, images: Tensor, precision: Precision) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ordbench.backbones import Backbone, assemble
-from ordbench.bench.model.embedding import Embedding, Neck, embed_over_flips
+from ordbench.bench.model.embedding import Embedding, Neck, embed_over_flips, for_head
 from ordbench.bench.model.frozen.scaler import FeatureScaler
 from ordbench.bench.model.settings import TrialSettings
 from ordbench.bench.model.stages import stages_of
@@ -114,9 +114,7 @@ class Model(nn.Module):
 
     def features(self, images: Tensor) -> Tensor:
         """Resize and crop stored images for evaluation, and compute the head's input."""
-        features = self.backbone_features(images)
-        features = features if self.scaler is None else self.scaler(features)
-        return features if self.neck is None else self.neck(features)
+        return for_head(self.backbone_features(images), self.scaler, self.neck)
 
     def backbone_features(self, images: Tensor) -> Tensor:
         """Resize and crop stored images for evaluation, and compute the backbone's own output."""

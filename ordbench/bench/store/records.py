@@ -80,7 +80,7 @@ class Result(Record):
     def summary(self, metric: str) -> str:
         if self.state == "diverged":
             return f"diverged ({self.reason})"
-        score = "n/a" if (value := self.val[metric]) is None else f"{value:.3f}"
+        score = "n/a" if (value := self.val[metric]) is None else f"{value:z.3f}"
         return f"val {metric} {score}" + (", pruned" if self.state == "pruned" else "")
 
 

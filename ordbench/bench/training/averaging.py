@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from ordbench.bench.model import snapshot
 
@@ -39,7 +38,8 @@ class WeightAverage:
         has_buffers = not self._average.keys() <= self._parameters.keys()
         state = self._model.state_dict() if has_buffers else self._parameters
         current = [state[name] for name in self._average]
-        get_ema_multi_avg_fn(1 - newest_share)([*self._average.values()], current, None)
+        with torch.no_grad():
+            torch._foreach_lerp_([*self._average.values()], current, newest_share)
 
     @contextmanager
     def in_place(self) -> Iterator[None]:

@@ -2,14 +2,21 @@
 
 import math
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, nn, optim
+from torch import Tensor, nn
+from torch.optim.adam import adam
+from torch.optim.sgd import sgd
 
 from ordbench.backbones.base import Backbone
 from ordbench.bench.trial import TrainSettings
 from ordbench.heads.base import Parameters, Update
+
+FUSED = True
+"""Whether one kernel updates all of a group's tensors. CPUs and GPUs both have such kernels."""
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
 
 
 def schedule(settings: TrainSettings, step: int, steps_per_epoch: int) -> float:
@@ -24,16 +31,15 @@ def schedule(settings: TrainSettings, step: int, steps_per_epoch: int) -> float:
     return factor
 
 
-def _torch_optimiser(groups: list[dict[str, Any]], settings: TrainSettings) -> optim.Optimizer:
-    """Build the optimiser that the settings name, for groups that have their rate and decay."""
-    if settings.optimizer != "sgd":
-        kind = optim.AdamW if settings.optimizer == "adamw" else optim.Adam
-        return kind(groups, fused=True, capturable=isinstance(groups[0]["lr"], Tensor))
-    sgd = optim.SGD(groups, momentum=settings.momentum, fused=True)
-    if settings.momentum:  # Fused SGD fails if a tensor gets its first gradient after the others.
-        for tensor in (tensor for group in groups for tensor in group["params"]):
-            sgd.state[tensor]["momentum_buffer"] = torch.zeros_like(tensor)
-    return sgd
+@dataclass
+class _Group:
+    """Tensors that have the same learning rate and weight decay."""
+
+    tensors: list[Tensor]
+    initial_rate: float
+    decay: float
+    rate: Any
+    """The scheduled rate, as a number or as a tensor on the device."""
 
 
 class Optimiser:
@@ -59,53 +65,75 @@ class Optimiser:
         alike = defaultdict(list)  # Groups are merged, as each costs a call in every step.
         for tensor, rates in dict(listed).items():  # A tensor's last group counts.
             alike[rates].append(tensor)
-        groups = []
-        for (rate, decay), tensors in alike.items():
-            lr = tensors[0].new_full((), rate) if in_graph else rate
-            groups.append({"params": tensors, "lr": lr, "initial_lr": rate, "weight_decay": decay})
-        # There may be nothing to train, as when a GP's only threshold is fixed.
-        self._torch = _torch_optimiser(groups, settings) if groups else None
+        self._groups = [
+            _Group(tensors, rate, decay, tensors[0].new_full((), rate) if in_graph else rate)
+            for (rate, decay), tensors in alike.items()
+        ]
+        self._state = {tensor: _initial_state(tensor, settings) for tensor in self.tensors}
 
     def set_next_rates(self) -> None:
         """Move the schedule on by one step. This part of a step runs outside any CUDA graph."""
         factor = schedule(self.settings, self.steps, self.steps_per_epoch)
-        if self._torch is not None and factor != self.rate_factor:
-            for group in self._torch.param_groups:
-                if isinstance(group["lr"], Tensor):
-                    group["lr"].fill_(group["initial_lr"] * factor)
+        if factor != self.rate_factor:
+            for group in self._groups:
+                if isinstance(group.rate, Tensor):
+                    group.rate.fill_(group.initial_rate * factor)
                 else:
-                    group["lr"] = group["initial_lr"] * factor
+                    group.rate = group.initial_rate * factor
         self.steps += 1
         self.rate_factor = factor
 
     def step(self, loss: Tensor) -> None:
         """Backpropagate, clip the gradients and update the weights."""
-        if self._torch is not None:
-            for tensor in self.tensors:  # `zero_grad` takes as long as a linear head's step.
-                tensor.grad = None
-            loss.backward(inputs=self.tensors)
-            if self.settings.clip_norm is not None:
-                _clip(self.tensors, self.settings.clip_norm)
-            self._torch.step()
+        if not self.tensors:  # As when a GP's only threshold is fixed.
+            return
+        for tensor in self.tensors:
+            tensor.grad = None
+        loss.backward(inputs=self.tensors)
+        if self.settings.clip_norm is not None:
+            _clip(self.tensors, self.settings.clip_norm)
+        with torch.no_grad():
+            for group in self._groups:
+                self._update(group)
+
+    def _update(self, group: _Group) -> None:
+        """Call torch's functions. Its optimiser classes would double a linear head's update."""
+        tensors = [tensor for tensor in group.tensors if tensor.grad is not None]
+        gradients: list[Any] = [tensor.grad for tensor in tensors]
+        shared = {"lr": group.rate, "weight_decay": group.decay, "maximize": False, "fused": FUSED}
+
+        def each(key: str) -> list[Any]:
+            return [self._state[tensor].get(key) for tensor in tensors]
+
+        if self.settings.optimizer == "sgd":
+            options = shared | {"momentum": self.settings.momentum, "dampening": 0}
+            sgd(tensors, gradients, each("momentum_buffer"), nesterov=False, **options)
+        else:
+            options = shared | {"decoupled_weight_decay": self.settings.optimizer == "adamw"}
+            moments = (each("exp_avg"), each("exp_avg_sq"))
+            adam(tensors, gradients, *moments, [], each("step"), **options, **_ADAM)
 
     def state(self) -> dict[str, Tensor]:
         """Return the state for a checkpoint, with keys such as `0.exp_avg` for the first tensor."""
         state = {"steps": torch.tensor(self.steps)}
         for index, tensor in enumerate(self.tensors):
-            assert self._torch is not None
-            state |= {f"{index}.{k}": v.contiguous() for k, v in self._torch.state[tensor].items()}
+            state |= {f"{index}.{k}": v.contiguous() for k, v in self._state[tensor].items()}
         return state
 
     def load(self, state: dict[str, Tensor]) -> None:
         """Go on from a checkpoint's `state`."""
         self.steps = int(state.pop("steps"))
         for name, value in state.items():
-            assert self._torch is not None
             index, key = name.split(".")
-            tensor = self.tensors[int(index)]
-            # A fused step walks through memory, so each moment needs its parameter's layout.
-            like = value.to(tensor.device) if key == "step" else tensor
-            self._torch.state[tensor][key] = torch.empty_like(like).copy_(value)
+            self._state[self.tensors[int(index)]][key].copy_(value)
+
+
+def _initial_state(tensor: Tensor, settings: TrainSettings) -> dict[str, Tensor]:
+    """Start a tensor's moments at 0. A fused update needs them in that tensor's own layout."""
+    if settings.optimizer == "sgd":
+        return {"momentum_buffer": torch.zeros_like(tensor)} if settings.momentum else {}
+    moments = {key: torch.zeros_like(tensor) for key in ("exp_avg", "exp_avg_sq")}
+    return moments | {"step": torch.zeros((), device=tensor.device)}
 
 
 def _rates_by_tensor(

@@ -151,8 +151,11 @@ class SplitFeatures(SplitImages):
         order = np.tile(order, views)
         move = partial(upload, device=self.device, wait=self.waits)
         if self.on_device is None:
-            rows = zip(self.source.rows[order], copies, strict=True)
-            values = self._moved(map(self.source.pixels.__getitem__, rows))
+            _, per_image, width = self.source.pixels.shape
+            table = self.source.pixels.reshape(-1, width)
+            values = self._moved(
+                table.take(rows, 0) for rows in self.source.rows[order] * per_image + copies
+            )
         else:
             values = map(self.on_device.__getitem__, zip(move(order), move(copies), strict=True))
         no_draws = torch.empty(0, device=self.device)

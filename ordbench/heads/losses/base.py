@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ordbench.heads.monitored import Monitored
 from ordbench.settings import Settings, Space
@@ -81,4 +82,4 @@ def expected_ranks(log_probs: Tensor) -> Tensor:
 
 def cross_entropies(log_probs: Tensor, ranks: Tensor) -> Tensor:
     """Return the (N,) values of −log p_y."""
-    return -log_probs.gather(1, ranks.long().unsqueeze(1)).squeeze(1)
+    return F.nll_loss(log_probs, ranks.long(), reduction="none")
