@@ -16,7 +16,8 @@ from ordbench.heads.base import Parameters, Update
 
 FUSED = True
 """Whether one kernel updates all of a group's tensors. CPUs and GPUs both have such kernels."""
-_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+_SGD = {"dampening": 0, "nesterov": False, "maximize": False}
 
 
 def schedule(settings: TrainSettings, step: int, steps_per_epoch: int) -> float:
@@ -100,18 +101,19 @@ class Optimiser:
         """Call torch's functions. Its optimiser classes would double a linear head's update."""
         tensors = [tensor for tensor in group.tensors if tensor.grad is not None]
         gradients: list[Any] = [tensor.grad for tensor in tensors]
-        shared = {"lr": group.rate, "weight_decay": group.decay, "maximize": False, "fused": FUSED}
+        options: dict[str, Any] = {"lr": group.rate, "weight_decay": group.decay, "fused": FUSED}
 
         def each(key: str) -> list[Any]:
             return [self._state[tensor].get(key) for tensor in tensors]
 
         if self.settings.optimizer == "sgd":
-            options = shared | {"momentum": self.settings.momentum, "dampening": 0}
-            sgd(tensors, gradients, each("momentum_buffer"), nesterov=False, **options)
+            options |= _SGD | {"momentum": self.settings.momentum}
+            sgd(tensors, gradients, each("momentum_buffer"), **options)
         else:
-            options = shared | {"decoupled_weight_decay": self.settings.optimizer == "adamw"}
-            moments = (each("exp_avg"), each("exp_avg_sq"))
-            adam(tensors, gradients, *moments, [], each("step"), **options, **_ADAM)
+            options |= _ADAM | {"decoupled_weight_decay": self.settings.optimizer == "adamw"}
+            adam(
+                tensors, gradients, each("exp_avg"), each("exp_avg_sq"), [], each("step"), **options
+            )
 
     def state(self) -> dict[str, Tensor]:
         """Return the state for a checkpoint, with keys such as `0.exp_avg` for the first tensor."""
