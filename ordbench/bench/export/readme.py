@@ -17,7 +17,13 @@ from ordbench.reports.render import markdown_page
 from ordbench.reports.results import Task
 from ordbench.reports.stats.differences import corrected_t
 from ordbench.reports.stats.means import Estimate, mean_score, score_range
-from ordbench.reports.stats.referral import RATES, referral_rates, referral_threshold
+from ordbench.reports.stats.referral import (
+    RATES,
+    rate_counts,
+    referral_rates,
+    referral_threshold,
+    wilson,
+)
 from ordbench.reports.tables import UNDEFINED, Table
 from ordbench.reports.wording import listed, number
 from ordbench.scoring.decoders import OWN
@@ -129,7 +135,7 @@ class Readme:
             )
             covers = "The intervals come from the corrected t over the folds."
         else:
-            yield "These are this model's own scores, on images that had no part in making it."
+            yield "These are this model's own scores, and nothing about it was chosen by them."
             groups = count(len(set(self._tested[0][1].group)), "test group")
             covers = f"The intervals allow for the {groups} being only a sample."
         rows = list(self._metric_rows())
@@ -152,16 +158,17 @@ class Readme:
 
     def _referral_rows(self, referral: Referral) -> Iterator[list[str]]:
         cut = referral.rank
-        each = [
-            referral_rates([test], cut, [referral_threshold(val, cut, referral.sensitivity)])
-            for val, test in self._tested
-        ]
-        for name in RATES:
+        tests = [test for _, test in self._tested]
+        thresholds = [referral_threshold(val, cut, referral.sensitivity) for val, _ in self._tested]
+        pairs = list(zip(tests, thresholds, strict=True))
+        each = [referral_rates([test], cut, [threshold]) for test, threshold in pairs]
+        sizes = sum(rate_counts(test, cut, threshold)[:, 1].sum(1) for test, threshold in pairs)
+        for name, size in zip(RATES, np.asarray(sizes), strict=True):
             estimate = each[0][name]
             if each[1:]:
                 values = _defined(rates[name].mean for rates in each)
                 mean = corrected_t(values, self.task.test_over_train)
-                estimate = Estimate.of(mean).within(0, 1)
+                estimate = wilson(mean, size, size / len(each))
             yield _row(name, _RATES[name], estimate)
 
     def _coverage(self) -> str:
@@ -206,7 +213,6 @@ class Readme:
             )
         if self.card.plugins:
             yield "Loading the model runs its plug-ins' code, which stands in model.json."
-        yield from (f"At import: {text}" for text in self.manifest.audit.suspected_leakage)
 
 
 def _backbone(name: str, options: Mapping[str, Mapping[str, object]]) -> str:
