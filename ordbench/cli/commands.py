@@ -120,7 +120,7 @@ def report(**flags: Any) -> None:
 
 
 @app.command()
-@flags_of(api.evaluate, without=("images",), panels={"out": "The report"})
+@flags_of(api.evaluate, panels={"out": "The report"})
 def evaluate(**flags: Any) -> None:
     showing.show_report(api.evaluate(**flags, observer=TerminalObserver()))
 
