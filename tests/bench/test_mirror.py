@@ -1,5 +1,6 @@
 """The mirror against a real MLflow database."""
 
+import json
 import shutil
 import threading
 import time
@@ -200,6 +201,33 @@ def test_each_method_has_a_row_with_the_reports_numbers_and_its_runs_beneath(ser
     assert all(run.inputs.dataset_inputs[0].dataset.name == "no-images" for run in trials)
     description = server[0].client.get_experiment(experiment.id).tags["mlflow.note.content"]
     assert "softmax" in description
+    view = server[0].client.get_experiment(experiment.id).tags["mlflow.sharedViewState.methods"]
+    assert json.loads(view)["selectedColumns"][0] == "tags.`verdict`"
+
+
+def test_a_row_has_the_mean_curves_of_the_epochs_that_all_its_runs_have(server, tmp_path):
+    store = made_up(tmp_path, "curves", {"softmax": Spec("softmax")})
+    client, experiment = server[0].client, Experiment(server[0], store, "curves")
+
+    def mirrored_after(*losses):
+        for trial, own in zip(store.plan("curves").by_id(), losses, strict=True):
+            epochs = [
+                Epoch(number=n, loss=loss, val={"qwk": loss / 8} if n > 1 else {}, time=n)
+                for n, loss in enumerate(own, 1)
+            ]
+            store.save(trial, History(started=0, epochs=epochs))
+        experiment.complete(running=())
+        (row,) = by_kind(server[0], experiment)[0].values()
+        return row.info.run_id
+
+    def curve(run, name):
+        return sorted((point.step, point.value) for point in client.get_metric_history(run, name))
+
+    row = mirrored_after([4, 2, 1], [6, 4])
+    assert curve(row, "mean/loss") == [(1, 5), (2, 3)]
+    assert curve(row, "mean/val_qwk") == [(2, 3 / 8)]
+    assert mirrored_after([4, 2, 1], [6, 4]) == row
+    assert curve(mirrored_after([4, 2, 1], [2]), "mean/loss") == [(1, 3)]
 
 
 def test_a_released_mirror_gets_its_rows_and_keeps_its_runs(server, tmp_path):

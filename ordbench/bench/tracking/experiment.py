@@ -58,7 +58,7 @@ class Experiment:
         # A store's own database needs no identity, and must still be its own after a move.
         store_id = store.identity() if server.url else ""
         self.id = server.experiment(sweep, store_id, self._is_from_store)
-        self._rows = MethodRows(server, self.id)
+        self._rows = MethodRows(server, store, self.id)
         self._headline_trials: set[str] = set()
         self._runs: dict[str, _MirroredRun] = {}
         self._has_created_runs = False

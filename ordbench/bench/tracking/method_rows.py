@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode
 from mlflow.entities import Metric, Run
 
 from ordbench.bench.results.report import ReportRequest, scored_results
-from ordbench.bench.store import Plan, Store, paths
+from ordbench.bench.store import History, Plan, Store, paths
 from ordbench.bench.tracking import values
 from ordbench.bench.tracking.processes import VIEW
 from ordbench.bench.tracking.server import Server
@@ -24,9 +24,11 @@ ROW = "ordbench.row"
 ORDER = "ordbench.order"
 PARENT = "mlflow.parentRunId"
 DESCRIPTION = "mlflow.note.content"
-_WIDTHS = {"SD": 66, "n": 42, "difference": 100, "interval": 135, "verdict": 240}
+# In a window of 1,366 px, MLflow's side panels leave room for the columns up to the interval.
+# The last is wide, to push away the column of durations, which cannot be hidden.
+_WIDTHS = {"difference": 98, "interval": 130, "SD": 66, "n": 300}
 # The column of dates cannot be hidden, so it is cut down to its icon.
-_FIXED_WIDTHS = {"attributes.`Run Name`": 220, "runDateAndNestInfo": 44}
+_FIXED_WIDTHS = {"attributes.`Run Name`": 205, "runDateAndNestInfo": 44}
 
 
 def overview_of(plan: Plan, store: Store) -> Overview:
@@ -40,8 +42,9 @@ def overview_of(plan: Plan, store: Store) -> Overview:
 
 
 class MethodRows:
-    def __init__(self, server: Server, experiment: str) -> None:
+    def __init__(self, server: Server, store: Store, experiment: str) -> None:
         self._server = server
+        self._store = store
         self._client = server.client
         self._experiment = experiment
         self.parents: dict[tuple[str, str], str] = {}
@@ -59,7 +62,7 @@ class MethodRows:
         kept_ids = set(self.parents.values())
         for run_id in old_ids - kept_ids:
             self._client.delete_run(run_id)
-        self._save_view(overview.metric if overview else plan.metric)
+        self._save_view(overview or Overview(metric=plan.metric, baseline=plan.baseline))
         if overview:
             lines = "\n".join(f"- {escape_markdown(finding)}" for finding in overview.findings)
             self._tag_experiment(DESCRIPTION, values.shortened(lines, values.LONGEST_TEXT))
@@ -76,33 +79,44 @@ class MethodRows:
         }
         usable = [run for run in old_runs if run.data.tags[ROW] == tags[ROW]]
         if overview:  # A metric cannot be taken back, so a run with other numbers is replaced.
-            metrics = _metrics(row, overview)
-            usable = [run for run in usable if run.data.metrics.items() <= metrics.items()]
+            metrics = self._metrics(row, overview)
+            latest = {metric.key: metric.value for metric in metrics}
+            usable = [run for run in usable if run.data.metrics.items() <= latest.items()]
         run = usable[0] if usable else self._client.create_run(self._experiment, tags=tags)
         if overview:
-            new = [Metric(k, v, 0, 0) for k, v in metrics.items() if k not in run.data.metrics]
+            new = [metric for metric in metrics if metric.key not in run.data.metrics]
             changed = values.changed_tags(tags | self._texts(run, row, overview), run.data.tags)
-            if new or changed:
+            if new or changed:  # MLflow's client splits a long batch by itself.
                 self._client.log_batch(run.info.run_id, new, [], changed)
         if run.info.status != "FINISHED":
             self._client.set_terminated(run.info.run_id)
         return run.info.run_id
 
+    def _metrics(self, row: MethodRow, overview: Overview) -> list[Metric]:
+        """List the mean curves of the row's headline runs, and then the report's numbers."""
+        histories = [self._store.load(trial, History) for trial in row.trials]
+        curves = values.mean_curves([history for history in histories if history], overview.metric)
+        prefix = f"summary/{overview.metric[:200]}_"
+        return curves + [Metric(prefix + name, value, 0, 0) for name, value in row.numbers.items()]
+
     def _texts(self, run: Run, row: MethodRow, overview: Overview) -> dict[str, str]:
         """Write the numbers as the report prints them, and link to the runs beneath the row."""
         found = row.numbers
 
-        def link(role: str) -> str:
+        def link(role: str, shown_as: str = "TABLE") -> str:
             condition = f"tags.`{PARENT}` = '{run.info.run_id}' and tags.`{values.ROLE}` = '{role}'"
             # In the default order, by date, MLflow would fold them away under this row again.
             view = {"searchFilter": condition, "orderByKey": "tags.`mlflow.runName`"}
             view |= {"orderByAsc": "true", "workflowType": "machine_learning"}
+            view["compareRunsMode"] = shown_as
             return f"#/experiments/{self._experiment}/runs?{urlencode(view, quote_via=quote)}"
 
         description = (
             f"Test {escape_markdown(overview.metric)} of the [headline runs]({link('headline')}), "
             f"and its difference from {escape_markdown(overview.baseline)} with the 95% interval. "
-            f"Any [grid]({link('grid')}) or [search]({link('search')}) only chose the setting."
+            f"Any [grid]({link('grid')}) or [search]({link('search')}) only chose the setting. "
+            "The tab “Model metrics” has the headline runs' mean curves, and "
+            f"[these charts]({link('headline', 'CHART')}) have each one's."
         )
         return {
             _mean_column(overview.metric): number(found["mean"]) if "mean" in found else "",
@@ -114,9 +128,10 @@ class MethodRows:
             DESCRIPTION: values.shortened(description, values.LONGEST_TEXT),
         }
 
-    def _save_view(self, metric: str) -> None:
-        mean = _mean_column(metric)
-        widths = {mean: 34 + 8 * len(mean)} | _WIDTHS
+    def _save_view(self, overview: Overview) -> None:
+        mean = _mean_column(overview.metric)
+        longest = max(["inconclusive", *(row.verdict for row in overview.rows)], key=len)
+        widths = {"verdict": 28 + 7 * len(longest), mean: 32 + 8 * len(mean)} | _WIDTHS
         columns = {f"tags.`{name}`": width for name, width in widths.items()}
         view = {
             "searchFilter": f"tags.`{ROW}` != ''",
@@ -135,8 +150,3 @@ class MethodRows:
 
 def _mean_column(metric: str) -> str:
     return f"mean {metric[:200]}"
-
-
-def _metrics(row: MethodRow, overview: Overview) -> dict[str, float]:
-    metric = overview.metric[:200]
-    return {f"summary/{metric}_{name}": value for name, value in row.numbers.items()}

@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import math
 import re
+from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
-from ordbench.bench.store import Epoch, Placed, Result
+from ordbench.bench.store import Epoch, History, Placed, Result
 from ordbench.bench.store.plan import PlannedData
 from ordbench.bench.store.records import Scores
 from ordbench.settings import describe_setting, describe_value
@@ -63,6 +66,28 @@ def curves(epoch: Epoch) -> list[Metric]:
     training = _metrics("epoch/", {"loss": epoch.loss, "lr": epoch.lr}, epoch.time, epoch.number)
     training += _metrics("epoch/loss_", epoch.terms, epoch.time, epoch.number)
     return training + _metrics("epoch/val_", epoch.val, epoch.time, epoch.number)
+
+
+def mean_curves(histories: Sequence[History], metric: str) -> list[Metric]:
+    """Average the loss and a validation score over runs, at the epochs where all of them have it.
+
+    A mean over fewer runs would jump where one of them stopped early.
+    """
+    points = []
+    for epochs in zip(*(history.epochs for history in histories), strict=False):
+        if len({epoch.stage for epoch in epochs}) > 1:  # Their losses are not the same quantity.
+            continue
+        means = {
+            "loss": _mean([epoch.loss for epoch in epochs]),
+            f"val_{metric}": _mean([epoch.val.get(metric) for epoch in epochs]),
+        }
+        points += _metrics("mean/", means, 0, epochs[0].number)
+    return points
+
+
+def _mean(numbers: Sequence[float | None]) -> float | None:
+    finite = [number for number in numbers if number is not None and math.isfinite(number)]
+    return fmean(finite) if len(finite) == len(numbers) else None
 
 
 def scores(result: Result) -> list[Metric]:
