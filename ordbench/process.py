@@ -15,6 +15,8 @@ def collect_less_often() -> None:
 def keep_freed_memory() -> None:
     """Stop glibc from returning a step's memory, which the next step would have to fault in."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # From malloc.h.
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # From malloc.h.
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
         ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
+        # Ray trains in a thread. Its heaps, of 64 MB each, are returned unless this is as large.
+        ctypes.CDLL(None).mallopt(top_pad, 64 << 20)
