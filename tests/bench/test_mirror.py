@@ -200,7 +200,8 @@ def test_each_method_has_a_row_with_the_reports_numbers_and_its_runs_beneath(ser
         assert sum(headline) / 2 == pytest.approx(summary["mean"])
     assert all(run.inputs.dataset_inputs[0].dataset.name == "no-images" for run in trials)
     description = server[0].client.get_experiment(experiment.id).tags["mlflow.note.content"]
-    assert "softmax" in description
+    assert "softmax" in description.splitlines()[0]
+    assert description.splitlines()[-1].startswith("- Methods are judged by")
     view = server[0].client.get_experiment(experiment.id).tags["mlflow.sharedViewState.methods"]
     assert json.loads(view)["selectedColumns"][0] == "tags.`verdict`"
 
