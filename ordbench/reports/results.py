@@ -241,7 +241,7 @@ class Task:
         return self.ranks if len(self.ranks) == ranks else [str(rank) for rank in range(ranks)]
 
     def best_on_validation(
-        self, metric: str, fold: Label, scorers: Mapping[str, Scorer] = METRICS
+        self, metric: str, folds: Sequence[Label], scorers: Mapping[str, Scorer] = METRICS
     ) -> Method | None:
         """Choose a method by the mean of its final runs. The floor wins only if it is alone.
 
@@ -249,7 +249,7 @@ class Task:
         """
 
         def key(method: Method) -> tuple[int, float]:
-            scores = (run.val.get(metric) for run in method.finished(fold))
+            scores = (run.val.get(metric) for fold in folds for run in method.finished(fold))
             return scorers[metric].sort_key_of_runs(scores)
 
         methods = self.contenders or self.methods

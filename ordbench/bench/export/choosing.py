@@ -61,7 +61,6 @@ def _runs_of_fold(
 
 
 def _best_method(results: Results, task: Task, folds: Sequence[Label]) -> str:
-    """Choose by the mean validation score in `folds`. The floor wins only if it is alone."""
     if unfinished := [method.name for method in task.methods if method.unfinished]:
         lack = "lacks" if len(unfinished) == 1 else "lack"
         raise InputError(
@@ -69,15 +68,7 @@ def _best_method(results: Results, task: Task, folds: Sequence[Label]) -> str:
             "Finish the sweep, or give --method."
         )
     metric = str(results.selected_by)
-
-    def key(method: Method) -> tuple[int, float]:
-        scores = (run.val.get(metric) for fold in folds for run in method.finished(fold))
-        return results.question.scorers[metric].sort_key_of_runs(scores)
-
-    methods = task.contenders or task.methods
-    winner = max(methods, key=key)
-    scored_runs, _ = key(winner)
-    if not scored_runs and len(methods) > 1:
+    if (winner := task.best_on_validation(metric, folds, results.question.scorers)) is None:
         raise InputError(
             f"no method is chosen, as no run has a validation {metric}. Give --method, or "
             "run the sweep with another select.metric."

@@ -64,7 +64,7 @@ class TaskAnalysis(Task):
             return {}
         focus = next((m for m in self.methods if m.name == self.question.focus), None)
         best = {
-            fold: self.best_on_validation(metric, fold, scorers) or focus for fold in self.folds
+            fold: self.best_on_validation(metric, [fold], scorers) or focus for fold in self.folds
         }
         chosen = {fold: method for fold, method in best.items() if method}
         return chosen if len(chosen) == len(best) else {}

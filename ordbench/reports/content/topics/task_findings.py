@@ -103,7 +103,7 @@ def _choice_of_validation(task: TaskAnalysis) -> Iterator[str]:
         return
     if task.is_folded or len(task.methods) < 2 or any(m.unfinished for m in task.methods):
         return
-    best = task.best_on_validation(selected_by, task.folds[0], question.scorers)
+    best = task.best_on_validation(selected_by, task.folds[:1], question.scorers)
     if best is None:
         return
     on_val = {m.name: task.summarise(m.headline, "val", selected_by).mean for m in task.contenders}
