@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import typer
 import yaml
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -19,7 +18,7 @@ from ordbench.bench.planning.searching.space import ON_FROZEN_FEATURES, WITH_A_N
 from ordbench.bench.planning.setting import DataSettings
 from ordbench.bench.planning.sweep import SearchSettings, Select, TopLevel
 from ordbench.bench.trial import TrainSettings
-from ordbench.cli.commands import app
+from ordbench.cli.commands import commands
 from ordbench.data.loading.augment import PRESETS, Augment
 from ordbench.heads import FEATURE_METHODS, HEADS, LOSSES, Head
 from ordbench.heads.options import LossOptions
@@ -53,16 +52,14 @@ def code(value: Any) -> str:
 
 
 def commands_page() -> list[str]:
-    group: Any = typer.main.get_command(app)
+    parsers = commands()
     parts = ["# Commands", "`ordbench --version` prints the version."]
-    for name, command in group.commands.items():
-        if command.hidden:
-            continue
+    for name, command in parsers.items():
         arguments = [p.name.upper() for p in command.params if p.param_type_name == "argument"]
         parts += [f"## {name}", f"`{' '.join(['ordbench', name, *arguments])}`", command.help]
         flags = flags_of(command)
         if other := TAKES_FLAGS_OF.get(name):
-            theirs = flags_of(group.commands[other])
+            theirs = flags_of(parsers[other])
             lacking = [flag for flag in theirs if flag.startswith("`--") and flag not in flags]
             exceptions = " and ".join(lacking)
             parts.append(f"It also takes the flags of [{other}](#{other}), except {exceptions}.")

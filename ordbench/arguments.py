@@ -104,7 +104,7 @@ class Option:
 
 
 def flag_of(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+    return f"--{name.rstrip('_').replace('_', '-')}"
 
 
 def command(function: Callable[..., R]) -> Callable[..., R]:

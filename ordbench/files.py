@@ -130,14 +130,16 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def is_full_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 @contextmanager
 def naming_a_full_disk(folder: Path, remedy: str) -> Iterator[None]:
     """Turn the error of a full disk into a message that names `folder` and the remedy."""
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if not is_full_disk(error):
             raise
-        raise StepError(
-            f"the disk of {folder} is full ({os.strerror(error.errno)}). {remedy}"
-        ) from None
+        raise StepError(f"the disk of {folder} is full ({error.strerror}). {remedy}") from None

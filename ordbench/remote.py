@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import fsspec
 
 from ordbench.errors import InputError, StepError, count, describe_error, unknown
-from ordbench.files import user_path
+from ordbench.files import is_full_disk, user_path
 from ordbench.retrying import retry
 
 T = TypeVar("T")
@@ -99,9 +99,9 @@ class FileSystem:
     def _attempt(self, action: Callable[[], T]) -> T:
         try:
             return retry(action, _may_pass, PAUSES)
-        except FileNotFoundError:
-            raise
         except Exception as error:  # Each client library has errors of its own.
+            if isinstance(error, FileNotFoundError) or is_full_disk(error):
+                raise
             raise self._failure(error, attempts=len(PAUSES) + 1) from None
 
     def _failure(self, error: Exception, attempts: int) -> Exception:
@@ -177,6 +177,7 @@ def _may_pass(error: BaseException) -> bool:
     """Say whether an error may be an outage, as a missing file or a refusal is not."""
     return not (
         isinstance(error, FileNotFoundError | PermissionError)
+        or is_full_disk(error)
         or getattr(error, "status", None) in (401, 403)
         or "Credentials" in type(error).__name__
     )

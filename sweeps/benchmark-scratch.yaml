@@ -12,7 +12,7 @@ train:
 tasks:
   retina:
     data:
-      path: ../shards/retina
+      path: ../shards/retinamnist
       augment: &flips {hflip: true, vflip: true, tta: true, rotate: [-8, 8], zoom: [0.9, 1.1]}
     backbone: {name: small_cnn, trunk_size: 16}
     train: {epochs: 30}

@@ -6,7 +6,7 @@ backbone: {name: transformers, model: facebook/dinov2-small, pooling: cls_mean, 
 data: {augment: {resize: 112}}
 train: {epochs: 20, schedule: cosine, warmup_epochs: 1}
 tasks:  # Each batch size gives about 20 steps per epoch.
-  retina: {data: {path: ../shards/retina_folds}, train: {batch_size: 64}}
+  retina: {data: {path: ../shards/retina}, train: {batch_size: 64}}
   aptos: {data: {path: ../shards/aptos}, train: {batch_size: 128}}
   knee: {data: {path: ../shards/knee}, train: {batch_size: 256}}
   blood: {data: {path: ../shards/blood}, train: {batch_size: 256}}

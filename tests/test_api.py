@@ -11,17 +11,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-import typer
 
 import ordbench
 from ordbench.bench.planning import plan_sweep
-from ordbench.cli import app
+from ordbench.cli.commands import commands
 from ordbench.heads.clm import CumulativeLink
 from ordbench.heads.softmax import Softmax
 from tests import support
 from tests.support import ROOT, Recorder, run_in_process, write_sweep
 
-COMMANDS = {n: c for n, c in typer.main.get_command(app).commands.items() if not c.hidden}
+COMMANDS = commands()
 RETINA = ROOT.parent / "shared/data/retinamnist.npz"
 
 
@@ -42,8 +41,8 @@ def flags(command):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_flag_is_a_documented_keyword_of_a_function(command):
-    function = getattr(ordbench, "components" if command == "list" else command)
-    keywords = set(inspect.signature(function).parameters)
+    function = getattr(ordbench, "components" if command == "list" else command.replace(" ", "_"))
+    keywords = {name.rstrip("_") for name in inspect.signature(function).parameters}
     assert {f.lstrip("-").replace("-", "_") for f in flags(command) - {"--json", "-f"}} <= keywords
     assert f"`ordbench.{function.__name__}(" in (ROOT / "docs/reference/python.md").read_text()
 

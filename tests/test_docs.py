@@ -11,12 +11,13 @@ import sys
 
 import pandas as pd
 import pytest
-import typer
+import torch
 
 from ordbench.bench.planning import plan_sweep
 from ordbench.bench.store import Store
 from ordbench.bench.store.selection import trials_left
-from ordbench.cli.commands import app
+from ordbench.cli.commands import commands
+from ordbench.heads import create_feature_method, create_head
 from tests.support import DOC_FILES as FILES
 from tests.support import DOCS, FIXTURES, ROOT, ordbench, program, write_sweep
 
@@ -56,6 +57,15 @@ def test_the_example_of_a_users_own_loop_runs():
     assert names["prediction"].log_probs.shape == (8, 3)
 
 
+def test_the_guides_rank_n_contrast_is_the_built_in_loss(folder):
+    features, ranks = torch.randn(12, 5), torch.arange(12) % 4
+    guides = runpy.run_path(str(folder / "contrast.py"))["RankNContrast"]
+    loss = create_head(guides, 5, [3] * 4).contrast.loss(features, ranks)
+    torch.testing.assert_close(
+        loss, create_feature_method("rank_n_contrast", 5, [3] * 4)(features, ranks)
+    )
+
+
 def test_the_example_of_a_dict_plans(dataset):
     (example,) = [code for code in blocks("python") if "sweep = {" in code]
     example = example.replace("shards/photos", str(dataset.folder))
@@ -74,12 +84,14 @@ def test_the_example_of_votes_imports_their_median(tmp_path, monkeypatch):
 
 
 def test_each_command_line_parses():
-    commands = typer.main.get_command(app).commands
+    parsers = commands()
     lines = re.findall(r"(?m)(?:^|; do )ordbench (.*?)(?:; done)?$", "".join(blocks("sh")))
     assert len(lines) > 30
     for line in lines:
         name, *arguments = shlex.split(line, comments=True)
-        commands[name].make_context(name, arguments)
+        if name not in parsers:
+            name += f" {arguments.pop(0)}"
+        parsers[name].make_context(name, arguments)
 
 
 def test_each_flag_in_the_text_exists():
@@ -138,6 +150,10 @@ def test_the_site_builds_without_a_broken_link_and_searches_offline(tmp_path):
 @pytest.mark.slow
 def test_the_plug_ins_are_short_and_pass_their_checks(folder, cli):
     assert len(FILES["adjacent.py"].splitlines()) < 30
+    assert len(FILES["contrast.py"].splitlines()) < 40
+    assert len(FILES["blend.py"].splitlines()) < 10
+    assert "passed all" in cli("check", "blend.py:Blend")[1]
+    assert "passed all" in cli("check", "spread.py:Spread")[1]
     for command in re.findall("(?m)^ordbench (check .*)", DOCS):
         assert "passed all" in cli(*command.split())[1]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}

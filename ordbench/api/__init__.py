@@ -3,6 +3,7 @@
 Each function imports what it needs, so that `--help` is quick and a report never loads torch.
 """
 
+from ordbench.api.benchmark import benchmark_prepare
 from ordbench.api.data import init, inspect, shard
 from ordbench.api.jobs import logs, stop, submit
 from ordbench.api.models import export, predict
@@ -12,6 +13,7 @@ from ordbench.api.stores import clean, status, ui
 from ordbench.api.sweeps import demo, plan, run
 
 __all__ = [
+    "benchmark_prepare",
     "check", "clean", "compare", "components", "demo", "evaluate", "export", "init", "inspect",
     "logs", "plan", "predict", "report", "run", "shard", "status", "stop", "submit", "ui",
 ]  # fmt: skip

@@ -176,6 +176,16 @@ def list_components(kind: str) -> None:
         say(f"{name:{width}}  {description}")
 
 
+benchmark = typer.Typer(no_args_is_help=True, help="Work with the public benchmark.")
+app.add_typer(benchmark, name="benchmark")
+
+
+@benchmark.command()
+@flags_of(api.benchmark_prepare)
+def prepare(**flags: Any) -> None:
+    api.benchmark_prepare(**flags, observer=TerminalObserver())
+
+
 @app.command(hidden=True)
 def job(file: Path) -> None:
     """Run a submitted job on the cluster's head."""
@@ -183,6 +193,16 @@ def job(file: Path) -> None:
 
     with following_a_sweep() as observer:
         run_job(file, observer)
+
+
+def commands() -> dict[str, Any]:
+    """List the parsers of the commands that users see, by names such as `benchmark prepare`."""
+    top: Any = typer.main.get_command(app)
+    found = {}
+    for name, command in top.commands.items():
+        inner = getattr(command, "commands", {"": command})
+        found |= {f"{name} {word}".strip(): each for word, each in inner.items()}
+    return {name: command for name, command in found.items() if not command.hidden}
 
 
 def _key_and_value(text: str) -> tuple[str, Any]:

@@ -13,6 +13,7 @@ from ordbench.arguments import flag_of, options_of
 Command = Callable[..., None]
 
 _SPELLINGS = {
+    "from_": ["--from"],
     "follow": ["--follow", "-f"],
     "higher_is_better": ["--higher-is-better/--lower-is-better"],
 }

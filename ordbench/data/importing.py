@@ -136,7 +136,7 @@ def _asked_framing(listing: Listing, items: Sequence[Item], options: ImportOptio
 
 
 def _unused_choices(item: Item, protocol: Protocol, options: ImportOptions) -> Iterator[str]:
-    if item.split is None and item.fold is None:
+    if protocol.pinned or (item.split is None and item.fold is None):
         return
     if protocol.test_only:
         yield "The given splits or folds were ignored, and all images are test images."

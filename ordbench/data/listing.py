@@ -76,6 +76,15 @@ class Item:
 
 
 @dataclass(frozen=True)
+class PinnedSplits:
+    """Splits that were drawn once, so that every import of the same images has them."""
+
+    by_image: Mapping[str, Sequence[str]]
+    """Each image's split in each fold."""
+    description: str
+
+
+@dataclass(frozen=True)
 class Protocol:
     """How to split. Without `folds` or `partitions`, given splits stay and the rest are drawn."""
 
@@ -84,6 +93,7 @@ class Protocol:
     test_share: float = 0.2
     val_share: float = 0.1
     test_only: bool = False
+    pinned: PinnedSplits | None = None
 
 
 @dataclass(frozen=True)

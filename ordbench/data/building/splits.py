@@ -88,6 +88,9 @@ def make_folds(
         tests = (np.where(folds == j, SPLITS.index("test"), 0) for j in range(folds.max() + 1))
         return [complete(given, derive_seed(seed, "fold", j)) for j, given in enumerate(tests)]
 
+    if pinned := protocol.pinned:
+        by_fold = np.array([pinned.by_image[item.image] for item in items], dtype=object).T
+        return list(by_fold), pinned.description
     if protocol.test_only:
         return [np.full(len(items), "test", object)], "All images are test images."
     drawn = f"stratified by rank, with seed {seed}"

@@ -25,8 +25,9 @@ def listed(source: str, options: ImportOptions, note: Callable[[str], None]) -> 
     credit = ""
     if source in download.MD5 and not path.exists():
         credit = download.CREDIT
-        note(f"Fetching {source}. {credit}")
-        path = download.download(source)
+        note(credit)
+        by_hand = f"Or fetch {source}.npz yourself, and give its path."
+        path = download.medmnist_download(source).fetch(by_hand, note)
     shown: dict[str, str] = {}
 
     def scratch(shown_as: str) -> Path:

@@ -1,0 +1,1 @@
+"""The public benchmark: its tasks, and how a user prepares their images."""
