@@ -56,7 +56,8 @@ def auc(values: NDArray[np.number], positive: NDArray[np.bool_]) -> float | None
     """Return the fraction of (positive, other) pairs in which the positive value is larger."""
     if positive.all() or not positive.any():
         return None
-    return float(_below(values[positive], values[~positive]).mean() / (~positive).sum())
+    ordered = np.sort(values[positive])  # Searching is several times quicker in order.
+    return float(_below(ordered, values[~positive]).mean() / (~positive).sum())
 
 
 def _below(values: NDArray[np.number], others: NDArray[np.number]) -> Floats:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,9 @@ def _nll(p: Predictions) -> Floats:
 
 
 def _rps(p: Predictions) -> Floats:
-    reached = p.rank[:, None] <= np.arange(p.num_ranks)
-    return np.square(np.exp(_log_probs(p)).cumsum(1) - reached)[:, :-1].mean(1)
+    up_to = accumulate(np.exp(_log_probs(p)).T[:-1])  # cumsum is slow over so short an axis.
+    errors = (np.square(mass - (p.rank <= rank)) for rank, mass in enumerate(up_to))
+    return np.asarray(sum(errors)) / (p.num_ranks - 1)
 
 
 def _confidences(p: Predictions) -> tuple[NDArray[np.intp], Floats, NDArray[np.bool_]]:
