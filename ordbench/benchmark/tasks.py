@@ -150,7 +150,7 @@ UTKFACE = Task(
     ranks=_AGES,
     # A few names lack a field or are misspelt, so only the first number is read.
     layout=Named(
-        rf"(?P<id>(?P<age>{'|'.join(_AGES)})_[^/]*)chip\.jpg", lambda name: Label(name["age"])
+        rf"(?P<id>(?P<age>{'|'.join(_AGES)})_[^/]*chip\.jpg)", lambda name: Label(name["age"])
     ),
     example="UTKFace/21_0_0_20170116215444801.jpg.chip.jpg",
     by_hand="UTKFace.tar.gz, the aligned and cropped faces of https://susanqq.github.io/UTKFace/",

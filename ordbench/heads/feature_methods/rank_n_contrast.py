@@ -21,7 +21,10 @@ class RankNContrast(FeatureLoss):
     the sum is over k ≠ i with d_ik ≥ d_ij.
     """
 
-    search_space: ClassVar[Space] = {"feature_method.temperature": {"log": [0.5, 8]}}
+    search_space: ClassVar[Space] = {
+        "feature_method.temperature": {"log": [0.5, 8]},
+        "feature_method.head_rate_factor": {"log": [1, 30]},
+    }
 
     class Config(FeatureLoss.Config):
         temperature: PositiveFloat = 2.0

@@ -28,8 +28,8 @@ ON_FROZEN_FEATURES: Space = {
 Only weight decay keeps a linear head from overfitting there, so it needs far more than a network.
 Without the moving average, the noisiest rate often wins by one lucky epoch on validation."""
 WITH_A_NECK: Space = {
-    "train.lr": {"log": [3e-4, 1e-2]},
-    "train.weight_decay": {"log": [1e-4, 1e-1]},
+    "train.lr": {"log": [1e-3, 1e-2]},
+    "train.weight_decay": {"log": [1e-4, 5e-2]},
     "train.ema_decay": {"choice": [0.98]},
 }
 """The same for a neck, whose layers a linear head's weight decay would shrink to nothing."""
