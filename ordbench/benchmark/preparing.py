@@ -148,11 +148,12 @@ class Preparer:
     def _import(self, items: Sequence[Item], files: str) -> Prepared:
         task = self.task
         published = fingerprints.published(task.name)
+        pinned = published.splits_for(items) if published else None
         listing = Listing(
             items,
             origin=f"the owners' layout of {task.name}",
             order=task.ranks,
-            protocol=replace(task.protocol, pinned=published and published.splits_for(items)),
+            protocol=replace(task.protocol, pinned=pinned),
             note=f"The images are from {task.credit}. Licence: {task.licence}.",
         )
         options = replace(self.options, size=None if task.keeps_size else self.side, fit="stretch")

@@ -198,7 +198,7 @@ def job(file: Path) -> None:
 def commands() -> dict[str, Any]:
     """List the parsers of the commands that users see, by names such as `benchmark prepare`."""
     top: Any = typer.main.get_command(app)
-    found = {}
+    found: dict[str, Any] = {}
     for name, command in top.commands.items():
         inner = getattr(command, "commands", {"": command})
         found |= {f"{name} {word}".strip(): each for word, each in inner.items()}

@@ -84,7 +84,7 @@ class CompareOptions(Options):
     logits: Annotated[_Methods, "The methods whose outputs are logits, as a,b."] = ()
     scores: Annotated[_Methods, "The methods whose outputs are a regression's scores, as a,b."] = ()
     decoder: Annotated[
-        Literal["auto", "kappa", "mode", "median", "mean"] | None,
+        Literal["auto", "mode", "median", "mean", "kappa"] | None,
         "The rule that turns all outputs into ranks. Without it, a run keeps its own ranks, "
         "and the others get auto. Only validation predictions fit a rule.",
     ] = None

@@ -6,7 +6,6 @@ import shutil
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from ordbench.errors import InputError, StepError
@@ -59,9 +58,9 @@ class Download:
         if self.checksum is None:  # The files without one are zips, which end with their index.
             return "" if zipfile.is_zipfile(path) else "is not a whole zip file"
         algorithm, _, official = self.checksum.partition(":")
-        hasher = partial(hashlib.new, algorithm, usedforsecurity=False)
+        hasher = hashlib.new(algorithm, usedforsecurity=False)
         with path.open("rb") as file:
-            found = hashlib.file_digest(file, hasher).hexdigest()
+            found = hashlib.file_digest(file, lambda: hasher).hexdigest()
         if found == official:
             return ""
         return f"has the {algorithm.upper()} checksum {found}, but the official file has {official}"
