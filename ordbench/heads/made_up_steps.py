@@ -43,7 +43,7 @@ def made_up_steps(
 ) -> Iterator[Step]:
     """Yield a step for each update. `shape` is one input's, and `scale` multiplies the features."""
     for stage in stages:
-        trained = (stage.stand_in or head).train()
+        trained = (stage.stand_in or head).train(head.training)
         if trained.prepare_images and stage.calls_prepare:
             with torch.no_grad():
                 trained.prepare(torch.randn(trained.prepare_images, width))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ordbench.heads.softmax import Softmax
 
-FEATURES = 16  # Of the tests' backbone. Planning makes up another number.
 STEPS_AN_EPOCH = 7
 HELD_AT = 2 * STEPS_AN_EPOCH + 3
 
@@ -15,7 +14,7 @@ class Watched(Softmax):
     steps = 0
 
     def loss(self, features, ranks):
-        if not self.training or features.shape[1] != FEATURES:  # Planning tries the loss out.
+        if not self.training:  # Planning tries the loss out.
             return super().loss(features, ranks)
         home = Path.home()
         self.steps += 1

@@ -74,13 +74,12 @@ class DryRun:
 
     def check_steps(self, image_size: tuple[int, int] | None) -> None:
         """Try the steps of a plug-in on images, or without their size on cached features."""
-        if self.is_built_in:
+        if self.is_built_in or (self._is_plain and self.features_train):
             return
         try:
             steps = self._steps(image_size)
         except Exception as error:
-            is_plain = all(stage.is_scored and not stage.step for stage in self.stages)
-            if is_plain and not self.head.defines("training_step"):
+            if self._is_plain:
                 return  # A head's plain `loss` may need real features, so it is not judged here.
             raise self._failure(error, on_features=image_size is None) from None
         if not self.features_train and any(has_idle_term(self.head, step) for step in steps):
@@ -103,11 +102,18 @@ class DryRun:
                 "labels and train.class_weights would have no effect",
             )
 
+    @property
+    def _is_plain(self) -> bool:
+        """Whether every step only calls `loss`, which planning has already tried."""
+        has_usual_stages = all(stage.is_scored and not stage.step for stage in self.stages)
+        return has_usual_stages and not self.head.defines("training_step")
+
     def _steps(self, image_size: tuple[int, int] | None) -> list[Step]:
         torch.manual_seed(0)
         shape = (WIDTH,) if image_size is None else (3, *image_size)
         ranks = torch.arange(16) // 2 % self.head.num_ranks
-        return list(made_up_steps(self.head, self.stages, WIDTH, ranks, shape))
+        # In eval mode, a head that counts or reports its steps does not take these for real ones.
+        return list(made_up_steps(self.head.eval(), self.stages, WIDTH, ranks, shape))
 
     def _failure(self, error: Exception, on_features: bool) -> SettingError:
         problem = f"a training step of {self.name} fails ({describe_error(error)})"

@@ -13,7 +13,7 @@ from ordbench.heads.made_up_steps import Step
 def has_idle_term(head: Head, step: Step) -> bool:
     """Say whether one term trains what the head predicts, and another only the features."""
     features = torch.randn(2, step.backbone.layer.out_features)
-    prediction = head.eval().predict(features)
+    prediction = head.predict(features)
     if prediction.log_probs is None:  # A rank has no gradient to show what it depends on.
         predicting: set[Tensor] = set(head.parameters())
     else:
