@@ -10,7 +10,8 @@ from ordbench.settings import describe_component, describe_value
 
 DECODER, TUNED = "head.decoder", "tuned"
 BUDGET, TUNED_OPTIONS = "tuning budget", "tuned options of the head"
-FEATURE_METHOD, STAGE_EPOCHS = "feature method", "epochs by stage"
+FEATURE_METHOD = "feature method"
+STAGES, STAGE_EPOCHS = "stages of training", "epochs by stage"
 IMAGES_SEEN, STEPS = "images seen", "optimiser steps"
 Differences = dict[str, dict[str, list[str]]]
 """For each setting that differs, the methods that have each of its values."""
@@ -108,7 +109,7 @@ def _run_settings(run: Run) -> dict[str, str]:
     resolved = {
         DECODER: recipe.rule,
         "train.sampling": " then ".join(dict.fromkeys(recipe.sampling)),
-        "stages of training": str(len(recipe.sampling)),
+        STAGES: str(len(recipe.sampling)),
         "data.augment": _with_source(
             augmentation(recipe.options["augment"]), recipe.sources.get("augmentation")
         ),

@@ -103,6 +103,8 @@ def _training(results: Results) -> Iterator[str]:
     if losses := components.pop("loss", []):
         opening += f", with the {'losses' if len(losses) > 1 else 'loss'} {listed(losses)}"
     yield f"{opening}."
+    if shaping := components.pop("feature method", []):
+        yield f"The features were shaped by {listed(shaping)}."
     if others := [f"{kind} {name}" for kind, names in components.items() for name in names]:
         yield f"They also used {listed(others)}."
     for tasks, text in _grouped({task.name: training_text.of_task(task) for task in results.tasks}):

@@ -6,6 +6,7 @@ from ordbench.reports.analysis.fairness import (
     DECODER,
     FEATURE_METHOD,
     STAGE_EPOCHS,
+    STAGES,
     TUNED,
     settings_of,
 )
@@ -93,7 +94,7 @@ def _training(settings: Mapping[str, str]) -> list[str]:
             said[key] = tuned if value.startswith(TUNED) else text
     if STAGE_EPOCHS in settings:
         said["epochs"] = f"in stages of at most {settings[STAGE_EPOCHS]} epochs"
-    elif (stages := settings["stages of training"]) != "1":
+    elif (stages := settings[STAGES]) != "1":
         said["epochs"] += f" in each of {stages} stages"
     extras = [text for key, text in said.items() if key in _UNSAID]
     text = "training ran {optimizer} {epochs}, {batch_size} and {lr} {schedule}".format_map(said)

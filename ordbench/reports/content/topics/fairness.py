@@ -3,7 +3,13 @@
 from collections.abc import Iterator
 
 from ordbench.reports.analysis.analysis import Analysis, TaskAnalysis
-from ordbench.reports.analysis.fairness import DECODER, FEATURE_METHOD, TUNED_OPTIONS
+from ordbench.reports.analysis.fairness import (
+    DECODER,
+    FEATURE_METHOD,
+    STAGES,
+    TUNED_OPTIONS,
+    budgets,
+)
 from ordbench.reports.content import fairness_text
 from ordbench.reports.content.topic import Part, Topic
 from ordbench.reports.csv_files import Rows
@@ -14,7 +20,9 @@ from ordbench.reports.wording import MOST_NAMES, listed
 def sentences(task: TaskAnalysis) -> Iterator[str]:
     """Name what differs. Decoders have their own findings, and the methods are meant to differ."""
     yield from fairness_text.idle_hinge(task)
-    meant = (DECODER, TUNED_OPTIONS, FEATURE_METHOD)
+    meant = [DECODER, TUNED_OPTIONS, FEATURE_METHOD]
+    if budgets(task):  # They show whether more stages also mean more training.
+        meant.append(STAGES)
     keys = (key for key, values in task.differences.items() if key not in meant and len(values) > 1)
     if labels := [fairness_text.label(key) for key in keys]:
         yield (
