@@ -20,7 +20,7 @@ METHODS = {
 
 
 def test_time_follows_the_steps_that_are_left(tmp_path, dataset, monkeypatch):
-    monkeypatch.setattr(time, "perf_counter", iter(range(10**6)).__next__)
+    monkeypatch.setattr(time, "thread_time", iter(range(10**6)).__next__)
     plan = plan_sweep(write_sweep(tmp_path, dataset.folder, methods=METHODS))
     seconds = {name: cost.seconds for _, name, cost in Forecaster(plan).methods({})}
     ratios = [seconds[name] / seconds["softmax"] for name in ("longer", "grid", "two stages")]

@@ -48,7 +48,7 @@ def test_check_lists_each_rule_and_fails_with_status_1(cli, tmp_path, monkeypatc
         "class Mine(Softmax):\n def parameter_groups(self): return []"
     )
     status, out, errors = cli("check", "m.py:Mine")
-    assert errors == "Error: m.py:Mine failed 1 of 11 checks.\n"
+    assert errors == "Error: m.py:Mine failed 1 of 13 checks.\n"
     assert status == 1
     assert "FAIL  updates each parameter: no stage updates logits.weight" in out
 

@@ -172,7 +172,8 @@ def test_retinamnist_is_downloaded_checked_and_kept(cli, tmp_path, monkeypatch):
         status, _, errors = cli("shard", "retinamnist", "out")
         assert "the official file has bd4c0672" in errors
         assert status == 2
-        assert [path.name for path in tmp_path.iterdir()] == ["served"]
+        assert [path for path in tmp_path.rglob("*") if path.is_file()] == [served]
+        assert not (tmp_path / "out").exists()
         monkeypatch.setitem(
             download.MD5, "retinamnist", hashlib.md5(served.read_bytes()).hexdigest()
         )
