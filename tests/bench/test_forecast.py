@@ -8,6 +8,7 @@ from ordbench.bench.planning import plan_sweep
 from ordbench.bench.running.costs import Forecaster
 from ordbench.bench.store import Store
 from ordbench.bench.store.selection import load_results
+from ordbench.bench.training.optimiser import Optimiser
 from tests.support import run_in_process, write_sweep
 
 METHODS = {
@@ -15,16 +16,21 @@ METHODS = {
     "longer": {"head": {"name": "softmax"}, "train": {"epochs": 30}},
     "grid": {"head": {"name": "softmax"}, "grid": {"train.lr": [0.1, 0.2]}},
     "two stages": {"head": {"name": "red_svm"}},
+    "shared epochs": {"head": {"name": "softmax"}, "feature_method": {"name": "cloc"}},
     "frozen": {"head": {"name": "clm"}, "backbone": {"frozen": True}},
 }
 
 
 def test_time_follows_the_steps_that_are_left(tmp_path, dataset, monkeypatch):
-    monkeypatch.setattr(time, "thread_time", iter(range(10**6)).__next__)
+    """The clock gains one second with each optimiser step."""
+    steps = []
+    monkeypatch.setattr(Optimiser, "step", lambda self, loss: steps.append(None))
+    monkeypatch.setattr(time, "thread_time", lambda: len(steps))
     plan = plan_sweep(write_sweep(tmp_path, dataset.folder, methods=METHODS))
     seconds = {name: cost.seconds for _, name, cost in Forecaster(plan).methods({})}
     ratios = [seconds[name] / seconds["softmax"] for name in ("longer", "grid", "two stages")]
-    assert ratios == pytest.approx([10, 3, 2], rel=0.1)
+    assert ratios == pytest.approx([10, 3, 2])
+    assert seconds["shared epochs"] == pytest.approx(seconds["softmax"])
 
 
 def test_disk_is_near_what_the_sweep_then_takes(tmp_path, dataset, cold_cache, cli):
