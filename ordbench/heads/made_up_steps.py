@@ -27,7 +27,6 @@ class MadeUpBackbone(nn.Module):
 class Step:
     """One update's loss on a made-up batch."""
 
-    stage: Stage
     update: Update
     backbone: MadeUpBackbone
     loss: Tensor
@@ -53,7 +52,7 @@ def made_up_steps(
             loss = stage.loss(head, Batch(inputs, ranks.repeat(stage.views), backbone, stage.views))
             if not (isinstance(loss, Tensor) and loss.ndim == 0):
                 raise TypeError("a training step has to return its loss as a scalar tensor")
-            yield Step(stage, update, backbone, loss)
+            yield Step(update, backbone, loss)
 
 
 def stray_stand_in(head: Head, stages: Sequence[Stage]) -> str:

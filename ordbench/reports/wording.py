@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ordbench.reports.results import Question
@@ -31,6 +31,12 @@ def signed(value: float) -> str:
 
 def interval(lo: float, hi: float) -> str:
     return UNDEFINED if math.isnan(lo) else f"[{signed(lo)}, {signed(hi)}]"
+
+
+def count_range(numbers: Iterable[int]) -> str:
+    """Write the lowest and the highest count, as in "980 to 1,020", or one if they are equal."""
+    ordered = sorted(numbers)
+    return " to ".join(f"{number:,}" for number in sorted({ordered[0], ordered[-1]}))
 
 
 def estimate(difference: Difference) -> str:

@@ -15,6 +15,8 @@ from ordbench.bench.results.options import (
     MetricChoice,
     OverwriteFolder,
     Pairs,
+    Refer,
+    Sensitivity,
 )
 from ordbench.errors import InputError, unknown
 
@@ -96,12 +98,8 @@ class CompareOptions(Options):
     metadata: Annotated[
         Any, _FILE_OR_ARRAY, "A table with one row per image, if the columns of --by are in that."
     ] = None
-    refer: Annotated[
-        int | None, "Also judge each method as a test for this rank or higher, counting from 0."
-    ] = None
-    sensitivity: Annotated[
-        float | None, "The sensitivity on validation that --refer aims for; by default 0.9."
-    ] = None
+    refer: Refer = None
+    sensitivity: Sensitivity = None
     truth: Annotated[Any, _FILE_OR_ARRAY, "For arrays, the true ranks."] = None
     groups: Annotated[Any, _FILE_OR_ARRAY, "For arrays, each image's patient or subject."] = None
     val: Annotated[

@@ -1,6 +1,6 @@
 """Gathering a sweep's results from the store alone."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -28,7 +28,7 @@ from ordbench.reports.results import (
     Task,
     by_key,
 )
-from ordbench.reports.wording import duration
+from ordbench.reports.wording import count_range, duration
 from ordbench.scoring.predictions import Predictions
 from ordbench.scoring.scorers import Floats, Scorer
 
@@ -235,8 +235,10 @@ def _describe_data(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
         on_data = [trial for trial in trials if trial.dataset == digest]
         used = sorted({trial.fold for trial in on_data})
         folds = [data.folds[fold] for fold in used]
-        train, val, test = (_span(f.images[s] for f in folds) for s in ("train", "val", "test"))
-        groups = _span(fold.test_groups for fold in folds)
+        train, val, test = (
+            count_range(f.images[s] for f in folds) for s in ("train", "val", "test")
+        )
+        groups = count_range(fold.test_groups for fold in folds)
         yield (
             f"{train} training, {val} validation and {test} test images ({groups} test "
             f"{'group' if groups == '1' else 'groups'}) of {data.size[0]} × {data.size[1]} pixels. "
@@ -251,8 +253,3 @@ def _describe_data(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
             yield f"Each seed trains on its own draw of {percents} of the training groups."
         if data.note:
             yield data.note
-
-
-def _span(numbers: Iterable[int]) -> str:
-    ordered = sorted(numbers)
-    return " to ".join(f"{number:,}" for number in sorted({ordered[0], ordered[-1]}))

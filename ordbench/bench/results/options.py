@@ -20,6 +20,12 @@ Focus = Annotated[
 ]
 Pairs = Annotated[str | None, "Which methods are compared within a task: baseline or all."]
 Margin = Annotated[float | None, "A difference within this is too small to matter."]
+Refer = Annotated[
+    int | None, "Also judge each method as a test for this rank or higher, counting from 0."
+]
+Sensitivity = Annotated[
+    float | None, "The sensitivity on validation that --refer aims for; by default 0.9."
+]
 Figures = Annotated[bool | None, "Draw figures."]
 _COMMAS = GivenAs(str | Sequence[Any], split_at_commas)
 
@@ -46,12 +52,8 @@ class ReportOptions(Options):
     coverage: Annotated[
         float | None, "How often a conformal rank interval should hold the true rank."
     ] = None
-    refer: Annotated[
-        int | None, "Also judge each method as a test for this rank or higher, counting from 0."
-    ] = None
-    sensitivity: Annotated[
-        float | None, "The sensitivity on validation that --refer aims for; by default 0.9."
-    ] = None
+    refer: Refer = None
+    sensitivity: Sensitivity = None
     images: Annotated[
         bool | None, "Show test images, such as those graded worst. They may be private."
     ] = None

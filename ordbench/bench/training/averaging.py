@@ -29,14 +29,14 @@ class WeightAverage:
             and not name.startswith(fixed)
         }
         self._parameters = dict(model.named_parameters())
+        self._has_buffers = not self._average.keys() <= self._parameters.keys()
 
     def update(self) -> None:
         """Add the model's present weights to the average."""
         self._steps += 1
         newest_share = (1 - self._decay) / (1 - self._decay**self._steps)
         # A state dict is slow to make, but a module may replace its buffers in any step.
-        has_buffers = not self._average.keys() <= self._parameters.keys()
-        state = self._model.state_dict() if has_buffers else self._parameters
+        state = self._model.state_dict() if self._has_buffers else self._parameters
         current = [state[name] for name in self._average]
         with torch.no_grad():
             torch._foreach_lerp_([*self._average.values()], current, newest_share)

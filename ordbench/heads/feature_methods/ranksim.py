@@ -53,7 +53,8 @@ class RankSim(FeatureLoss):
 
         weight, step = self.config.weight, self.config.interpolation
         fixed = similarities.detach()
-        errors = places(fixed) - places(-rank_gaps(ranks[rows]).to(features.dtype))
-        gradient = (places(fixed + step * 2 * weight * errors / size) - places(fixed)) / step
+        placed = places(fixed)
+        errors = placed - places(-rank_gaps(ranks[rows]).to(features.dtype))
+        gradient = (places(fixed + step * 2 * weight * errors / size) - placed) / step
         # The second term is 0, and only carries the gradient.
         return weight * errors.square().sum() / size + (gradient * (similarities - fixed)).sum()

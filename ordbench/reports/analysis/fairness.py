@@ -5,7 +5,7 @@ from typing import Any
 
 from ordbench.errors import count
 from ordbench.reports.results import Method, Recipe, Run, Task, by_key
-from ordbench.reports.wording import augmentation, searched_range
+from ordbench.reports.wording import augmentation, count_range, searched_range
 from ordbench.settings import describe_component, describe_value
 
 DECODER, TUNED = "head.decoder", "tuned"
@@ -47,14 +47,9 @@ def budgets(task: Task) -> Differences:
         may_stop = any(recipe.options["train"]["patience"] for recipe in recipes)
         is_drawn = any(recipe.share < 1 for recipe in recipes)
         caveat = "at most " if may_stop else "about " if is_drawn else ""
-        images.append((caveat + _span(budget.images for budget in planned), method.name))
-        steps.append((caveat + _span(budget.steps for budget in planned), method.name))
+        images.append((caveat + count_range(budget.images for budget in planned), method.name))
+        steps.append((caveat + count_range(budget.steps for budget in planned), method.name))
     return {IMAGES_SEEN: dict(by_key(images)), STEPS: dict(by_key(steps))} if images else {}
-
-
-def _span(numbers: Iterable[int]) -> str:
-    ordered = sorted(numbers)
-    return " to ".join(f"{number:,}" for number in sorted({ordered[0], ordered[-1]}))
 
 
 def equal_to_softmax(task: Task) -> list[str]:
