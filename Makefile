@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo lint pytest test quick docs reference gpu-check lowest newest
+.PHONY: install demo lint pytest test quick docs reference leaderboards gpu-check lowest newest
 
 install: .venv/installed
 
@@ -36,6 +36,10 @@ docs: install
 
 reference: install
 	$(BIN)/python docs/generate.py
+
+leaderboards: install
+	for track in $$(ls ordbench/benchmark/published); do \
+		$(BIN)/ordbench benchmark table --track $$track --out reports/$$track --overwrite || exit; done
 
 # It installs nothing, so that it also runs on a GPU machine without Ray or MLflow.
 gpu-check:

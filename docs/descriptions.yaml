@@ -135,6 +135,8 @@ head unimodal:
   first_count: The Poisson counts from 1 in the authors' code, and from 0 in dlordinal
   tau: The initial temperature τ
   learn_tau: Learn τ
+head logistic_regression:
+  penalty: The weight λ of the L2 penalty
 head red_svm:
   cost: The cost C
   training: "`separate` first trains the backbone under a softmax, as in RED-SVM@deep"

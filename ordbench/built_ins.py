@@ -42,6 +42,10 @@ HEADS = {
     "gp_multiclass": Entry(
         "gp_multiclass:MulticlassGP", "One sparse GP per rank; ignores the order"
     ),
+    "logistic_regression": Entry(
+        "logistic_regression:LogisticRegression",
+        "Softmax with an L2 penalty, solved to convergence on fixed features",
+    ),
     "constant": Entry(
         "constant:Constant", "The training set's rank frequencies; ignores the image"
     ),

@@ -2,7 +2,7 @@
 
     python -m perf.trial SHARDS [--batch-size 256] [--side 112] [--plain] [--profile]
 
-The trial is softmax on DINOv2-small's cached features, as in sweeps/benchmark.yaml. It has the
+The trial is softmax on DINOv2-small's cached features, as in the track `linear`. It has the
 weight decay and the moving average that a search gives it there, unless `--plain` is given. Its
 time is all that a worker does for it, from reading its settings to storing its result. The bare
 loop starts from standardised features in memory, scores kappa after each epoch as `perf.yardstick`
@@ -29,9 +29,9 @@ from ordbench.bench.planning import plan_sweep
 from ordbench.bench.store import Store
 from ordbench.bench.training.trainer import Trainer
 from ordbench.bench.trial import TrainSettings
+from ordbench.benchmark.track import Track
 from ordbench.data.manifest import Dataset
 from ordbench.process import collect_less_often, keep_freed_memory
-from perf.linear_probe import DINO
 
 Split = tuple[torch.Tensor, torch.Tensor]
 
@@ -80,7 +80,7 @@ def main(options: argparse.Namespace, store: Store) -> None:
     sweep = {
         "seeds": range(1 + options.rounds),
         "folds": [0],
-        "backbone": DINO | {"frozen": True},
+        "backbone": Track.read("linear").settings["backbone"],
         "train": train | searched,
         "tasks": {"t": {"data": {"path": options.shards, "augment": {"resize": options.side}}}},
         "methods": {"softmax": {"head": {"name": "softmax"}}},

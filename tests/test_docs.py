@@ -112,7 +112,7 @@ def test_each_name_in_the_python_reference_exists():
 def test_each_source_file_that_the_manual_names_exists():
     folders = ("ordbench", "tests", "perf", "sweeps", "deploy", "docs")
     files = [str(path) for folder in folders for path in (ROOT / folder).rglob("*")]
-    named = set(re.findall(r"`(\w+/[\w/-]+\.(?:py|yaml|bib))`", DOCS)) - {"sweeps/mine.py"}
+    named = set(re.findall(r"`(\w+/[\w/-]+\.(?:py|yaml|bib))`", DOCS))
     assert len(named) > 15
     assert [name for name in named if not any(file.endswith(name) for file in files)] == []
 

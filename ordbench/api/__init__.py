@@ -3,7 +3,7 @@
 Each function imports what it needs, so that `--help` is quick and a report never loads torch.
 """
 
-from ordbench.api.benchmark import benchmark_prepare
+from ordbench.api.benchmark import benchmark_plan, benchmark_prepare, benchmark_run, benchmark_table
 from ordbench.api.data import init, inspect, shard
 from ordbench.api.jobs import logs, stop, submit
 from ordbench.api.models import export, predict
@@ -13,7 +13,7 @@ from ordbench.api.stores import clean, status, ui
 from ordbench.api.sweeps import demo, plan, run
 
 __all__ = [
-    "benchmark_prepare",
+    "benchmark_plan", "benchmark_prepare", "benchmark_run", "benchmark_table",
     "check", "clean", "compare", "components", "demo", "evaluate", "export", "init", "inspect",
     "logs", "plan", "predict", "report", "run", "shard", "status", "stop", "submit", "ui",
 ]  # fmt: skip

@@ -16,4 +16,5 @@ JobAddress = Annotated[
     str | None, "The cluster's dashboard. By default the one that the job was submitted to."
 ]
 OverwriteFile = Annotated[bool, "Replace that file even if it is your own, or you have edited it."]
+Estimate = Annotated[bool, "Time a few steps on this machine, to estimate a run's time and disk."]
 Observed = Annotated[Observer, "Is told of the progress. By default it prints."]

@@ -2,7 +2,14 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from ordbench.api.parameters import DEFAULT_STORE, PRINTING, Observed, StorePath, SweepFile
+from ordbench.api.parameters import (
+    DEFAULT_STORE,
+    PRINTING,
+    Estimate,
+    Observed,
+    StorePath,
+    SweepFile,
+)
 from ordbench.arguments import Only, command
 from ordbench.bench.resources.run_options import RunOptions
 
@@ -16,22 +23,16 @@ def plan(
     sweep: SweepFile,
     store: StorePath = DEFAULT_STORE,
     *,
-    estimate: Annotated[
-        bool, "Time a few steps on this machine, to estimate a run's time and disk."
-    ] = False,
+    estimate: Estimate = False,
     options: Annotated[RunOptions, Only("cores", "cpus_per_trial")],
 ) -> "SweepPreview":
     """Check a sweep, and count the trials that are done and to do."""
     from ordbench.bench.planning.planner import Planner
-    from ordbench.bench.running.costs import preview_sweep
+    from ordbench.bench.running.costs import preview_in_store
     from ordbench.bench.store import Store
-    from ordbench.bench.store.selection import ResultCache
 
     opened = Store(store)
-    planner = Planner.read(sweep, opened)
-    known = ResultCache(opened)
-    planner.advance(known)
-    return preview_sweep(planner.plan, known.results, options if estimate else None)
+    return preview_in_store(Planner.read(sweep, opened), opened, options if estimate else None)
 
 
 @command
@@ -44,8 +45,9 @@ def run(
 ) -> "Report":
     """Train the trials that the store lacks, then write the report."""
     from ordbench.bench.cluster.launch import launch
+    from ordbench.bench.planning.sweep import Sweep
 
-    return launch(sweep, store, options.with_mlflow_url(), observer)
+    return launch(Sweep.read(sweep), store, options.with_mlflow_url(), observer)
 
 
 @command

@@ -1,5 +1,6 @@
 """Turns the owners' files of a task into a data set, with a record of what it was made from."""
 
+import shlex
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,19 +8,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ordbench.bench.running.progress import Observer
-from ordbench.benchmark import fingerprints
+from ordbench.benchmark import USUAL_SIDE, fingerprints
 from ordbench.benchmark.fingerprints import Identity, files_digest, labels_digest
 from ordbench.benchmark.task import Task
+from ordbench.benchmark.tasks import TASKS
 from ordbench.data.building.destination import check_destination
 from ordbench.data.importers.sources import archives
 from ordbench.data.importing import import_dataset
 from ordbench.data.listing import Item, Listing
-from ordbench.data.manifest import MANIFEST, Dataset
+from ordbench.data.manifest import Dataset
 from ordbench.data.options import ImportOptions
 from ordbench.errors import InputError
 from ordbench.files import Record, make_cache_folder, parse_record, write_atomically
-
-SIDE = 112
+from ordbench.reports.wording import listed
 
 
 class Preparation(Record):
@@ -54,6 +55,42 @@ class Prepared:
         return f"{self.task.name}: {verdict}. The fingerprint is {self.identity.fingerprint}."
 
 
+def open_prepared(names: Sequence[str], data: Path, side: int) -> dict[str, Prepared]:
+    """Open tasks that `benchmark prepare` has put into the folder `data`."""
+    found = {name: _existing(TASKS[name], data, side) for name in names}
+    if missing := [name for name, prepared in found.items() if prepared is None]:
+        size = [] if side == USUAL_SIDE else ["--size", str(side)]
+        command = shlex.join(
+            ["ordbench", "benchmark", "prepare", *missing, "--data", str(data), *size]
+        )
+        raise InputError(
+            f"{data} lacks {listed(missing)}. Run `{command}`, or name the tasks that you have "
+            "with --task."
+        )
+    return {name: prepared for name, prepared in found.items() if prepared}
+
+
+def _folder(task: Task, data: Path, side: int) -> Path:
+    has_usual_size = side == USUAL_SIDE or task.keeps_size
+    return data / (task.name if has_usual_size else f"{task.name}_{side}")
+
+
+def _existing(task: Task, data: Path, side: int) -> Prepared | None:
+    """Open what an earlier call has prepared, if it is still whole and of this version."""
+    folder = _folder(task, data, side)
+    if not (path := folder.with_suffix(".json")).exists():
+        return None
+    remedy = "Move it, or name another folder with --data."
+    record = parse_record(Preparation, path.read_bytes(), path, remedy)
+    try:
+        dataset = Dataset.open(folder)
+    except InputError:  # --overwrite imports it again.
+        return None
+    is_current = record.identity.version == task.version
+    is_described = dataset.manifest.digest == record.digest
+    return Prepared(task, dataset, record.identity) if is_current and is_described else None
+
+
 @dataclass(frozen=True)
 class Preparer:
     """Prepares one task in the folder `data`, with images of `side` pixels."""
@@ -66,27 +103,7 @@ class Preparer:
 
     @property
     def folder(self) -> Path:
-        has_usual_size = self.side == SIDE or self.task.keeps_size
-        return self.data / (self.task.name if has_usual_size else f"{self.task.name}_{self.side}")
-
-    @property
-    def _record(self) -> Path:
-        return self.folder.with_suffix(".json")
-
-    def existing(self) -> Prepared | None:
-        """Open what an earlier call has prepared, if it is still whole and of this version."""
-        if not self._record.exists():
-            return None
-        remedy = "Move it, or name another folder with --data."
-        record = parse_record(Preparation, self._record.read_bytes(), self._record, remedy)
-        if record.identity.version != self.task.version or not (self.folder / MANIFEST).is_file():
-            return None
-        try:
-            dataset = Dataset.open(self.folder)
-        except InputError:  # --overwrite imports it again.
-            return None
-        is_described = dataset.manifest.digest == record.digest
-        return Prepared(self.task, dataset, record.identity) if is_described else None
+        return _folder(self.task, self.data, self.side)
 
     def require_a_source(self, given: Path | None) -> None:
         """Refuse a task whose files the user has to fetch, before another task's download."""
@@ -98,7 +115,8 @@ class Preparer:
 
     def prepare(self, given: Path | None) -> Prepared:
         """Import the `given` files, or else download them. The same files are imported once."""
-        existing = self.existing()  # This also refuses a record that is someone else's file.
+        # This also refuses a record that is someone else's file.
+        existing = _existing(self.task, self.data, self.side)
         if self.options.overwrite:
             existing = None
         if existing and given is None:
@@ -117,7 +135,7 @@ class Preparer:
         return existing
 
     def _would_import(self) -> bool:
-        return self.options.overwrite or self.existing() is None
+        return self.options.overwrite or _existing(self.task, self.data, self.side) is None
 
     def _find(self, given: Path) -> Path:
         """In a folder of several sets, take the one that has the task's name or its archive's."""
@@ -161,6 +179,6 @@ class Preparer:
             dataset = import_dataset(listing, self.folder, options, advance)
         identity = Identity.of(task.version, items, files, dataset)
         record = Preparation(identity=identity, digest=dataset.manifest.digest)
-        write_atomically(self._record, record.to_bytes())
+        write_atomically(self.folder.with_suffix(".json"), record.to_bytes())
         self.observer.imported(dataset)
         return Prepared(task, dataset, identity)

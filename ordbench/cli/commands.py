@@ -186,6 +186,28 @@ def prepare(**flags: Any) -> None:
     api.benchmark_prepare(**flags, observer=TerminalObserver())
 
 
+@benchmark.command("plan")
+@flags_of(api.benchmark_plan)
+def benchmark_plan(**flags: Any) -> None:
+    for preview in api.benchmark_plan(**flags):
+        showing.show_preview(preview)
+
+
+@benchmark.command("run")
+@flags_of(api.benchmark_run)
+def benchmark_run(**flags: Any) -> None:
+    with following_a_sweep(with_bar=not flags["in_process"], with_report=False) as observer:
+        entry = api.benchmark_run(**flags, observer=observer)
+    showing.show_leaderboard(entry.leaderboard)
+    say(f"Report: {entry.report.folder}/report.html")
+
+
+@benchmark.command()
+@flags_of(api.benchmark_table)
+def table(**flags: Any) -> None:
+    showing.show_leaderboard(api.benchmark_table(**flags))
+
+
 @app.command(hidden=True)
 def job(file: Path) -> None:
     """Run a submitted job on the cluster's head."""

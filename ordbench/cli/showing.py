@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ordbench.bench.store.cleaning import UnusedFile
     from ordbench.bench.store.status import Status
     from ordbench.bench.trial import Trial
+    from ordbench.benchmark.leaderboard import Leaderboard
     from ordbench.data.manifest import Dataset
 
 MOST_LISTED = 20
@@ -27,7 +28,8 @@ MOST_LISTED = 20
 class TerminalObserver(Observer):
     """Adds progress bars, and prints a data set's audit and a report's findings in full."""
 
-    def __init__(self, with_bar: bool = False) -> None:
+    def __init__(self, with_bar: bool = False, with_report: bool = True) -> None:
+        self._with_report = with_report
         columns = (bars.SpinnerColumn(), bars.BarColumn(), bars.TextColumn("{task.description}"))
         hidden = not (with_bar and console().is_terminal)
         self.bar = bars.Progress(*columns, console=console(), transient=True, disable=hidden)
@@ -51,14 +53,15 @@ class TerminalObserver(Observer):
         super().ended(placed, end, progress)
 
     def reported(self, report: "Report") -> None:
-        self.bar.stop()
         say(f"Trained {count(report.trained, 'trial')}.")
-        show_report(report)
+        if self._with_report:
+            self.bar.stop()
+            show_report(report)
 
 
 @contextmanager
-def following_a_sweep(with_bar: bool = True) -> Iterator[Observer]:
-    observer = TerminalObserver(with_bar)
+def following_a_sweep(with_bar: bool = True, with_report: bool = True) -> Iterator[Observer]:
+    observer = TerminalObserver(with_bar, with_report)
     try:
         with observer.bar:
             yield observer
@@ -172,6 +175,11 @@ def show_report(report: "Report") -> None:
     for section in for_a_terminal(report.built.analysis):
         show_section(section)
     say(f"\nReport: {report.folder}/report.html")
+
+
+def show_leaderboard(leaderboard: "Leaderboard") -> None:
+    show_section(leaderboard.opening)
+    say(f"\nLeaderboard: {leaderboard.folder}/leaderboard.html")
 
 
 def show_unused(files: Sequence["UnusedFile"], dry_run: bool) -> None:

@@ -154,6 +154,8 @@ class Head(Monitored, ABC):
     """What a search tunes, for the keys that the sweep file leaves open."""
     prepare_images: int = 0
     """How many training images to pass to `prepare`. With 0, the trainer does not call it."""
+    solves: bool = False
+    """Whether the trainer calls `solve`."""
     calibrates: bool = False
     """Whether the trainer calls `calibrate`."""
     checks_ranks: bool = True
@@ -222,6 +224,9 @@ class Head(Monitored, ABC):
 
     def prepare(self, features: Tensor) -> None:
         """Initialise the head from the (N, D) `features` of some training images."""
+
+    def solve(self, features: Tensor, ranks: Tensor) -> None:
+        """Fit the head to the (N, D) `features` of all training images, after the last stage."""
 
     def calibrate(self, features: Tensor, merit: Callable[[Tensor], float]) -> None:
         """Adapt the trained head to the validation images.

@@ -158,6 +158,8 @@ def repeats_itself_for_one_torch_seed(build: Build) -> None:
 
 def updates_each_parameter(build: Build) -> None:
     head = build([24] * 4)
+    if head.solves:  # That step may set any parameter.
+        return
     updated = set()
     for update in (update for stage in head.stages() for update in stage.updates):
         tensors = [id(tensor) for group in update.parameters for tensor in group.tensors]

@@ -51,10 +51,14 @@ def render(analysis: Analysis, with_figures: bool = True, shown: Analysis | None
     texts |= {
         OVERVIEW: Overview.of(analysis).to_bytes().decode(),
         "report.md": markdown_page(name, sections),
-        "report.html": _fill("report.html", name, sections, autoescape=True),
+        "report.html": html_page(name, sections),
     }
     blocks = (block for section in sections for block in section.leaves())
     return Report(analysis, texts, [block for block in blocks if isinstance(block, Figure)])
+
+
+def html_page(name: str, sections: Sequence[Section]) -> str:
+    return _fill("report.html", name, sections, autoescape=True)
 
 
 def markdown_page(name: str, sections: Sequence[Section]) -> str:

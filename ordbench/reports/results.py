@@ -305,6 +305,8 @@ class Question:
     scorers: Mapping[str, Scorer] = field(default_factory=lambda: METRICS)
     """The known metrics by name. Another tool's may be missing."""
     metric_names: Mapping[str, str] = field(default_factory=dict)
+    is_a_benchmark: bool = False
+    """If so, data sets weigh the same, and a method that lacks a task has not lost it."""
 
     def name_of(self, metric: str) -> str:
         """Return a metric's display name."""

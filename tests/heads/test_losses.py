@@ -235,6 +235,7 @@ MEANS = [name for name in HEADS.entries if name not in ("cnnpor", "corn")]
 def test_class_weights_weigh_each_images_loss(name, options):
     torch.manual_seed(0)
     options = options | ({"cost": 1e9} if name == "red_svm" else {})
+    options |= {"penalty": 1e-12} if name == "logistic_regression" else {}
     head = create_head(name, 3, COUNTS, **options).eval()
     features, ranks = torch.randn(7, 3), torch.tensor([0, 0, 0, 2, 3, 4, 4])
     alone = torch.stack([head.loss(features[[n]], ranks[[n]]) for n in range(7)])

@@ -7,6 +7,7 @@ from coral_pytorch import dataset as coral_labels
 from coral_pytorch import losses as coral_losses
 from coral_pytorch.layers import CoralLayer
 from scipy import stats
+from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
@@ -93,6 +94,18 @@ def test_corn_agrees_with_coral_pytorch(batch):
     assert torch.equal(head.predict(features).rank, coral_labels.corn_label_from_logits(logits))
     theirs = coral_losses.corn_loss(logits, ranks, num_ranks)
     assert_same_loss(head.loss(features, ranks), theirs, features)
+
+
+@pytest.mark.parametrize("weights", [None, "balanced"])
+def test_logistic_regression_solves_to_scikit_learns_probabilities(weights):
+    features, ranks = sample(stats.logistic, 200)
+    theirs = LogisticRegression(C=1 / (0.1 * 200), tol=1e-10, class_weight=weights)
+    head = create_head("logistic_regression", 3, np.bincount(ranks).tolist(), penalty=0.1)
+    if weights:
+        head.use_class_weights()
+    head.solve(torch.tensor(features).float(), torch.tensor(ranks))
+    ours = head.predict(torch.tensor(features)).log_probs.detach().exp()
+    np.testing.assert_allclose(ours, theirs.fit(features, ranks).predict_proba(features), atol=1e-4)
 
 
 def test_red_svm_solves_the_reduction_to_a_binary_svm():

@@ -1,16 +1,16 @@
 """Decides where a sweep runs: in this process, on a local Ray, on a cluster, or as its job."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ordbench.bench.cluster import submission
 from ordbench.bench.cluster.local_ray import LocalRay
 from ordbench.bench.planning.sweep import Sweep
 from ordbench.bench.resources.run_options import RunOptions
 from ordbench.bench.running.progress import Observer
-from ordbench.bench.store import Store
+from ordbench.bench.store import Plan, Store
 from ordbench.bench.store.selection import was_finished
 from ordbench.errors import InputError
 from ordbench.files import user_path
@@ -22,12 +22,13 @@ if TYPE_CHECKING:
 
 
 def launch(
-    source: str | Path | Mapping[str, Any],
+    sweep: Sweep,
     location: str | Path,
     options: RunOptions,
     observer: Observer,
+    check: Callable[[Plan], None] = lambda plan: None,
 ) -> "Report":
-    sweep = Sweep.read(source)
+    """Run a sweep. `check` may refuse its plan, before anything is written."""
     store = Store(location)
     _check_platform(options)
     with LocalRay(options.cores and options.usable_cores) as local_ray:
@@ -38,6 +39,7 @@ def launch(
         from ordbench.bench.running.driver import Driver
 
         planner = Planner(sweep, store)
+        check(planner.plan)
         if options.address and options.address.startswith(("http://", "https://")):
             job = submission.submit(planner, store, options, observer)
             submission.follow(job, observer)

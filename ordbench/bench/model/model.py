@@ -112,6 +112,13 @@ class Model(nn.Module):
         if self.scaler:
             self.scaler.fit(map(self.backbone_features, train.in_order(batch_size)))
 
+    def solve_head(self, train: SplitImages, batch_size: int) -> None:
+        """Let the head fit itself to the training split's features, all at once."""
+        self.eval()
+        with torch.no_grad():
+            features = torch.cat([self.features(images) for images in train.in_order(batch_size)])
+        self.head.solve(features, torch.tensor(train.ranks, device=features.device))
+
     def features(self, images: Tensor) -> Tensor:
         """Resize and crop stored images for evaluation, and compute the head's input."""
         return for_head(self.backbone_features(images), self.scaler, self.neck)

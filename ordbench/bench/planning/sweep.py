@@ -126,9 +126,7 @@ class Sweep:
     @classmethod
     def read(cls, source: str | Path | Mapping[str, Any]) -> Self:
         """Read a sweep file, or a dict with the same keys."""
-        if isinstance(source, Mapping):
-            return cls.parse(Document.of_dict(source))
-        return cls.parse(Document.read(user_path(source)))
+        return cls.parse(Document.of(source))
 
     @classmethod
     def parse(cls, document: Document) -> Self:

@@ -17,6 +17,7 @@ from ruamel.yaml.tokens import ScalarToken
 
 from ordbench.backbones import BACKBONES
 from ordbench.errors import InputError, SettingError
+from ordbench.files import user_path
 from ordbench.heads import FEATURE_METHODS, HEADS, LOSSES
 from ordbench.registry import PluginRegistry
 from ordbench.text import decode_text
@@ -43,6 +44,11 @@ class Document:
     source: bytes
     classes: Mapping[str, type] = field(default_factory=dict)
     """The classes in a dict from Python, by the names that stand for them in `content`."""
+
+    @classmethod
+    def of(cls, source: str | Path | Mapping[str, Any]) -> Self:
+        """Read a file, or a dict with the same keys."""
+        return cls.of_dict(source) if isinstance(source, Mapping) else cls.read(user_path(source))
 
     @classmethod
     def of_dict(cls, values: Mapping[str, Any]) -> Self:

@@ -7,11 +7,12 @@ from typing import Self
 
 import torch
 
+from ordbench.bench.planning.planner import Planner
 from ordbench.bench.resources.run_options import RunOptions
 from ordbench.bench.running.executor import resources_here
 from ordbench.bench.running.pace import Pace, measure_pace
-from ordbench.bench.store import Plan, Result
-from ordbench.bench.store.selection import TrialsLeft, trials_left_after
+from ordbench.bench.store import Plan, Result, Store
+from ordbench.bench.store.selection import ResultCache, TrialsLeft, trials_left_after
 from ordbench.bench.trial import Trial
 from ordbench.data.loading.sampling import steps_per_epoch
 from ordbench.data.manifest import Dataset
@@ -52,6 +53,15 @@ class SweepPreview:
     def seconds(self) -> float:
         """The estimated time after start-up."""
         return sum(cost.seconds for cost in self.costs.values()) / self.trials_at_once
+
+
+def preview_in_store(
+    planner: Planner, store: Store, estimate_for: RunOptions | None
+) -> SweepPreview:
+    """Preview a sweep, with its searches taken as far as the store's results allow."""
+    known = ResultCache(store)
+    planner.advance(known)
+    return preview_sweep(planner.plan, known.results, estimate_for)
 
 
 def preview_sweep(

@@ -23,10 +23,15 @@ class Written(Record):
 
 def save_report_in(folder: Path, files: Files, overwrite: bool) -> None:
     """Write a report into the folder that `--out` names."""
+    check_report_folder(folder, files, overwrite)
+    replace_output(Storage(folder), files, REPORT_RECORD)
+
+
+def check_report_folder(folder: Path, files: Files, overwrite: bool) -> None:
+    """Refuse to write into the folder that `--out` names, unless that would lose nothing."""
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder to --out.")
     _refuse_to_lose(folder, files, REPORT_RECORD, "another folder to --out", overwrite)
-    replace_output(Storage(folder), files, REPORT_RECORD)
 
 
 def check_file(path: Path, flag: str, overwrite: bool, content: str | bytes = b"") -> None:

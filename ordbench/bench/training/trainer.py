@@ -161,6 +161,10 @@ class Trainer:
             if loop.graph_problem:  # Such steps ran as they do in the resident mode.
                 self.options = replace(self.options, gpu_mode="resident")
                 self.notes = (passed_over("graphs", loop.graph_problem),)
+        if model.head.solves:
+            model.solve_head(self.train, settings.batch_size)
+            outcome = replace(outcome, val=None)
+            self.watch.lap("model")
         if model.head.calibrates:
             self._scorer.calibrate(model, self.val)
             return replace(outcome, val=None)

@@ -74,9 +74,11 @@ def pool(
         if c.incomplete or not math.isnan(c.difference.diff)
     )
     found = [parts for pairs in by_pair.values() if len(parts := by_key(pairs)) > 1]
-    reported = [_pooled(parts, incomplete) for parts in found]
+    reported = [_pooled(parts, incomplete, question) for parts in found]
     means = with_verdicts([pooled.mean for pooled in reported], question)
-    shared = with_verdicts([_pooled(_shared(parts), incomplete).mean for parts in found], question)
+    shared = with_verdicts(
+        [_pooled(_shared(parts), incomplete, question).mean for parts in found], question
+    )
     result = []
     for parts, pooled, mean, again in zip(found, reported, means, shared, strict=True):
         every = [c for part in parts.values() for c in part]
@@ -95,7 +97,7 @@ def _shared(parts: _Parts) -> _Parts:
     return {name: [c.shared or c for c in part] for name, part in parts.items()}
 
 
-def _pooled(parts: _Parts, lacking: Container[str]) -> Pooled:
+def _pooled(parts: _Parts, lacking: Container[str], question: Question) -> Pooled:
     every = [c for part in parts.values() for c in part]
     pair = (every[0].a, every[0].b)
     incomplete = tuple(name for name in pair if name in lacking)
@@ -104,7 +106,8 @@ def _pooled(parts: _Parts, lacking: Container[str]) -> Pooled:
     if any(math.isnan(d.diff) for d in estimates):  # The other data sets alone would be biased.
         mean, between_sd, note = Difference(math.nan), math.nan, lacking_runs(incomplete)
     else:
-        mean, between_sd = random_effects([d.diff for d in estimates], [d.se**2 for d in estimates])
+        variances = [math.nan if question.is_a_benchmark else d.se**2 for d in estimates]
+        mean, between_sd = random_effects([d.diff for d in estimates], variances)
         mean = replace(mean, bias=fmean(d.bias for d in estimates))
         note = "" if mean.tested else "zero variance"
         if all(c.note == IDENTICAL for c in every):

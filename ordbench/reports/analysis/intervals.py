@@ -82,10 +82,13 @@ def _resampled(
     cells = test_set.predictions[0].num_ranks ** 2
     blocks = min(groups, max(min(MOST_CELLS // cells, MOST_BLOCKS), FEWEST_BLOCKS))
     block = np.random.default_rng(0).permutation(groups)[test_set.groups] % blocks
+    has_probabilities = all(run.log_probs is not None for run in test_set.predictions)
     others = {
-        name: question.scorers[name]
+        name: scorer
         for name in metrics
-        if name != question.metric and not isinstance(question.scorers[name], UserScorer)
+        if name != question.metric
+        and not isinstance(scorer := question.scorers[name], UserScorer)
+        and (has_probabilities or not scorer.needs_probabilities)
     }
     by_run = [resample_all(others, replace(run, group=block)) for run in test_set.predictions]
     found = {name: ([values[name] for values in by_run], blocks) for name in others}

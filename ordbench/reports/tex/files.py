@@ -23,14 +23,18 @@ _OPENING = r"""% Compiles by itself, or goes by \input into a document that load
   \begin{document}
 \fi
 """
+_USAGE = "% In a document that loads booktabs: \\input this file, and \\ref{{tab:{}}}.\n"
+
+
+def table_file(table: Table) -> str:
+    return _USAGE.format(table.name) + floats(table, table.title, table.name)
 
 
 def table_files(sections: Sequence[Section]) -> dict[str, str]:
     """Write one file per table, and tables.tex with all of them."""
     files = dict(_tables(sections))
     all_in_one = "\n".join([_OPENING, *files.values(), "\\ordbenchend\n"])
-    usage = "% In a document that loads booktabs: \\input this file, and \\ref{{tab:{}}}.\n"
-    each = {f"{FOLDER}/{name}.tex": usage.format(name) + text for name, text in files.items()}
+    each = {f"{FOLDER}/{name}.tex": _USAGE.format(name) + text for name, text in files.items()}
     return each | {"tables.tex": all_in_one}
 
 

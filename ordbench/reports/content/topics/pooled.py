@@ -72,16 +72,21 @@ def _on_every_task(analysis: Analysis) -> Iterator[str]:
             yield f"{listed(names, MOST_NAMES)} {verb} {relation} {baseline} on every task."
 
 
+def _kind_of_mean(analysis: Analysis) -> str:
+    return "plain" if analysis.results.question.is_a_benchmark else "random-effects"
+
+
 def table(analysis: Analysis) -> Table:
     every = analysis.every_pooled
     question = analysis.results.question
     title = f"Mean difference in test {with_arrow(question.metric, question)} over the data sets"
     family = {f"{p.mean.a} minus {p.mean.b}": p.mean for p in every}
-    note = (
-        "A random-effects mean, whose interval covers the choice of data sets. The SD is that of "
-        "the true difference from one data set to another."
-    )
+    note = f"A {_kind_of_mean(analysis)} mean, whose interval covers the choice of data sets."
+    if not question.is_a_benchmark:
+        note += " The SD is that of the true difference from one data set to another."
     plain = verdicts.verdict_table("pooled", title, "data sets", family, note, analysis.tasks[0])
+    if question.is_a_benchmark:
+        return plain
     rows = [[*row, number(p.between_sd)] for row, p in zip(plain.rows, every, strict=True)]
     return replace(plain, header=[*plain.header, "SD"], rows=rows)
 
@@ -123,9 +128,9 @@ def forest(analysis: Analysis) -> Iterator[Drawing]:
             ax.plot(mean.diff, last, "D", color=BLUE)
     axes[0].set(yticks=[*range(len(names)), last], yticklabels=labels, ylim=(last + 0.7, -0.7))
     caption = (
-        "Each data set's difference with its 95% interval. The diamond is the random-effects mean "
-        f"and spans its 95% interval; {'right' if question.higher_is_better else 'left'} of zero "
-        "favours the first method."
+        "Each data set's difference with its 95% interval. The diamond is the "
+        f"{_kind_of_mean(analysis)} mean and spans its 95% interval; "
+        f"{'right' if question.higher_is_better else 'left'} of zero favours the first method."
     )
     if any(pooled.mean.is_confounded for pooled in shown):
         caption += " The decoders differ; the table gives each verdict with one decoder too."
@@ -147,7 +152,7 @@ def _means_only(analysis: Analysis) -> Iterator[Drawing]:
     figure, (ax,) = canvas.panels([""], x_label, "", margins, (2.6, 0.22 * len(labels) + 0.3))
     draw_intervals(ax, shown, question.margin)
     name_rows(ax, labels)
-    caption = f"Random-effects means with 95% intervals. {COLOURS}"
+    caption = f"{_kind_of_mean(analysis).capitalize()} means with 95% intervals. {COLOURS}"
     caption += canvas.omission_note(len(shown), len(every))
     yield Drawing("forest-means", "Mean differences over the data sets", caption, figure)
 
@@ -169,7 +174,9 @@ def _pooled_csv(analysis: Analysis) -> Rows:
 def _methods(analysis: Analysis) -> Iterator[str]:
     if len(analysis.data_sets) < len(analysis.tasks):
         yield "Tasks that share test images were averaged, and counted as one data set."
-    if analysis.every_pooled:
+    if analysis.every_pooled and analysis.results.question.is_a_benchmark:
+        yield "Differences were averaged over the data sets with equal weights and a t interval."
+    elif analysis.every_pooled:
         yield (
             "Differences were averaged over the data sets by a random-effects model, with the "
             f"variance between data sets estimated iteratively {cite('paule1982')} and a t "
