@@ -16,7 +16,7 @@ from ordbench.bench.running.progress import Observer
 from ordbench.bench.store import Store
 from ordbench.bench.store.outputs import check_report_folder, save_report_in
 from ordbench.benchmark import results, rules
-from ordbench.benchmark.leaderboard import Leaderboard
+from ordbench.benchmark.leaderboard import RECORD, Leaderboard
 from ordbench.benchmark.preparing import Prepared, open_prepared
 from ordbench.benchmark.results import MethodResult, StoredRun, Truth
 from ordbench.benchmark.track import BASELINE, Layers, Track
@@ -28,13 +28,6 @@ from ordbench.scoring.predictions import Predictions
 
 if TYPE_CHECKING:
     from ordbench.bench.running.costs import SweepPreview
-
-_CHECKED_EARLY = ("report.html", "report.md", "leaderboard.csv", "scores.csv")
-"""The files in --out that are most likely to be the user's own. All are checked after training."""
-_RANKS_ONLY = (
-    "The published methods were not trained here. Only their scores and predicted ranks are "
-    "known, so they are missing from the parts that need probabilities or learning curves."
-)
 
 
 @dataclass(frozen=True)
@@ -104,7 +97,9 @@ class Entrant:
         self, store: str | Path, out: Path, overwrite: bool, options: RunOptions, observer: Observer
     ) -> Entry:
         sweeps = self.sweeps()
-        check_report_folder(out, dict.fromkeys(_CHECKED_EARLY, b""), overwrite)
+        # These are the likeliest to be the user's own. All files are checked after training.
+        check_report_folder(out, {"report.html": b"", "runs.csv": b""}, overwrite)
+        check_report_folder(out, {"leaderboard.csv": b"", "scores.csv": b""}, overwrite, RECORD)
         for sentence in self._on_other_data():
             observer.note(sentence)
         trained: list[Results] = []
@@ -124,7 +119,9 @@ class Entrant:
         built = render.build_report(self._with_rivals(trained))
         board = Leaderboard.of(self.track, self.published, {out.resolve().name: entered}, str(out))
         files = {f"{results.ENTRY_FOLDER}/{r.file_name}": r.packed() for r in entered}
-        save_report_in(out, {**files, **board.files, **built.files}, overwrite)
+        check_report_folder(out, board.files, overwrite, RECORD)
+        save_report_in(out, {**files, **built.files}, overwrite)
+        save_report_in(out, board.files, overwrite, RECORD)
         return Entry(Report(built, str(out), trials), board)
 
     def _sweep(self, name: str, methods: Layers, tasks: Sequence[str]) -> Sweep:
@@ -175,22 +172,23 @@ class Entrant:
             rivals = {r.method: r.as_rival(digest, tests) for r in self.rivals(task.name)}
             methods = rivals | here
             tasks.append(replace(task, methods=[methods.pop(BASELINE), *methods.values()]))
-        names = [method.name for method in own.tasks[0].methods if method.name != BASELINE]
+        own_names = [method.name for method in own.tasks[0].methods]
+        names = [name for name in own_names if name != BASELINE]
         question = replace(
             own.question,
             baseline=BASELINE,
             focus=names[0] if len(names) == 1 else None,
             is_a_benchmark=True,
         )
-        has_rivals = any(map(self.rivals, self.tasks))
-        caveats = [*self._on_other_data(), *([_RANKS_ONLY] if has_rivals else [])]
         facts = {f"Fingerprint of {n}": t.identity.fingerprint for n, t in self.tasks.items()}
+        rival_names = (result.method for task in self.tasks for result in self.rivals(task))
         return replace(
             own,
             question=question,
             tasks=tasks,
-            caveats=caveats,
+            caveats=self._on_other_data(),
             provenance={**own.provenance, **facts},
+            published=[n for n in dict.fromkeys(rival_names) if n not in own_names],
         )
 
 

@@ -25,6 +25,7 @@ from ordbench.reports.tex.files import table_file
 from ordbench.reports.wording import duration, estimate, interval, listed, number, p_value, signed
 from ordbench.scoring.metrics import METRICS
 
+RECORD = ".ordbench-leaderboard.json"
 METRIC_NAMES = {"qwk": "kappa", "mae": "MAE", "accuracy": "accuracy", "nll": "NLL", "rps": "RPS"}
 _LEGEND = (
     f"Means over the tasks, which weigh the same. Against {BASELINE}: * better and † worse "
@@ -73,7 +74,7 @@ class Leaderboard:
         """By metric, the best first."""
         return {metric: standings(self.rows, metric) for metric in SHOWN_METRICS}
 
-    @property
+    @cached_property
     def files(self) -> dict[str, str]:
         title = f"The {self.track.name} track"
         sections = [self.opening, *self._details()]
@@ -81,7 +82,7 @@ class Leaderboard:
         return {
             "leaderboard.csv": as_csv(self._leaderboard_csv()),
             "scores.csv": as_csv(self._scores_csv()),
-            **{f"{table.name}.tex": table_file(table) for table in latex},
+            "leaderboard.tex": "".join(map(table_file, latex)),
             "leaderboard.md": render.markdown_page(title, sections),
             "leaderboard.html": render.html_page(title, sections),
         }
@@ -198,8 +199,6 @@ def write_leaderboard(
     track: Track, entries: Sequence[Path], out: Path, overwrite: bool
 ) -> Leaderboard:
     """Write the leaderboard of the published results and of some entries' folders."""
-    if (out / results.ENTRY_FOLDER).is_dir() and (out / "report.html").is_file():
-        raise InputError(f"{out} is an entry, and would be lost. Give another folder to --out.")
     folders = {folder.resolve(): folder for folder in entries}
     have_own_names = len({path.name for path in folders}) == len(folders)
     entered = {
@@ -212,7 +211,7 @@ def write_leaderboard(
             f"the track {track.name} has no published results. Name an entry's folder."
         )
     board = Leaderboard.of(track, published, entered, str(out))
-    save_report_in(out, board.files, overwrite)
+    save_report_in(out, board.files, overwrite, RECORD)
     return board
 
 

@@ -335,6 +335,8 @@ class Results:
     cohort: str = ""
     """The name of the cohort that the test scores are from, if they are from another one."""
     more_files: Mapping[str, str] = field(default_factory=dict)
+    published: Sequence[str] = ()
+    """The methods whose runs come from the benchmark's published results."""
 
     @property
     def main_metrics(self) -> list[str]:

@@ -132,6 +132,7 @@ def test_an_entry_trains_only_its_own_method(lab, entry):
     assert entry.report.trained == 3 * (2 + 2)
     written = {path.relative_to(lab.folder).as_posix() for path in digests(lab.folder / "mine")}
     assert written == {"mine/results/knee/mine.json.xz", "mine/results/fgnet/mine.json.xz"}
+    assert "runs of softmax, clm and regression were not" in entry.report.built.texts["methods.tex"]
     assert lab.enter(MINE, "mine").report.trained == 0
 
 
@@ -213,7 +214,7 @@ def test_a_methods_name_stays_text(lab):
     lab.enter({name: METHODS["clm"]}, "odd", task="knee")
     assert len(digests(lab.folder / "odd/results/knee")) == 1
     assert "<b>" not in (lab.folder / "odd/leaderboard.html").read_text()
-    assert r"50\%" in (lab.folder / "odd/leaderboard-partial.tex").read_text()
+    assert r"50\%" in (lab.folder / "odd/leaderboard.tex").read_text()
     assert f"'{name}" in (lab.folder / "odd/leaderboard.csv").read_text()
 
 
@@ -262,11 +263,16 @@ def test_other_mistakes_are_named_before_any_training(lab, tmp_path):
     assert not (tmp_path / "store").exists()
 
 
+def test_a_table_in_an_entrys_folder_keeps_its_results_and_report(lab, entry):
+    folder = lab.folder / "mine"
+    before = sorted(folder.rglob("*"))
+    ordbench.benchmark_table(folder, track="linear", out=folder)
+    assert sorted(folder.rglob("*")) == before
+
+
 def test_a_table_refuses_what_is_no_entry_of_this_track(lab, entry, tmp_path):
     with pytest.raises(InputError, match="is no entry"):
         lab.table(tmp_path)
-    with pytest.raises(InputError, match="is an entry, and would be lost"):
-        ordbench.benchmark_table(track="linear", out=lab.folder / "mine")
     with pytest.raises(InputError, match="is of the track linear"):
         ordbench.benchmark_table(lab.folder / "mine", track="full", out=tmp_path / "out")
     shutil.copytree(lab.folder / "mine/results", tmp_path / "results")

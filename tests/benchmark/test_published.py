@@ -88,7 +88,7 @@ def test_each_result_is_on_its_tasks_files_and_has_the_tracks_budget(name):
 @pytest.mark.parametrize("name", WITH_RESULTS)
 def test_each_result_took_the_setting_that_validation_chose(name):
     for result in published(name):
-        for run in result.final_runs:
+        for run in (run for run in result.final_runs if run.fresh):
             tried = [r for r in result.runs if r.fold == run.fold and r.val.get("qwk") is not None]
             proposals = [r for r in tried if r.proposal]
             assert max(proposals, key=lambda r: r.val["qwk"]).setting == run.setting

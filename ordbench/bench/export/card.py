@@ -104,7 +104,7 @@ class Card(Record):
     def summary(self, folder: object) -> str:
         """Tell the user what was exported to `folder`."""
         metric = self.members[0].trial.metric
-        score = "n/a" if (value := self.val[metric]) is None else f"{value:.3f}"
+        score = "n/a" if (value := self.val[metric]) is None else f"{value:z.3f}"
         kind = "mean validation" if len(self.folds) > 1 else "validation"
         text = (
             f"Exported {self.method} on {self.task} to {folder}: "

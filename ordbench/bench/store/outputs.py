@@ -21,17 +21,21 @@ class Written(Record):
     """Each file's SHA-256. While a file is being replaced, both the old and the new one."""
 
 
-def save_report_in(folder: Path, files: Files, overwrite: bool) -> None:
-    """Write a report into the folder that `--out` names."""
-    check_report_folder(folder, files, overwrite)
-    replace_output(Storage(folder), files, REPORT_RECORD)
+def save_report_in(
+    folder: Path, files: Files, overwrite: bool, record: str = REPORT_RECORD
+) -> None:
+    """Write a report into the folder that `--out` names. Another `record`'s files stay there."""
+    check_report_folder(folder, files, overwrite, record)
+    replace_output(Storage(folder), files, record)
 
 
-def check_report_folder(folder: Path, files: Files, overwrite: bool) -> None:
+def check_report_folder(
+    folder: Path, files: Files, overwrite: bool, record: str = REPORT_RECORD
+) -> None:
     """Refuse to write into the folder that `--out` names, unless that would lose nothing."""
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder to --out.")
-    _refuse_to_lose(folder, files, REPORT_RECORD, "another folder to --out", overwrite)
+    _refuse_to_lose(folder, files, record, "another folder to --out", overwrite)
 
 
 def check_file(path: Path, flag: str, overwrite: bool, content: str | bytes = b"") -> None:

@@ -26,7 +26,9 @@ methods:
   softmax: {head: {name: softmax}}
   logistic_regression: {head: {name: logistic_regression}}
   clm: {head: {name: clm}}
-  clm_kappa: {head: {name: clm, loss: qwk}}
+  clm_kappa:  # On validation, its winners pile up at the top of the default range of rates.
+    head: {name: clm, loss: qwk}
+    space: {train.lr: {log: [0.005, 0.2]}}
   gp: {head: {name: gp}}
   gp_multiclass: {head: {name: gp_multiclass}}
   cnnpor: {head: {name: cnnpor}}

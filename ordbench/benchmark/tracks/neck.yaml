@@ -31,6 +31,6 @@ methods:
   unimodal: {head: {name: unimodal}}
   rank_n_contrast: {head: {name: softmax}, feature_method: {name: rank_n_contrast}}
   cloc: {head: {name: softmax}, feature_method: {name: cloc}}
-  poe: {head: {name: softmax}, feature_method: {name: poe}}
+  poe: {head: {name: softmax}, feature_method: {name: poe, draws: 5}}  # 50 cost too much.
   ordinal_entropy: {head: {name: softmax}, feature_method: {name: ordinal_entropy}}
   ranksim: {head: {name: softmax}, feature_method: {name: ranksim}}

@@ -103,6 +103,12 @@ def _training(results: Results) -> Iterator[str]:
     if losses := components.pop("loss", []):
         opening += f", with the {'losses' if len(losses) > 1 else 'loss'} {listed(losses)}"
     yield f"{opening}."
+    if results.published:
+        yield (
+            f"Where our files were the published ones, the runs of {listed(results.published, 3)} "
+            "were not repeated, but taken from ordbench's published results. Those hold scores and "
+            "predicted ranks, but no probabilities or learning curves."
+        )
     if shaping := components.pop("feature method", []):
         yield f"The features were shaped by {listed(shaping)}."
     if others := [f"{kind} {name}" for kind, names in components.items() for name in names]:

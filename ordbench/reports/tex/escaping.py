@@ -12,6 +12,7 @@ _MATH = (
     | {"π": "pi", "ρ": "rho", "σ": "sigma", "τ": "tau", "φ": "phi", "χ": "chi", "ψ": "psi"}
     | {"ω": "omega", "µ": "mu", "Δ": "Delta", "Σ": "Sigma", "†": "dagger", "≈": "approx"}
     | {"±": "pm", "×": "times", "↑": "uparrow", "↓": "downarrow", "≤": "leq", "≥": "geq"}
+    | {"‡": "ddagger"}
 )
 _SYMBOLS = (
     {char: rf"$\{name}$" for char, name in _MATH.items()}
