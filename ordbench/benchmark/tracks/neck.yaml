@@ -29,8 +29,19 @@ methods:
   gp: {head: {name: gp}}
   cnnpor: {head: {name: cnnpor}}
   unimodal: {head: {name: unimodal}}
-  rank_n_contrast: {head: {name: softmax}, feature_method: {name: rank_n_contrast}}
+  rank_n_contrast:  # With the default share, the head has four epochs, and is best at its last.
+    head: {name: softmax}
+    feature_method: {name: rank_n_contrast, share: 0.5}
   cloc: {head: {name: softmax}, feature_method: {name: cloc}}
   poe: {head: {name: softmax}, feature_method: {name: poe, draws: 5}}  # 50 cost too much.
   ordinal_entropy: {head: {name: softmax}, feature_method: {name: ordinal_entropy}}
-  ranksim: {head: {name: softmax}, feature_method: {name: ranksim}}
+  ranksim:  # On validation, its winners pile up at the bottom of the default range of weights.
+    head: {name: softmax}
+    feature_method: {name: ranksim}
+    space: {feature_method.weight: {log: [0.01, 100]}}
+  # The three others with the best mean validation kappa in the track linear.
+  dldl_v2: {head: {name: softmax, loss: dldl_v2}}
+  soft_labels:
+    head: {name: softmax}
+    space: {head.soft_labels: {choice: [exponential, binomial, beta, triangular, geometric]}}
+  gp_multiclass: {head: {name: gp_multiclass}}
