@@ -22,15 +22,16 @@ from ordbench.reports.results import by_key
 from ordbench.reports.settings import DEFAULT_MARGIN
 from ordbench.reports.tables import Cell, Table
 from ordbench.reports.tex.files import table_file
-from ordbench.reports.wording import duration, estimate, interval, listed, number, p_value, signed
+from ordbench.reports.wording import estimate, interval, listed, number, p_value, signed
 from ordbench.scoring.metrics import METRICS
 
 RECORD = ".ordbench-leaderboard.json"
 METRIC_NAMES = {"qwk": "kappa", "mae": "MAE", "accuracy": "accuracy", "nll": "NLL", "rps": "RPS"}
+_RELATIONS = RELATIONS | {"inconclusive": "too close to tell from", "identical": "identical to"}
 _LEGEND = (
     f"Means over the tasks, which weigh the same. Against {BASELINE}: * better and † worse "
-    f"(Holm p < 0.05), ≈ equivalent within ±{DEFAULT_MARGIN:g}. Methods that cannot be told apart "
-    "in kappa share a place. The time is that of all trials on one core or device."
+    f"(Holm p < 0.05), ≈ equivalent within ±{DEFAULT_MARGIN:g}. The methods that share a place "
+    "cannot be told apart in kappa. The minutes are those of all trials, on one core or device."
 )
 _METHOD = (
     "Every method has the same backbone, images, epochs and number of search trials. Validation "
@@ -45,8 +46,9 @@ _METHOD = (
     "is over the methods of one table, and intervals are not adjusted. Two methods are equivalent "
     "if the 90% interval lies within the margin, which only kappa and accuracy have.",
     f"Methods stand in the order of their difference from {BASELINE}. A new place begins at the "
-    "first method that differs significantly from one in the place above. Times come from each "
-    "entrant's own machine, and leave out a frozen backbone's features.",
+    "first method that differs significantly from one in the place above, so it need not differ "
+    "from its neighbour. Times come from each entrant's own machine, and leave out a frozen "
+    "backbone's features.",
 )
 
 
@@ -102,7 +104,7 @@ class Leaderboard:
         for standing in (s for s in rows if s.contestant.is_entered):
             yield _sentence(standing)
         by_verdict = by_key((s.verdict, s.contestant.name) for s in rows if s.place)
-        for verdict, relation in RELATIONS.items():
+        for verdict, relation in _RELATIONS.items():
             names = by_verdict[verdict]
             if names or (verdict == "better" and any(s.place for s in rows)):
                 verb = "are" if len(names) > 1 else "is"
@@ -139,7 +141,7 @@ class Leaderboard:
             if s.contestant is row
         )
         seconds = sum(result.seconds for result in row.results.values())
-        return [_name(row), kappa, *_difference(standing), *others, duration(seconds)]
+        return [_name(row), kappa, *_difference(standing), *others, f"{seconds / 60:,.1f}"]
 
     def _details(self) -> Iterator[Section]:
         for metric, name in METRIC_NAMES.items():
@@ -221,7 +223,7 @@ def _arrow(metric: str) -> str:
 
 def _header() -> list[str]:
     kappa, *others = (f"{name} {_arrow(metric)}" for metric, name in METRIC_NAMES.items())
-    return ["method", kappa, f"minus {BASELINE}", "95% interval", *others, "time"]
+    return ["method", kappa, f"minus {BASELINE}", "95% interval", *others, "minutes"]
 
 
 def _name(row: Contestant) -> Cell:
@@ -257,10 +259,9 @@ def _sentence(standing: Standing) -> str:
     row, difference = standing.contestant, standing.comparison.difference
     if math.isnan(difference.diff):
         return f"{row.name} has no mean kappa, as some of its final runs have no score."
-    relations = RELATIONS | {"inconclusive": "too close to tell from", "identical": "identical to"}
     tasks = "all tasks" if row.is_complete else listed(list(row.results))
     place = f" Its place is {standing.place}." if standing.place else ""
     return (
-        f"On {tasks}, {row.name} is {relations.get(standing.verdict, 'not tested against')} "
+        f"On {tasks}, {row.name} is {_RELATIONS.get(standing.verdict, 'not tested against')} "
         f"{BASELINE} in kappa ({estimate(difference)}).{place}"
     )

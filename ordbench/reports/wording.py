@@ -19,7 +19,7 @@ def number(value: float, sign: str = "") -> str:
     """Write three decimals, or four if a small value would look like zero. Zero has no sign."""
     if math.isnan(value):
         return UNDEFINED
-    if abs(value) >= 10_000:  # As is the NLL of a head that is sure and wrong.
+    if abs(value) > 1e6:  # As is the NLL of a head that is sure and wrong.
         return f"{value:{sign}.1e}"
     for decimals in (3, 4):
         if round(value, decimals) != 0:

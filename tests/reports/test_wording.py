@@ -34,3 +34,7 @@ def test_a_positive_number_never_looks_like_zero(value):
 def test_no_number_is_a_signed_zero_or_has_over_four_decimals(value):
     assert signed(value) == "0.000" or float(signed(value)) != 0
     assert len(signed(value).partition(".")[2]) <= 4
+
+
+def test_a_huge_number_stays_short():
+    assert (number(43376635.2), signed(43376635.2)) == ("4.3e+07", "+4.3e+07")

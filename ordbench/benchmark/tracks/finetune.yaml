@@ -8,10 +8,10 @@ settings:
   data: {augment: {resize: 64, hflip: true, rotate: [-8, 8], zoom: [0.9, 1.1]}}
   train: {optimizer: adamw, weight_decay: 0.05, batch_size: 64, schedule: cosine, warmup_epochs: 1}
 ranked_tasks:
-  aptos: {train: {epochs: 10}}
-  knee: {train: {epochs: 10}}
-  blood: {train: {epochs: 10}}
-  utkface: {train: {epochs: 5}}
+  aptos: {train: {epochs: 8}}
+  knee: {train: {epochs: 7}}
+  blood: {train: {epochs: 7}}
+  utkface: {train: {epochs: 3}}
   fgnet: {train: {epochs: 10}}
 extra_tasks:
   historical: {train: {epochs: 10}}
@@ -19,4 +19,6 @@ methods:
   softmax: {head: {name: softmax}}
   clm: {head: {name: clm}}
   gp: {head: {name: gp}}
+  cnnpor: {head: {name: cnnpor}}
+  dldl_v2: {head: {name: softmax, loss: dldl_v2}}  # The best on validation in the track linear.
   rank_n_contrast: {head: {name: softmax}, feature_method: {name: rank_n_contrast}}
