@@ -28,7 +28,8 @@ def blocks(language):
 
 READY = [path for path in sorted(ROOT.glob("sweeps/*.yaml")) if path.stem not in ("vargas", "liu")]
 READY += sorted(ROOT.glob("reports/*/sweep.yaml"))
-SWEEPS = blocks("yaml") + [path.read_text() for path in READY]
+ENTRY = next(text for text in blocks("yaml") if text.startswith("# mine.yaml\nmethods:"))
+SWEEPS = [text for text in blocks("yaml") if text != ENTRY] + [path.read_text() for path in READY]
 
 
 @pytest.fixture
@@ -48,6 +49,12 @@ def sweep_name(text):
 def test_sweep_files_plan(text, folder, dataset):
     (folder / "s.yaml").write_text(re.sub(r"path: [\w./]+", f"path: {dataset.folder}", text))
     assert len(plan_sweep(folder / "s.yaml").by_id()) >= 5
+
+
+@pytest.mark.slow
+def test_the_example_of_an_entry_plans_in_a_sweep(folder, dataset):
+    (folder / "s.yaml").write_text(f"{ENTRY}tasks: {{a: {{data: {{path: {dataset.folder}}}}}}}")
+    assert len(plan_sweep(folder / "s.yaml").by_id()) == 5
 
 
 def test_the_example_of_a_users_own_loop_runs():

@@ -1,14 +1,13 @@
 """Multinomial logistic regression, solved to convergence: the reference for linear heads."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from ordbench.heads import decoders, options
+from ordbench.heads import decoders, losses, options
 from ordbench.heads.base import Head, Prediction, Space, Stage
 from ordbench.heads.softmax import Softmax
 
@@ -20,27 +19,27 @@ LARGEST_GRADIENT = 1e-5
 class LogisticRegression(Head):
     """Loss = mean −log softmax(Wx + b)_y + λ ‖W‖² / 2, minimised over all training images at once.
 
-    The loss is convex, so no seed, learning rate or epoch changes the result. A backbone that
+    That is convex, so no seed, learning rate or epoch changes the result. A backbone that
     trains does so first, under a softmax.
     """
 
     search_space: ClassVar[Space] = {"head.penalty": {"log": [1e-3, 3]}}
     solves = True
 
-    class Config(options.Pairing):
+    class Config(options.LossOptions):
         penalty: PositiveFloat = 0.03
-        loss: Literal["penalised_nll"] = "penalised_nll"
+        loss: losses.AnyLoss = "nll"
         decoder: decoders.DecoderName = "mode"
 
     def __init__(self, in_features: int, rank_counts: Sequence[int], config: Config) -> None:
         super().__init__(in_features, rank_counts, config)
         self.stand_in = Softmax(in_features, rank_counts, Softmax.Config())
         self.logits = nn.Linear(in_features, self.num_ranks)
+        self.criterion = losses.Loss(config, self.num_ranks, rank_counts)
 
     def loss(self, features: Tensor, ranks: Tensor) -> Tensor:
-        losses = F.cross_entropy(self.logits(features), ranks, reduction="none")
         penalty = self.config.penalty / 2 * self.logits.weight.square().sum()
-        return self.class_weighted(losses, ranks).mean() + penalty
+        return self.criterion(self.logits(features).log_softmax(1), ranks) + penalty
 
     def predict(self, features: Tensor) -> Prediction:
         log_probs = self.logits(features).log_softmax(1)

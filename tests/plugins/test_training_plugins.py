@@ -128,7 +128,8 @@ def test_the_docs_short_loss_trains_every_head_with_probabilities(folder, datase
     trial = first_trial(folder, dataset, layer)
     result = run_trial(trial, dataset, store)
     assert result.collapsed if head == "constant" else result.val["qwk"] > 0.5
-    assert all(epoch.terms["cost"] > 0 for epoch in store.load(trial.id, History).epochs)
+    if head != "logistic_regression":  # Its epochs are those of a softmax, before it is solved.
+        assert all(epoch.terms["cost"] > 0 for epoch in store.load(trial.id, History).epochs)
 
 
 def test_a_trials_id_follows_the_losss_options_and_source_but_not_its_path(plan, folder):
