@@ -15,7 +15,7 @@ from ordbench.benchmark.track import BASELINE, Track
 from ordbench.errors import InputError, count
 from ordbench.reports import render
 from ordbench.reports.content.score_cells import MARKS
-from ordbench.reports.content.verdicts import RELATIONS
+from ordbench.reports.content.verdicts import ALL_RELATIONS
 from ordbench.reports.csv_files import Rows, as_csv
 from ordbench.reports.document import Block, Bullets, Section
 from ordbench.reports.results import by_key
@@ -27,7 +27,6 @@ from ordbench.scoring.metrics import METRICS
 
 RECORD = ".ordbench-leaderboard.json"
 METRIC_NAMES = {"qwk": "kappa", "mae": "MAE", "accuracy": "accuracy", "nll": "NLL", "rps": "RPS"}
-_RELATIONS = RELATIONS | {"inconclusive": "too close to tell from", "identical": "identical to"}
 _LEGEND = (
     f"Means over the tasks, which weigh the same. Against {BASELINE}: * better and † worse "
     f"(Holm p < 0.05), ≈ equivalent within ±{DEFAULT_MARGIN:g}. The methods that share a place "
@@ -104,8 +103,8 @@ class Leaderboard:
         for standing in (s for s in rows if s.contestant.is_entered):
             yield _sentence(standing)
         by_verdict = by_key((s.verdict, s.contestant.name) for s in rows if s.place)
-        for verdict, relation in _RELATIONS.items():
-            names = by_verdict[verdict]
+        for verdict, relation in ALL_RELATIONS.items():
+            names = by_verdict[verdict] if verdict != "untested" else []
             if names or (verdict == "better" and any(s.place for s in rows)):
                 verb = "are" if len(names) > 1 else "is"
                 yield f"In kappa, {listed(names) or 'no method'} {verb} {relation} {BASELINE}."
@@ -140,8 +139,7 @@ class Leaderboard:
             for s in self.standings[metric]
             if s.contestant is row
         )
-        seconds = sum(result.seconds for result in row.results.values())
-        return [_name(row), kappa, *_difference(standing), *others, f"{seconds / 60:,.1f}"]
+        return [_name(row), kappa, *_difference(standing), *others, f"{row.seconds / 60:,.1f}"]
 
     def _details(self) -> Iterator[Section]:
         for metric, name in METRIC_NAMES.items():
@@ -182,11 +180,11 @@ class Leaderboard:
         ]
         for metric, each in self.standings.items():
             for s in each:
-                d, own = s.comparison.difference, s.contestant.results.values()
+                d = s.comparison.difference
                 yield [
                     *(metric, s.contestant.name, s.mean, d.diff, d.lo, d.hi, s.verdict),
-                    *(len(own), s.place, s.comparison.p_holm),
-                    round(sum(result.seconds for result in own), 1),
+                    *(len(s.contestant.results), s.place, s.comparison.p_holm),
+                    round(s.contestant.seconds, 1),
                 ]
 
     def _scores_csv(self) -> Rows:
@@ -262,6 +260,6 @@ def _sentence(standing: Standing) -> str:
     tasks = "all tasks" if row.is_complete else listed(list(row.results))
     place = f" Its place is {standing.place}." if standing.place else ""
     return (
-        f"On {tasks}, {row.name} is {_RELATIONS.get(standing.verdict, 'not tested against')} "
+        f"On {tasks}, {row.name} is {ALL_RELATIONS[standing.verdict]} "
         f"{BASELINE} in kappa ({estimate(difference)}).{place}"
     )

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
+from ordbench.bench.store.records import Scores
 from ordbench.benchmark.track import Track
 from ordbench.errors import InputError
 from ordbench.files import Record, parse_record, short_digest
@@ -33,7 +34,6 @@ TESTED_METRIC = SHOWN_METRICS[0]
 MOST_BYTES = 20_000_000
 """The limit of an unpacked file. An entry may come from anybody."""
 _FIRST_LETTER = ord("0")
-Scores = dict[str, float | None]
 
 
 def _as_letters(ranks: NDArray[np.int64]) -> str:

@@ -39,6 +39,10 @@ class Contestant:
     on_other_files: Sequence[str]
     """The tasks on which its files are not those of the leaderboard's softmax."""
 
+    @property
+    def seconds(self) -> float:
+        return sum(result.seconds for result in self.results.values())
+
     def gaps(self, metric: str) -> list[float]:
         pairs = ((result, self.baselines[task]) for task, result in self.results.items())
         return [own.mean(metric) - baseline.mean(metric) for own, baseline in pairs]

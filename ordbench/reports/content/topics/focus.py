@@ -6,16 +6,10 @@ from ordbench.reports.analysis.analysis import Analysis
 from ordbench.reports.analysis.comparison import IDENTICAL, Comparison
 from ordbench.reports.analysis.families import BEST_RIVAL
 from ordbench.reports.content.topic import Topic
-from ordbench.reports.content.verdicts import RELATIONS, caveat_if_decided
+from ordbench.reports.content.verdicts import ALL_RELATIONS, caveat_if_decided
 from ordbench.reports.document import Bullets
 from ordbench.reports.results import by_key
 from ordbench.reports.wording import MOST_NAMES, estimate, listed, p_clause, signed
-
-_RELATIONS = RELATIONS | {
-    "inconclusive": "too close to tell from",
-    "identical": "identical to",
-    "untested": "not tested against",
-}
 
 
 def _findings(analysis: Analysis) -> Iterator[Bullets]:
@@ -38,7 +32,7 @@ def _against_each(rivals: Sequence[Comparison]) -> str:
     )
     first, *others = (
         f"{words} {listed(names[finding], MOST_NAMES)}"
-        for finding, words in _RELATIONS.items()
+        for finding, words in ALL_RELATIONS.items()
         if names[finding]
     )
     return f"{rivals[0].a} is {first}." + "".join(f" It is {other}." for other in others)
