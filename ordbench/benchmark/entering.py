@@ -90,7 +90,8 @@ class Entrant:
 
         store = Store(location)
         planners = [Planner(sweep, store) for sweep in self.sweeps()]
-        rules.check_plan(planners[0].sweep, self.track, planners[0].plan)
+        for planner in planners:
+            rules.check_plan(planner.sweep, self.track, planner.plan)
         return [preview_in_store(planner, store, estimate_for) for planner in planners]
 
     def run(
@@ -178,7 +179,8 @@ class Entrant:
             own.question,
             baseline=BASELINE,
             focus=names[0] if len(names) == 1 else None,
-            is_a_benchmark=True,
+            equal_weights=True,
+            may_skip_tasks=True,
         )
         facts = {f"Fingerprint of {n}": t.identity.fingerprint for n, t in self.tasks.items()}
         rival_names = (result.method for task in self.tasks for result in self.rivals(task))

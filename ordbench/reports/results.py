@@ -305,8 +305,10 @@ class Question:
     scorers: Mapping[str, Scorer] = field(default_factory=lambda: METRICS)
     """The known metrics by name. Another tool's may be missing."""
     metric_names: Mapping[str, str] = field(default_factory=dict)
-    is_a_benchmark: bool = False
-    """If so, data sets weigh the same, and a method that lacks a task has not lost it."""
+    equal_weights: bool = False
+    """Whether data sets weigh the same in a mean, in place of a random-effects model's weights."""
+    may_skip_tasks: bool = False
+    """Whether a method may lack a whole task, without that counting as lost runs."""
 
     def name_of(self, metric: str) -> str:
         """Return a metric's display name."""

@@ -174,7 +174,7 @@ def _incomplete(tasks: Sequence[TaskAnalysis]) -> list[str]:
     """List the methods that lack a score on some task. Another tool's may lack the whole task."""
     by_task = [{m.name for m in task.contenders} - {*task.incomplete} for task in tasks]
     names = dict.fromkeys(method.name for task in tasks for method in task.contenders)
-    if tasks[0].question.is_a_benchmark:
+    if tasks[0].question.may_skip_tasks:
         return [name for name in names if any(name in task.incomplete for task in tasks)]
     return [name for name in names if not all(name in complete for complete in by_task)]
 

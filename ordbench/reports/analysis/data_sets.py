@@ -106,7 +106,7 @@ def _pooled(parts: _Parts, lacking: Container[str], question: Question) -> Poole
     if any(math.isnan(d.diff) for d in estimates):  # The other data sets alone would be biased.
         mean, between_sd, note = Difference(math.nan), math.nan, lacking_runs(incomplete)
     else:
-        variances = [math.nan if question.is_a_benchmark else d.se**2 for d in estimates]
+        variances = [math.nan if question.equal_weights else d.se**2 for d in estimates]
         mean, between_sd = random_effects([d.diff for d in estimates], variances)
         mean = replace(mean, bias=fmean(d.bias for d in estimates))
         note = "" if mean.tested else "zero variance"

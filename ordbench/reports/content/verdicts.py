@@ -9,11 +9,8 @@ from ordbench.reports.tables import UNDEFINED, Table
 from ordbench.reports.wording import MOST_NAMES, estimate_cells, listed, p_value, signed
 
 RELATIONS = {"better": "better than", "worse": "worse than", "equivalent": "equivalent to"}
-ALL_RELATIONS = RELATIONS | {
-    "inconclusive": "too close to tell from",
-    "identical": "identical to",
-    "untested": "not tested against",
-}
+TESTED_RELATIONS = RELATIONS | {"inconclusive": "too close to tell from"}
+ALL_RELATIONS = TESTED_RELATIONS | {"identical": "identical to", "untested": "not tested against"}
 SHARED_DECODER_COLUMNS = [
     f"{name}_shared_decoder" for name in ("verdict", "diff", "lo", "hi", "p_holm")
 ]

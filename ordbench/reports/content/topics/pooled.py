@@ -11,7 +11,7 @@ from ordbench.reports.content import verdicts
 from ordbench.reports.content.references import cite
 from ordbench.reports.content.topic import Topic
 from ordbench.reports.content.topics import differences, ranking
-from ordbench.reports.content.verdicts import RELATIONS, caveat_if_decided
+from ordbench.reports.content.verdicts import RELATIONS, TESTED_RELATIONS, caveat_if_decided
 from ordbench.reports.csv_files import Rows
 from ordbench.reports.document import Bullets
 from ordbench.reports.figures import canvas
@@ -42,7 +42,7 @@ def _on_average(analysis: Analysis) -> Iterator[str]:
     means = [pooled.mean for pooled in analysis.pooled]
     sets = " or ".join(map(str, sorted({c.pairs for c in means})))
     by_finding = by_key((c.finding, c) for c in means)
-    for verdict, relation in (RELATIONS | {"inconclusive": "too close to tell from"}).items():
+    for verdict, relation in TESTED_RELATIONS.items():
         if group := by_finding[verdict]:
             names = [f"{c.a} ({estimate(c.difference)}{caveat_if_decided(c)})" for c in group]
             excludes_zero = verdict == "inconclusive" and any(c.difference.p < LEVEL for c in group)
@@ -73,7 +73,7 @@ def _on_every_task(analysis: Analysis) -> Iterator[str]:
 
 
 def _kind_of_mean(analysis: Analysis) -> str:
-    return "plain" if analysis.results.question.is_a_benchmark else "random-effects"
+    return "plain" if analysis.results.question.equal_weights else "random-effects"
 
 
 def table(analysis: Analysis) -> Table:
@@ -82,10 +82,10 @@ def table(analysis: Analysis) -> Table:
     title = f"Mean difference in test {with_arrow(question.metric, question)} over the data sets"
     family = {f"{p.mean.a} minus {p.mean.b}": p.mean for p in every}
     note = f"A {_kind_of_mean(analysis)} mean, whose interval covers the choice of data sets."
-    if not question.is_a_benchmark:
+    if not question.equal_weights:
         note += " The SD is that of the true difference from one data set to another."
     plain = verdicts.verdict_table("pooled", title, "data sets", family, note, analysis.tasks[0])
-    if question.is_a_benchmark:
+    if question.equal_weights:
         return plain
     rows = [[*row, number(p.between_sd)] for row, p in zip(plain.rows, every, strict=True)]
     return replace(plain, header=[*plain.header, "SD"], rows=rows)
@@ -174,7 +174,7 @@ def _pooled_csv(analysis: Analysis) -> Rows:
 def _methods(analysis: Analysis) -> Iterator[str]:
     if len(analysis.data_sets) < len(analysis.tasks):
         yield "Tasks that share test images were averaged, and counted as one data set."
-    if analysis.every_pooled and analysis.results.question.is_a_benchmark:
+    if analysis.every_pooled and analysis.results.question.equal_weights:
         yield "Differences were averaged over the data sets with equal weights and a t interval."
     elif analysis.every_pooled:
         yield (
