@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from PIL import Image
 
 import ordbench
 from ordbench.bench.running import driver
 from ordbench.benchmark import results, track
 from ordbench.benchmark.track import Track
 from ordbench.errors import InputError
-from tests.support import DOC_FILES, Recorder, graded_pixels, mlflow_runs
+from tests.benchmark.shrunk import prepare, write_full_track
+from tests.support import DOC_FILES, Recorder, mlflow_runs
 
 pytestmark = pytest.mark.slow
 METHODS = {name: {"head": {"name": name}} for name in ("softmax", "clm", "regression")}
@@ -37,30 +37,6 @@ SHRUNK = {
     "extra_tasks": {"blood": {}},
     "methods": METHODS,
 }
-
-
-def prepare(folder, task, seed=0):
-    """Prepare made-up files of a task with one split and patients, or with folds."""
-    ranks = {
-        "knee": {
-            f"{split}/{n % 3}/9{number}{n:02d}{side}.png": n % 3
-            for number, split in enumerate(["train", "val", "test"])
-            for n in range(15)
-            for side in "LR"
-        },
-        "fgnet": {
-            f"{person:03d}A{age}.JPG": rank
-            for person in range(30)
-            for rank, age in enumerate(["01", "05", "12"])
-        },
-    }[task]
-    rng, source = np.random.default_rng(seed), folder / f"{task}-files"
-    for name, rank in ranks.items():
-        (source / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(graded_pixels(0.4 * rank, rng)).save(source / name, "PNG")
-    options = {"size": 8, "allow_leakage": True, "observer": Recorder()}
-    ordbench.benchmark_prepare(task, from_=source, data=folder / "data", **options)
-    return folder / "data"
 
 
 @dataclass
@@ -95,13 +71,7 @@ def digests(folder):
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("benchmark")
-    full = yaml.safe_load((track.FOLDER / "full.yaml").read_text())
-    full["side"] = 8
-    full["settings"] |= {"seeds": [0, 1], "backbone": {"name": "timm", "model": "test_resnet"}}
-    full["settings"]["search"]["trials"] = 2
-    full["settings"]["data"]["augment"]["resize"] = 32
-    full["ranked_tasks"]["knee"]["train"] = {"epochs": 2, "batch_size": 8}
-    (folder / "full.yaml").write_text(yaml.safe_dump(full))
+    write_full_track(folder)
     (folder / "linear.yaml").write_text(yaml.safe_dump(SHRUNK, sort_keys=False))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(track, "FOLDER", folder)

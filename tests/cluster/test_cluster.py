@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import tempfile
 import time
 import urllib.request
 from pathlib import Path
@@ -18,10 +19,13 @@ from ordbench.backbones import create_backbone
 from ordbench.bench.cluster.submission import latest_job
 from ordbench.bench.store import History, Store
 from ordbench.bench.store.selection import load_results
+from ordbench.benchmark import track
+from ordbench.benchmark.results import of_entry
+from tests.benchmark.shrunk import prepare, write_full_track
 from tests.cluster.lab import Lab, opened
 from tests.cluster.watched import STEPS_AN_EPOCH
 from tests.servers import S3_CREDENTIALS
-from tests.support import ordbench, run_in_process, wait_for, write_sweep
+from tests.support import DOC_FILES, ordbench, run_in_process, wait_for, write_sweep
 
 pytestmark = pytest.mark.slow
 TRIALS, EPOCHS = 10, 4
@@ -326,6 +330,25 @@ def test_one_sweep_through_every_failure_in_turn(sweep):
 def test_a_sweep_through(sweep, failure):
     sweep.submit()
     sweep.check(failure(sweep, sweep.hold()))
+
+
+def test_the_full_track_runs_shrunk_as_a_job(lab, cli, tmp_path, monkeypatch):
+    lab.start_worker("one")
+    write_full_track(tmp_path)
+    monkeypatch.setattr(track, "FOLDER", tmp_path)
+    (tmp_path / "annealed.py").write_text(DOC_FILES["annealed.py"])
+    file = tmp_path / "mine.yaml"
+    file.write_text("methods: {mine: {head: {name: softmax, loss: 'annealed.py:Annealed'}}}")
+    flags = ["--track", "full", "--task", "knee", "--store", "s3://shards/entry"]
+    flags += ["--address", lab.dashboard, "--mlflow", "http://127.0.0.1:5000"]
+    flags += ["--cpus-per-trial", 1, "--gpus-per-trial", 0, "--out", tmp_path / "entry"]
+    with tempfile.TemporaryDirectory(dir="/tmp") as seen_by_all_hosts:
+        data = prepare(Path(seen_by_all_hosts), "knee")
+        code, output, errors = cli("benchmark", "run", file, "--data", data, *flags)
+    assert code == 0, output + errors
+    assert "On knee, mine is" in output
+    found = of_entry(tmp_path / "entry", track.Track.read("full"))
+    assert [(r.method, len(r.final_runs)) for r in found] == [("mine", 2), ("softmax", 2)]
 
 
 def test_a_node_that_is_not_ready_is_named_before_any_trial(lab, sweep):
