@@ -5,7 +5,7 @@ import lzma
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,9 @@ from ordbench.bench.running import driver
 from ordbench.benchmark import results, track
 from ordbench.benchmark.track import Track
 from ordbench.errors import InputError
+from ordbench.reports.analysis.analysis import analyse
+from ordbench.reports.content.topics import grids, pooled, training
+from ordbench.reports.figures import canvas
 from tests.benchmark.shrunk import prepare, write_full_track
 from tests.support import DOC_FILES, Recorder, mlflow_runs
 
@@ -263,6 +266,22 @@ def test_plan_counts_what_run_would_train(lab, cli):
     status, output, _ = cli("benchmark", "plan", file, "--track", "linear", "--data", lab.data)
     assert status == 0
     assert "mine-linear: 12 trials, 0 done, 12 to do" in output
+
+
+@pytest.mark.parametrize("focus", ["mine", None])
+def test_a_figure_with_too_many_panels_keeps_the_entrants(entry, monkeypatch, focus):
+    monkeypatch.setattr(canvas, "MOST_PANELS", 2)
+    found = entry.report.built.analysis.results
+    analysis = analyse(replace(found, question=replace(found.question, focus=focus)))
+
+    def titles(drawings):
+        (drawing,) = drawings
+        assert " Only 2 of " in drawing.caption
+        return [ax.get_title() for ax in drawing.figure.axes]
+
+    assert titles(training.confusion(analysis.tasks[0])) == ["softmax", "mine"]
+    assert titles(grids.search_progress(analysis.tasks[0])) == ["softmax", "mine"]
+    assert titles(pooled.forest(analysis)) == ["clm − softmax", "mine − softmax"]
 
 
 def test_the_full_track_runs_shrunk_through_ray_and_mlflow(lab, tmp_path):

@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ordbench.reports.results import Method, Task
+from ordbench.reports.analysis.analysis import TaskAnalysis
+from ordbench.reports.results import Method, Results
 from ordbench.reports.wording import one_line
 
 if TYPE_CHECKING:
@@ -76,10 +77,29 @@ def panels(
     return figure, axes
 
 
-def per_method(task: Task, part: Callable[[Method], T | None]) -> tuple[dict[str, T], str]:
+def chosen_to_draw(
+    parts: Sequence[T], most: int, results: Results, methods_of: Callable[[T], Sequence[str]]
+) -> list[T]:
+    """Keep `most` of the parts, in their order.
+
+    Those of published methods are left out first, and those of the baseline and the focus last.
+    """
+    central = (results.question.baseline, results.question.focus)
+
+    def distance(method: str) -> int:
+        if method in central:
+            return 0
+        return 2 if method in results.published else 1
+
+    ranked = sorted(range(len(parts)), key=lambda i: sum(map(distance, methods_of(parts[i]))))
+    return [parts[i] for i in sorted(ranked[:most])]
+
+
+def per_method(task: TaskAnalysis, part: Callable[[Method], T | None]) -> tuple[dict[str, T], str]:
     """Get `part` of each method that has it, and a note if there are too many to draw."""
     parts = [(m.name, value) for m in task.contenders if (value := part(m)) is not None]
-    return dict(parts[:MOST_PANELS]), omission_note(MOST_PANELS, len(parts))
+    shown = chosen_to_draw(parts, MOST_PANELS, task.results, lambda named: [named[0]])
+    return dict(shown), omission_note(len(shown), len(parts))
 
 
 def gridlines(axes: Sequence["Axes"]) -> None:
@@ -126,4 +146,4 @@ def shades(number: int) -> list[Any]:
 
 
 def omission_note(shown: int, total: int) -> str:
-    return f" Only the first {shown} of {total} are drawn." if shown < total else ""
+    return f" Only {shown} of {total} are drawn." if shown < total else ""

@@ -84,8 +84,8 @@ def figure(analysis: Analysis) -> Iterator[Drawing]:
     by_task = {task.name: rows for task in analysis.tasks if (rows := _drawn_rows(task))}
     if not by_task or (analysis.ranking and not analysis.tests_used):
         return
-    every = list(dict.fromkeys(name for rows in by_task.values() for name in rows))
-    names = every[:MOST_ROWS]
+    every = {name: [c.a, c.b] for rows in by_task.values() for name, c in rows.items()}
+    names = canvas.chosen_to_draw(list(every), MOST_ROWS, analysis.results, lambda n: every[n])
     tasks = list(by_task)[: canvas.MOST_PANELS]
     labels = [label(name, 36) for name in names]
     left = canvas.room_for(labels)

@@ -183,7 +183,7 @@ def search_progress(task: TaskAnalysis) -> Iterator[Drawing]:
     if not methods or metric is None:
         return
     sign = task.question.sign(metric)
-    shown = methods[: canvas.MOST_PANELS]
+    shown = canvas.chosen_to_draw(methods, canvas.MOST_PANELS, task.results, lambda m: [m.name])
     y_label = f"validation {task.question.name_of(metric)}"
     figure, axes = canvas.panels([m.name for m in shown], "trials proposed", y_label)
     for ax, method in zip(axes, shown, strict=True):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ordbench.reports.analysis.analysis import Analysis
 from ordbench.reports.analysis.comparison import against
+from ordbench.reports.analysis.data_sets import Pooled
 from ordbench.reports.content import verdicts
 from ordbench.reports.content.references import cite
 from ordbench.reports.content.topic import Topic
@@ -101,11 +102,16 @@ def forest_plots(analysis: Analysis) -> list[Plots]:
     return [Plots(figure(analysis)) for figure in figures]
 
 
+def _chosen_to_draw(analysis: Analysis, most: int) -> list[Pooled]:
+    pairs = analysis.every_pooled
+    return canvas.chosen_to_draw(pairs, most, analysis.results, lambda p: [p.mean.a, p.mean.b])
+
+
 def forest(analysis: Analysis) -> Iterator[Drawing]:
     """Draw each pair's difference on each data set, and their mean, in one panel per pair."""
     every = analysis.every_pooled
     question = analysis.results.question
-    shown = every[: canvas.MOST_PANELS]
+    shown = _chosen_to_draw(analysis, canvas.MOST_PANELS)
     names = list(analysis.data_sets)[:MOST_ROWS]
     labels = [*(label(name, 30) for name in names), "mean"]
     margins = canvas.Margins(canvas.room_for(labels))
@@ -143,7 +149,7 @@ def _means_only(analysis: Analysis) -> Iterator[Drawing]:
     """Draw only the forest plot's means, one row per pair, where its panels would be too many."""
     every = analysis.every_pooled
     question = analysis.results.question
-    shown = [pooled.mean for pooled in every[:MOST_ROWS]]
+    shown = [pooled.mean for pooled in _chosen_to_draw(analysis, MOST_ROWS)]
     has_one_rival = {c.b for c in shown} == {question.baseline}
     labels = [label(c.a if has_one_rival else f"{c.a} − {c.b}", 30) for c in shown]
     what = f"minus that of {label(question.baseline, 20)}" if has_one_rival else "difference"
