@@ -116,6 +116,8 @@ def _trainer_options(config: WorkerConfig) -> Iterator[TrainerOptions]:
     finally:
         if torch.cuda.is_initialized():  # The next trial here may share the GPU with others.
             free_memory()
+        else:  # Only among recent objects, as a whole search would outlast a short trial.
+            gc.collect(1)
 
 
 def free_memory() -> None:

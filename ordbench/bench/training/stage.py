@@ -64,13 +64,14 @@ class StageTrainer:
         self._batches = partial(
             train.drawn, settings.batch_size, self._augment, sampling(stage, settings)
         )
-        self._step = GraphedStep(self.step) if graphs else self.step
+        # Storing `self.step` would be a cycle of references, which keeps the model in memory.
+        self._graphed = GraphedStep(self.step) if graphs else None
         self._watch = Stopwatch()
 
     @property
     def graph_problem(self) -> str:
         """Why the step could not be recorded as a CUDA graph, or empty text."""
-        return self._step.problem if isinstance(self._step, GraphedStep) else ""
+        return self._graphed.problem if self._graphed else ""
 
     @property
     def resumables(self) -> list[Resumable]:
@@ -120,7 +121,7 @@ class StageTrainer:
                 optimiser.set_next_rates()
             if augmentation := self._user_augmentation:
                 batch = self._finished_by(augmentation, batch, derive_seed(seed, "custom", number))
-            losses = self._step(batch)
+            losses = (self._graphed or self.step)(batch)
             if self._average:
                 self._average.update()
             yield losses
