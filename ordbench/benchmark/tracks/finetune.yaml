@@ -10,9 +10,9 @@ settings:
 ranked_tasks:
   aptos: {train: {epochs: 8}}
   knee: {train: {epochs: 5}}
-  blood: {train: {epochs: 7}}
-  utkface: {train: {epochs: 3}}
-  fgnet: {train: {epochs: 10}}
+  blood: {train: {epochs: 4}}
+  herlev: {train: {epochs: 8}}
+  fgnet: {train: {epochs: 8}}
 extra_tasks:
   historical: {train: {epochs: 10}}
 methods:
