@@ -13,6 +13,7 @@ from ordbench.bench.resources.run_options import RunOptions, TrialResources, idl
 from ordbench.bench.running import driver, executor, preflight, worker
 from ordbench.bench.store.selection import load_results
 from ordbench.errors import InputError, StepError
+from perf import gpu_check, gpu_parts
 from tests.support import (
     ROOT,
     made_up_result,
@@ -172,7 +173,12 @@ def test_idle_gpus_are_counted(held, node, idle):
     assert remedy in idle_warning(idle, "a node", resources)
 
 
+def test_the_gpu_check_imports_and_has_each_part_that_it_lists():
+    assert set(gpu_check.TOGETHER | gpu_check.ALONE) <= set(dir(gpu_parts.Check))
+
+
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_gpu_check_passes_shrunk_on_a_cpu_without_ray_or_mlflow(tmp_path):
     hidden = "import sys; sys.modules.update(ray=None, mlflow=None, optuna=None)"
     (tmp_path / "sitecustomize.py").write_text(STARTUP + hidden)

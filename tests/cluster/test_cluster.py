@@ -338,7 +338,8 @@ def test_the_full_track_runs_shrunk_as_a_job(lab, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(track, "FOLDER", tmp_path)
     (tmp_path / "annealed.py").write_text(DOC_FILES["annealed.py"])
     file = tmp_path / "mine.yaml"
-    file.write_text("methods: {mine: {head: {name: softmax, loss: 'annealed.py:Annealed'}}}")
+    mine = "{head: {name: softmax, loss: 'annealed.py:Annealed'}}"
+    file.write_text(f"methods: {{mine: {mine}, softmax: {{head: {{name: softmax}}}}}}")  # One job.
     flags = ["--track", "full", "--task", "knee", "--store", "s3://shards/entry"]
     flags += ["--address", lab.dashboard, "--mlflow", "http://127.0.0.1:5000"]
     flags += ["--cpus-per-trial", 1, "--gpus-per-trial", 0, "--out", tmp_path / "entry"]
