@@ -27,9 +27,12 @@ from ordbench.scoring.metrics import METRICS
 
 RECORD = ".ordbench-leaderboard.json"
 METRIC_NAMES = {"qwk": "kappa", "mae": "MAE", "accuracy": "accuracy", "nll": "NLL", "rps": "RPS"}
+_MARKS_LEGEND = (
+    f"Against {BASELINE}: * better and † worse (Holm p < 0.05), ≈ equivalent within "
+    f"±{DEFAULT_MARGIN:g}."
+)
 _LEGEND = (
-    f"Means over the tasks, which weigh the same. Against {BASELINE}: * better and † worse "
-    f"(Holm p < 0.05), ≈ equivalent within ±{DEFAULT_MARGIN:g}. The methods that share a place "
+    f"Means over the tasks, which weigh the same. {_MARKS_LEGEND} The methods that share a place "
     "cannot be told apart in kappa. The minutes are those of all trials, on one core or device."
 )
 _METHOD = (
@@ -126,7 +129,8 @@ class Leaderboard:
         note = (
             f"Each method is compared with {BASELINE} on its own tasks, so its means are not "
             "comparable with other rows'. On a single task, the interval is over its folds, or "
-            f"over its seeds and test groups.{_other_files([s.contestant for s in partial])}"
+            f"over its seeds and test groups. {_MARKS_LEGEND}"
+            f"{_other_files([s.contestant for s in partial])}"
         )
         title = "Test scores on some of the tasks, without a place"
         return Table(title, ["tasks", *_header()], rows, (0, 1), note, name="leaderboard-partial")
