@@ -14,12 +14,11 @@ from ordbench.benchmark.standings import Contestant, Standing, contestants, ques
 from ordbench.benchmark.track import BASELINE, Track
 from ordbench.errors import InputError, count
 from ordbench.reports import render
-from ordbench.reports.content.score_cells import MARKS
+from ordbench.reports.content.score_cells import MARKS, marks_note
 from ordbench.reports.content.verdicts import ALL_RELATIONS
 from ordbench.reports.csv_files import Rows, as_csv
 from ordbench.reports.document import Block, Bullets, Section
 from ordbench.reports.results import by_key
-from ordbench.reports.settings import DEFAULT_MARGIN
 from ordbench.reports.tables import Cell, Table
 from ordbench.reports.tex.files import table_file
 from ordbench.reports.wording import estimate, interval, listed, number, p_value, signed
@@ -27,10 +26,7 @@ from ordbench.scoring.metrics import METRICS
 
 RECORD = ".ordbench-leaderboard.json"
 METRIC_NAMES = {"qwk": "kappa", "mae": "MAE", "accuracy": "accuracy", "nll": "NLL", "rps": "RPS"}
-_MARKS_LEGEND = (
-    f"Against {BASELINE}: * better and † worse (Holm p < 0.05), ≈ equivalent within "
-    f"±{DEFAULT_MARGIN:g}."
-)
+_MARKS_LEGEND = marks_note(question_of(TESTED_METRIC))
 _LEGEND = (
     f"Means over the tasks, which weigh the same. {_MARKS_LEGEND} The methods that share a place "
     "cannot be told apart in kappa. The minutes are those of all trials, on one core or device."

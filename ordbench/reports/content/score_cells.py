@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from ordbench.reports.analysis import intervals
 from ordbench.reports.analysis.analysis import TaskAnalysis
 from ordbench.reports.analysis.comparison import against
-from ordbench.reports.results import Label, Method, Results, Run, Scored, Task
+from ordbench.reports.results import Label, Method, Question, Results, Run, Scored, Task
 from ordbench.reports.stats import NO_SPREAD
 from ordbench.reports.stats.means import Estimate
 from ordbench.reports.tables import UNDEFINED, Cell, Table
@@ -131,6 +131,12 @@ def covered(tasks: Sequence[TaskAnalysis]) -> list[str]:
     found = (task.diagnostics[m.name].intervals for task in tasks for m in task.contenders)
     kinds = {each.covers for each in found if each.by_metric}
     return [kind for kind in _COVERED if kind in kinds]
+
+
+def marks_note(question: Question) -> str:
+    """Explain the `MARKS` of a table's cells."""
+    equivalent = f", ≈ equivalent within ±{question.margin:g}" if question.margin else ""
+    return f"Against {question.baseline}: * better and † worse (Holm p < 0.05){equivalent}."
 
 
 def interval_note(tasks: Sequence[TaskAnalysis]) -> str:

@@ -17,6 +17,7 @@ from ordbench.reports.content.score_cells import (
     covered,
     headline_metrics,
     interval_note,
+    marks_note,
     mean_and_sd,
     method_rows,
     metric_columns,
@@ -184,8 +185,7 @@ def _legend(tasks: Sequence[TaskAnalysis], with_intervals: bool) -> str:
     if with_intervals:
         note = f"{note} {interval_note(tasks)}".strip()
     if any(c.difference.tested for task in tasks for c in task.comparisons):
-        equivalent = f", ≈ equivalent within ±{question.margin:g}" if question.margin else ""
-        note += f" Against {question.baseline}: * better and † worse (Holm p < 0.05){equivalent}."
+        note += f" {marks_note(question)}"
     if any(row.mark.startswith("(") for task in tasks for row in method_rows(task)):
         note += " A mark in brackets does not hold with one decoder for both."
     if any(task.incomplete for task in tasks):
