@@ -49,10 +49,11 @@ def test_the_published_files_take_under_10_mb():
 
 
 @pytest.mark.parametrize("name", WITH_RESULTS)
-def test_a_published_task_has_each_method_of_its_track_in_a_file_of_its_name(name):
+def test_a_published_track_has_each_method_on_each_task_in_a_file_of_its_name(name):
     found = {(result.task, result.method): result for result in published(name)}
-    methods = Track.read(name).methods
-    for task in {task for task, _ in found}:
+    definition = Track.read(name)
+    methods = definition.methods
+    for task in definition.ranked_tasks:
         assert {method: found[task, method].definition for method in methods} == methods
     folder = results.PUBLISHED / name
     files = [path.relative_to(folder).as_posix() for path in folder.glob("*/*")]
