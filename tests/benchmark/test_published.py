@@ -53,7 +53,7 @@ def test_a_published_track_has_each_method_on_each_task_in_a_file_of_its_name(na
     found = {(result.task, result.method): result for result in published(name)}
     definition = Track.read(name)
     methods = definition.methods
-    for task in definition.ranked_tasks:
+    for task in {*definition.ranked_tasks, *(task for task, _ in found)}:
         assert {method: found[task, method].definition for method in methods} == methods
     folder = results.PUBLISHED / name
     files = [path.relative_to(folder).as_posix() for path in folder.glob("*/*")]
