@@ -25,6 +25,9 @@ from perf import gpu
 from perf.tape import Tape, graphs_on
 from tests.support import DEVICES, epoch_of, first_trial
 
+# A graph holds the learning rate in float32, and Adam magnifies the rounding. This rate has none.
+TRAIN = {"epochs": 2, "lr": 2**-10}
+LOSS_TOLERANCE = {"cpu": 1e-6, "cuda": 2e-2}
 EVERYTHING = {"hflip": True, "rotate": [-9, 9], "brightness": [0.8, 1.2], "resize": 10, "crop": 8}
 EVERYTHING |= {"shift": 0.1, "contrast": [0.8, 1.2], "saturation": [0.5, 1], "hue": [-9, 9]}
 LAYERS = {
@@ -63,13 +66,13 @@ def losses(trial, dataset, folder, device="cpu", **options):
 @pytest.mark.slow
 @pytest.mark.parametrize("layer", LAYERS.values(), ids=LAYERS)
 def test_steps_need_no_host_and_replay_as_they_run(tmp_path, dataset, device, layer):
-    train = {"epochs": 2, "lr": 1e-3} | layer.get("train", {})
+    train = TRAIN | layer.get("train", {})
     trial = first_trial(tmp_path, dataset, layer | {"train": train})
     plain = losses(trial, dataset, tmp_path / "a", device)
     replayed = losses(trial, dataset, tmp_path / "b", device, gpu_mode="graphs")
     stages = len(plain) // 2
     assert Tape.replays == 7 * len(plain) - stages * replay.WARM_UP_STEPS
-    assert replayed == pytest.approx(plain, rel=1e-4 if device == "cpu" else 2e-2)
+    assert replayed == pytest.approx(plain, rel=LOSS_TOLERANCE[device])
 
 
 @pytest.mark.parametrize(
@@ -88,10 +91,10 @@ def test_a_step_that_needs_the_host_is_never_recorded(device, wait):
 
 def trained_by_auto(tmp_path, dataset, device, layer=(("head", {"name": "softmax"}),)):
     """Return the result, once its losses have proved to be those of the plain mode."""
-    trial = first_trial(tmp_path, dataset, {"train": {"epochs": 2, "lr": 1e-3}} | dict(layer))
+    trial = first_trial(tmp_path, dataset, {"train": TRAIN} | dict(layer))
     chosen = losses(trial, dataset, tmp_path / "a", device, gpu_mode="auto")
     plain = losses(trial, dataset, tmp_path / "b", device)
-    assert chosen == pytest.approx(plain, rel=1e-4 if device == "cpu" else 2e-2)
+    assert chosen == pytest.approx(plain, rel=LOSS_TOLERANCE[device])
     assert Store(tmp_path / "b").load(trial.id, Result).gpu_mode == "plain"
     return Store(tmp_path / "a").load(trial.id, Result)
 
@@ -159,13 +162,15 @@ def test_a_trial_whose_recording_fails_goes_on_without_graphs(
 ):
     loss = Softmax.loss
     monkeypatch.setattr(Softmax, "loss", lambda head, *xy: unrecordable(head, loss(head, *xy)))
-    trial = first_trial(tmp_path, dataset, {"head": {"name": "softmax"}, "train": {"lr": 1e-3}})
+    trial = first_trial(
+        tmp_path, dataset, {"head": {"name": "softmax"}, "train": {"lr": TRAIN["lr"]}}
+    )
     stream = torch.cuda.current_stream()
     went_on = losses(trial, dataset, tmp_path / "a", device, gpu_mode="graphs")
     assert torch.cuda.current_stream() == stream
     assert Tape.replays == 0
     plain = losses(trial, dataset, tmp_path / "b", device)
-    assert went_on == pytest.approx(plain, rel=1e-4 if device == "cpu" else 2e-2)
+    assert went_on == pytest.approx(plain, rel=LOSS_TOLERANCE[device])
     result = Store(tmp_path / "a").load(trial.id, Result)
     assert result.gpu_mode == "resident"
     assert "recording a step failed" in result.notes[0]
